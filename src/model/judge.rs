@@ -2,6 +2,8 @@
 
 mod case;
 mod lag;
+#[cfg(test)]
+mod recorded;
 mod rules;
 mod sample;
 #[cfg(test)]

@@ -1,11 +1,14 @@
-//! gputop against nvidia-smi, on whatever real cards the machine has.
+//! gputop on whatever real cards the machine has: against nvidia-smi, and under known loads.
 #![cfg(feature = "nvidia")]
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{Run, gputop};
+use crate::support::{Run, gputop, parse};
 
 const MIB: f64 = (1 << 20) as f64;
 /// A busy card's gauges jump, so each has to agree in only one of this many rounds.
@@ -33,6 +36,13 @@ const NUMBERS: [(&str, &str, f64, f64); 16] = [
     ("pcie.link.width.current", "/pcie/width", 1.0, 0.0),
     ("pcie.link.width.max", "/pcie/max_width", 1.0, 0.0),
 ];
+
+fn on_real_cards() -> Command {
+    let mut command = gputop();
+    command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
+    command.args(["--nvidia", "--wake", "--timeout", "60"]);
+    command
+}
 
 /// A row of cells for each GPU or process.
 fn nvidia_smi(query: &str, fields: &[&str]) -> Vec<Vec<String>> {
@@ -62,9 +72,7 @@ fn disagreements() -> Vec<(String, String)> {
     let rows = nvidia_smi("gpu", &fields);
     assert!(!rows.is_empty(), "this test needs an NVIDIA GPU, and nvidia-smi lists none");
     let apps = nvidia_smi("compute-apps", &["gpu_bus_id", "pid", "used_gpu_memory"]);
-    let mut command = gputop();
-    command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
-    let snapshot = command.args(["--nvidia", "--wake", "--timeout", "60"]).once();
+    let snapshot = on_real_cards().once();
 
     let mut found = Vec::new();
     for row in rows {
@@ -114,4 +122,43 @@ fn a_real_card_reads_as_it_does_in_nvidia_smi() {
         }
     }
     assert!(lasting.is_empty(), "{lasting:#?}");
+}
+
+/// Each load of `tests/hardware/loads.py`, its verdict, and the samples that it takes to form.
+const LOADS: [(&str, &str, usize); 14] = [
+    ("matrix_product", "compute_bound", 2),
+    ("fp32_product", "compute_bound", 2),
+    ("training", "compute_bound", 2),
+    ("memory_copy", "memory_bound", 2),
+    ("matrix_vector", "memory_bound", 2),
+    ("host_copy", "link_bound", 2),
+    ("pageable_copy", "link_bound", 2),
+    ("spin", "stalled", 2),
+    ("spin_everywhere", "stalled", 2),
+    ("tiny_kernels", "underused", 2),
+    ("small_model", "underused", 2),
+    ("bursts", "starved", 5),
+    ("slow_bursts", "starved", 13),
+    ("holding", "holding", 63),
+];
+
+#[test]
+#[ignore = "needs one NVIDIA GPU that nothing else uses, PyTorch and CuPy; takes four minutes"]
+fn loads_whose_limit_is_known_get_their_verdicts() {
+    let wrong = LOADS.into_iter().filter_map(|(name, expected, samples)| {
+        let mut python = Command::new("python3");
+        python.args(["tests/hardware/loads.py", name]).stdout(Stdio::piped());
+        let mut load = python.spawn().unwrap();
+        let ready = BufReader::new(load.stdout.take().unwrap()).lines().next();
+        assert!(ready.is_some(), "{name} did not start");
+        // The first sample looks a second back.
+        thread::sleep(Duration::from_millis(1500));
+        let lines = on_real_cards().args(["--json", "--count", &samples.to_string()]).text();
+        load.kill().unwrap();
+        load.wait().unwrap();
+        let verdict = parse(lines.lines().last().unwrap())["gpus"][0]["verdict"].take();
+        println!("{name}: {verdict}");
+        (verdict["kind"] != expected).then_some(name)
+    });
+    assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
 }

@@ -28,6 +28,7 @@ fn the_log_has_discovery_and_each_failed_or_slow_call_once() {
     ] {
         assert_eq!(log.matches(once).count(), 1, "{once}: {log}");
     }
+    assert!(!log.contains("verdict"), "{log}");
     assert!(log.contains("slow call: NVML memory of 0000:01:00.0 took"), "{log}");
 }
 

@@ -278,4 +278,10 @@ fn an_idle_card_says_what_keeps_it_awake() {
     says("kept awake as runtime power management is off");
     machine.put(&format!("{card}/drm/card1/card1-HDMI-A-1/enabled"), "enabled");
     says("kept awake by the display on HDMI-A-1");
+
+    // As an H200 gives it.
+    let report = "Runtime D3 status:          Disabled by default\nVideo Memory:               Active\n\n\
+        GPU Hardware Support:\n Video Memory Self Refresh: Not Supported\n Video Memory Off:          Not Supported";
+    machine.put("proc/driver/nvidia/gpus/0000:01:00.0/power", report);
+    assert_eq!(nvml.once()["gpus"][0]["verdict"]["evidence"], "0% busy");
 }

@@ -43,7 +43,6 @@ pub struct NvidiaCollector {
     health: Health,
     gpm: Gpm,
     detail: Detail,
-    /// When link traffic was last measured; the first sample skips it, to be quick.
     link_measured: Option<Instant>,
     throttle: ThrottleReader,
     interval: Duration,
@@ -153,21 +152,22 @@ impl NvidiaCollector {
         !allowed
     }
 
-    fn link(&mut self, facts: &Facts, gpu: &Gpu, wanted: bool) -> Pcie {
+    fn link(&mut self, facts: &Facts, gpu: &Gpu, wanted: bool, is_first: bool) -> Pcie {
         if gpu.kind == GpuKind::Integrated {
             return Pcie::of_integrated_gpu();
         }
         let device = self.handle.device();
         let working = gpu.work_percent().is_some_and(|work| work > 0.0);
-        let is_due = |last: Instant| wanted || (working && last.elapsed() >= LINK_SPOT_CHECK);
-        let blocking = match self.link_measured {
-            None => Err(Why::NEEDS_TWO_SAMPLES),
-            Some(last) if is_due(last) => Ok(()),
-            Some(_) => Err(Why::NOT_SHOWN),
-        };
-        if blocking.is_ok() || self.link_measured.is_none() {
+        let is_old = self.link_measured.is_none_or(|last| last.elapsed() >= LINK_SPOT_CHECK);
+        // The first sample skips it, to be quick.
+        let blocking = if is_first {
+            Err(Why::NEEDS_TWO_SAMPLES)
+        } else if wanted || (working && is_old) {
             self.link_measured = Some(Instant::now());
-        }
+            Ok(())
+        } else {
+            Err(Why::NOT_SHOWN)
+        };
         // The counters are free where they exist; the plain call blocks for 20 ms each way.
         let traffic = |counter: &str, direction: PcieUtilCounter| {
             let measured = || {
@@ -205,7 +205,9 @@ impl Collector for NvidiaCollector {
             load => load,
         };
         let facts = self.facts.take().unwrap_or_else(|| self.identify(gpu));
-        let partitioned = self.handle.device().mig_mode().is_ok_and(|mode| mode.current == 1);
+        // The question takes 0.5 ms, and a GPU that gives a load is not under MIG.
+        let partitioned =
+            load.is_err() && self.handle.device().mig_mode().is_ok_and(|mode| mode.current == 1);
         let instances = if partitioned { self.handle.instances() } else { Vec::new() };
         let load = load.map_err(|why| if partitioned { UNDER_MIG } else { why });
         gpu.counters = timed_call("counters", &id, || self.gpm.read(&self.handle)).into();
@@ -227,7 +229,8 @@ impl Collector for NvidiaCollector {
             // A rate must not span the time in which it was not shown.
             self.detail = Detail::default();
         }
-        gpu.pcie = timed_call("link", &id, || self.link(&facts, gpu, context.demand.link_rates));
+        let wanted = context.demand.link_rates;
+        gpu.pcie = timed_call("link", &id, || self.link(&facts, gpu, wanted, last.is_none()));
         self.facts = Some(facts);
         health::add_reset_request(gpu);
         if self.stays_awake(gpu) {

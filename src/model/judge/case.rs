@@ -50,15 +50,11 @@ impl Case<'_> {
 
     /// Whether the means tell of one state, and not of two. The standing verdict needs no such proof.
     pub fn is_steady(&self, kind: VerdictKind) -> bool {
-        let range = |value: fn(&Sample) -> Option<f64>| {
-            let values = || self.recent.iter().filter_map(value);
-            values().reduce(f64::max).unwrap_or(0.0) - values().reduce(f64::min).unwrap_or(0.0)
-        };
-        let power_is_steady = self
-            .power()
-            .is_none_or(|(_, limit)| range(|s| s.watts) / limit * 100.0 <= STEADY_POWER_RANGE);
-        self.standing == Some(kind)
-            || (range(|s| Some(s.work)) <= STEADY_WORK_RANGE && power_is_steady)
+        let work = range(self.recent.iter().flat_map(|sample| sample.steps.iter().copied()));
+        let watts = range(self.recent.iter().filter_map(|sample| sample.watts));
+        let power_is_steady =
+            self.power().is_none_or(|(_, limit)| watts / limit * 100.0 <= STEADY_POWER_RANGE);
+        self.standing == Some(kind) || (work <= STEADY_WORK_RANGE && power_is_steady)
     }
 
     pub fn is_throttled(&self, kind: VerdictKind, causes: &[Throttle]) -> bool {
@@ -136,6 +132,10 @@ impl Case<'_> {
     pub fn busiest_pipe_text(&self) -> Option<String> {
         self.pipes().reduce(|a, b| if b.1 > a.1 { b } else { a }).map(pipe_text)
     }
+}
+
+fn range(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    values.clone().reduce(f64::max).unwrap_or(0.0) - values.reduce(f64::min).unwrap_or(0.0)
 }
 
 pub fn pipe_text((pipe, percent): (Pipe, f64)) -> String {

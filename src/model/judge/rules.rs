@@ -13,7 +13,7 @@ pub use self::health::reported_fault;
 
 type Rule = fn(&Case<'_>) -> Option<Verdict>;
 
-const RULES: [Rule; 15] = [
+const RULES: [Rule; 16] = [
     health::slowed_by_hardware,
     health::thermal,
     transfer::spilling,
@@ -24,6 +24,7 @@ const RULES: [Rule; 15] = [
     bottleneck::slowed_far_by_power,
     bottleneck::by_counters,
     waiting::stalled,
+    transfer::only_copies,
     transfer::communication_bound,
     bottleneck::by_memory_load_and_power,
     bottleneck::power_capped,

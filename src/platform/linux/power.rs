@@ -21,9 +21,12 @@ impl Device {
             && self.dir.is("power/runtime_status", "active")
     }
 
-    /// What stands between it and a suspend. Nothing if sysfs does not say.
+    /// What stands between it and a suspend. Nothing if it has none, or sysfs does not say.
     pub fn awake_cause(&self) -> Option<AwakeCause> {
         let control = self.pci.and_then(|_| self.dir.text("power/control").ok())?;
+        if self.driver_is("nvidia") && self.can_never_suspend() {
+            return None;
+        }
         let delay = self.dir.number::<i64>("power/autosuspend_delay_ms");
         Some(if let Some(connector) = self.enabled_connector() {
             AwakeCause::Display(connector)
@@ -50,10 +53,20 @@ impl Device {
         })
     }
 
+    /// A line of the report that only NVIDIA's driver has. Empty if there is none.
+    fn nvidia_power(&self, name: &str) -> String {
+        let report = self.root.dir("proc/driver/nvidia/gpus").join(&*self.id).text("power");
+        field(&report.unwrap_or_default(), name, ':').unwrap_or_default().to_owned()
+    }
+
     /// Distributions set `power/control` to `auto` on every NVIDIA card, able to suspend or not.
     fn has_runtime_d3(&self) -> bool {
-        let report = self.root.dir("proc/driver/nvidia/gpus").join(&*self.id).text("power");
-        let report = report.unwrap_or_default();
-        field(&report, "Runtime D3 status", ':').is_some_and(|status| status.starts_with("Enabled"))
+        self.nvidia_power("Runtime D3 status").starts_with("Enabled")
+    }
+
+    /// A data-centre card has neither way to put its memory to sleep.
+    fn can_never_suspend(&self) -> bool {
+        let lacks = |way| self.nvidia_power(way) == "Not Supported";
+        lacks("Video Memory Self Refresh") && lacks("Video Memory Off") && !self.has_runtime_d3()
     }
 }

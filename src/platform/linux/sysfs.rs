@@ -164,7 +164,8 @@ pub fn explain(name: &str, error: &io::Error) -> Why {
 
 /// The rest of the line that starts with `key` and then `separator`.
 pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
-    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(separator)?.trim()))
+    text.lines()
+        .find_map(|line| Some(line.trim_start().strip_prefix(key)?.strip_prefix(separator)?.trim()))
 }
 
 /// The second attempt if the first fails. If both do, the more telling reason.

@@ -30,7 +30,8 @@ impl FailureLog {
             return;
         }
         gpu.visit_readings(&mut |path, reading| {
-            let Some(why) = reading.missing() else { return };
+            // The verdict is made later.
+            let Some(why) = reading.missing().filter(|_| path != "verdict") else { return };
             let level = match why.reason {
                 Reason::WarmingUp | Reason::NotRequested => return,
                 Reason::Unsupported => log::Level::Debug,

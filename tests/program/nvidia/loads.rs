@@ -126,3 +126,14 @@ fn an_mps_client_without_samples_is_not_called_idle() {
     assert_eq!(processes[0]["busy_percent"], 90.0);
     assert_eq!(reason(&processes[1], "busy_percent"), "unsupported");
 }
+
+/// The figures are an H200's, copying from pinned memory.
+#[test]
+fn once_measures_the_link_of_a_working_gpu_so_that_a_copy_is_no_stall() {
+    let mut gpu = Gpu::h100(0).running(1, GIB, 99);
+    gpu.gpm.clear();
+    (gpu.busy, gpu.memory_busy, gpu.milliwatts) = (99, 1, 130_000);
+    gpu.pcie_kib_per_second = [0, 40_700_000];
+    let text = Nvml::new(&Machine::new(), [gpu]).gputop().arg("--once").text();
+    assert!(text.contains("link-bound") && text.contains("PCIe at 66% of its 63.0 GB/s"), "{text}");
+}

@@ -12,6 +12,13 @@ const SPILLED_BYTES: f64 = GIB as f64;
 const SPILLED_SHARE_OF_VRAM: f64 = 0.125;
 const LINK_SATURATED_PERCENT: f64 = 70.0;
 const NARROW_LINK_SATURATED_PERCENT: f64 = 50.0;
+/// Of the link's rate. Launching kernels as fast as a CPU can takes under 1%.
+pub const COPYING_PERCENT: f64 = 10.0;
+/// A copy from pinned memory reaches more.
+const PINNED_PERCENT: f64 = 50.0;
+const RESTING_SM_PERCENT: f64 = 20.0;
+const RESTING_POWER_PERCENT: f64 = 45.0;
+const RESTING_MEMORY_PERCENT: f64 = 5.0;
 const HEAVY_NVLINK_BYTES_PER_SECOND: f64 = 20e9;
 const WAITING_SM_PERCENT: f64 = 70.0;
 
@@ -37,18 +44,40 @@ pub fn spilling(case: &Case<'_>) -> Option<Verdict> {
 }
 
 pub fn link_bound(case: &Case<'_>) -> Option<Verdict> {
-    let used = case.mean(|sample| sample.pcie)?;
-    let narrow = narrow_link_text(&case.gpu.pcie);
-    let (threshold, advice) = match narrow {
-        Some(_) => (
-            NARROW_LINK_SATURATED_PERCENT,
-            "check its slot, riser and firmware settings, or copy less to and from it",
-        ),
-        None => (LINK_SATURATED_PERCENT, "keep data on the GPU, or copy less to and from it"),
+    let threshold = match narrow_link_text(&case.gpu.pcie) {
+        Some(_) => NARROW_LINK_SATURATED_PERCENT,
+        None => LINK_SATURATED_PERCENT,
     };
+    link_verdict(case, threshold)
+}
+
+/// A copy from the host counts as load. The host may keep it well below the link's rate.
+pub fn only_copies(case: &Case<'_>) -> Option<Verdict> {
+    let kind = Kind::LinkBound;
+    let cores_rest = match case.mean(|sample| sample.sm) {
+        Some(sm) => case.is_under(kind, sm, RESTING_SM_PERCENT),
+        None => case.is_under(kind, case.power_percent()?, RESTING_POWER_PERCENT),
+    };
+    let copies = cores_rest
+        && case.reaches(kind, case.busy, LOADED_PERCENT)
+        && case.is_under(kind, case.memory_percent()?, RESTING_MEMORY_PERCENT);
+    link_verdict(case, COPYING_PERCENT).filter(|_| copies)
+}
+
+/// Nothing unless the traffic reaches this share of the link's rate.
+fn link_verdict(case: &Case<'_>, threshold: f64) -> Option<Verdict> {
+    let used = case.mean(|sample| sample.pcie)?;
     if !case.reaches(Kind::LinkBound, used, threshold) {
         return None;
     }
+    let narrow = narrow_link_text(&case.gpu.pcie);
+    let advice = match narrow {
+        Some(_) => "check its slot, riser and firmware settings, or copy less to and from it",
+        None if used < PINNED_PERCENT => {
+            "copy from pinned memory, copy less, or keep data on the GPU"
+        }
+        None => "keep data on the GPU, or copy less to and from it",
+    };
     let rate = plain(Unit::BytesPerSecond, link_rate(case.gpu)?);
     let evidence = clauses([Some(format!("PCIe at {used:.0}% of its {rate}")), narrow]);
     Some(Verdict::new(Kind::LinkBound, evidence).advising(advice))

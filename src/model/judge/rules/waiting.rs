@@ -1,5 +1,6 @@
 //! A GPU that has no work, too little, or only the look of it.
 
+use super::transfer::COPYING_PERCENT;
 use crate::model::gpu::AwakeCause;
 use crate::model::judge::case::{Case, IDLE_PERCENT, clauses};
 use crate::model::judge::sample::Pipe;
@@ -36,7 +37,6 @@ const STALLED_BUSY_PERCENT: f64 = 90.0;
 const STALLED_MEMORY_PERCENT: f64 = 5.0;
 const STALLED_POWER_PERCENT: f64 = 65.0;
 const STALLED_ARITHMETIC_PERCENT: f64 = 2.0;
-const STALLED_PCIE_PERCENT: f64 = 10.0;
 const STALLED_NVLINK_BYTES_PER_SECOND: f64 = 1e9;
 
 const UNDERUSED_BUSY_PERCENT: f64 = 40.0;
@@ -150,7 +150,7 @@ pub fn stalled(case: &Case<'_>) -> Option<Verdict> {
     let signs = [
         no_arithmetic,
         low_power,
-        under(case.mean(|sample| sample.pcie), STALLED_PCIE_PERCENT),
+        under(case.mean(|sample| sample.pcie), COPYING_PERCENT),
         under(nvlink, STALLED_NVLINK_BYTES_PER_SECOND),
     ];
     let processes = &case.gpu.processes;

@@ -12,7 +12,7 @@ use rustix::time::{ClockId, clock_gettime};
 use self::host::Host;
 
 /// Of all threads together.
-fn cpu_time(work: impl FnOnce() -> usize) -> Duration {
+fn cpu_time<T>(work: impl FnOnce() -> T) -> Duration {
     let now = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap();
     let start = now();
     std::hint::black_box(work());
@@ -25,7 +25,7 @@ fn measure(label: &str, host: &mut Host, view: &mut View, rounds: usize) {
     for _ in 0..rounds {
         host.churn();
         refreshes.push(cpu_time(|| view.refresh()));
-        frames.push(cpu_time(|| view.frame(200, 50)));
+        frames.push(cpu_time(|| view.frame(200, 50).unwrap()));
     }
     let [refresh, frame] = [refreshes, frames].map(|mut times| {
         times.sort();

@@ -4,7 +4,6 @@ mod actions;
 mod background;
 mod events;
 mod jump;
-pub mod paint;
 mod setup;
 pub mod terminal;
 
@@ -24,11 +23,12 @@ use self::terminal::Terminal;
 use crate::backends::Demand;
 use crate::config;
 use crate::model::filter::Filter;
+use crate::model::playback::Control;
 use crate::output::recording::Recorder;
 use crate::platform::signal;
 use crate::sources::{Source, Waker};
 use crate::ui::glyphs::Glyphs;
-use crate::ui::state::{Notice, Pane, Screen, Signal, SignalTarget, State};
+use crate::ui::state::{Colors, Notice, Pane, Screen, Signal, SignalTarget, State};
 
 pub type Open<'a> = Box<dyn FnOnce(Demand, Waker) -> Result<Box<dyn Source>> + 'a>;
 
@@ -73,10 +73,15 @@ impl App<'_> {
         let terminal = Terminal::enter().context("cannot read keys; --once needs no keyboard")?;
         let mut running = Running { terminal, source, events, waker };
         events::watch_terminal(&running.events)?;
-        if self.state.look.color && self.state.look.glyphs == Glyphs::Unicode {
+        if self.state.look.colors != Colors::None && self.state.look.glyphs == Glyphs::Unicode {
             terminal::send(background::QUESTION.as_bytes())?;
         }
+        let mut window = 0;
         loop {
+            if window != self.state.settings.window_seconds {
+                window = self.state.settings.window_seconds;
+                running.source.control(Control::Window(window));
+            }
             // One frame serves everything that has piled up.
             for event in std::iter::once(inbox.recv()?).chain(inbox.try_iter()) {
                 if let Some(status) = self.handle(event, &mut running)? {
@@ -96,7 +101,8 @@ impl App<'_> {
     /// Costly values are read only while the screen shows them or a recording stores them.
     fn demand(&self) -> Demand {
         let (state, stored) = (&self.state, self.recorder.is_some());
-        let charted = state.charts().iter().any(|name| matches!(*name, "pcie_rx" | "pcie_tx"));
+        let charted =
+            state.charts().iter().any(|chart| matches!(chart.name, "pcie_rx" | "pcie_tx"));
         Demand {
             interval: state.settings.interval,
             detail: stored || matches!(state.screen, Screen::Gpu(Pane::Details | Pane::Counters)),
@@ -108,7 +114,7 @@ impl App<'_> {
     fn handle(&mut self, event: Event, running: &mut Running) -> Result<Option<i32>> {
         match event {
             Event::Snapshots => self.take_snapshots(&mut *running.source),
-            Event::Background { light } => self.state.look.light_background = light,
+            Event::Background(color) => self.state.look.background = Some(color),
             Event::Notice(notice) => self.state.notice = Some(notice),
             Event::Signal(SIGWINCH) => running.terminal.repaint(),
             Event::Signal(SIGCONT) => running.terminal.resume()?,

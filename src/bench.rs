@@ -1,12 +1,14 @@
 //! The live view's work without its terminal or its waiting, for benchmarks and the soak test.
 
+use std::io::{self, Sink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
+use ratatui::{Terminal, TerminalOptions, Viewport};
 
-use crate::app::paint::Painter;
 use crate::backends::{Demand, Options};
 use crate::model::judge::Judge;
 use crate::platform::Root;
@@ -17,15 +19,15 @@ use crate::ui::{self, state::State};
 pub struct View {
     local: Local,
     state: State,
-    painter: Painter,
     seconds: i64,
+    screen: Option<(Rect, Terminal<CrosstermBackend<Sink>>)>,
 }
 
 impl View {
     pub fn of_root(root: &Path, nvml_library: Option<PathBuf>) -> Self {
         let options = Options { root: Root::at(root), nvml_library, ..Options::default() };
         let local = Local::new(&options, Judge::default());
-        Self { local, state: State::default(), painter: Painter::default(), seconds: 0 }
+        Self { local, state: State::default(), seconds: 0, screen: None }
     }
 
     /// Samples the machine, and files the result a second after the last. Returns how many
@@ -41,10 +43,16 @@ impl View {
         processes
     }
 
-    /// Draws a frame, and returns how many bytes it would send to the terminal.
-    pub fn frame(&mut self, columns: u16, rows: u16) -> usize {
-        self.state.drawn =
-            ui::draw(&self.state, self.painter.blank(Rect::new(0, 0, columns, rows)));
-        self.painter.changes().len()
+    /// Draws a frame, and encodes what has changed since the last.
+    pub fn frame(&mut self, columns: u16, rows: u16) -> io::Result<()> {
+        let area = Rect::new(0, 0, columns, rows);
+        let options = TerminalOptions { viewport: Viewport::Fixed(area) };
+        let mut screen = match self.screen.take() {
+            Some((last, screen)) if last == area => screen,
+            _ => Terminal::with_options(CrosstermBackend::new(io::sink()), options)?,
+        };
+        screen.draw(|frame| self.state.drawn = ui::draw(frame, &self.state))?;
+        self.screen = Some((area, screen));
+        Ok(())
     }
 }

@@ -15,6 +15,8 @@ pub use self::parse::parse;
 use crate::model::Vendor;
 use crate::model::filter::{Filter, GpuSelector};
 use crate::model::units::{KIB, parse_duration, parse_interval, parse_parameter_count, parse_size};
+use crate::output::template::Template;
+use crate::sources::demo::Scene;
 
 /// Shows what every GPU is doing, who is doing it, and what holds it back
 #[derive(Parser)]
@@ -47,6 +49,12 @@ pub struct OutputArgs {
     /// Print CSV, one row per GPU; a stream unless --once is given
     #[arg(long, global = true)]
     pub csv: bool,
+    /// Print a line for each GPU, with its users, and exit
+    #[arg(long, global = true, conflicts_with_all = ["json", "csv"])]
+    pub brief: bool,
+    /// Print a line such as '{index}: {busy}%' for each GPU; a stream unless --once is given
+    #[arg(long, global = true, value_name = "TEMPLATE", allow_hyphen_values = true, conflicts_with_all = ["json", "csv", "brief"])]
+    pub format: Option<Template>,
     /// End a stream after this many samples
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true, value_parser = positive)]
     pub count: Option<u32>,
@@ -88,9 +96,9 @@ pub struct FilterArgs {
 
 #[derive(Args)]
 pub struct SourceArgs {
-    /// Show simulated GPUs of all three vendors
-    #[arg(long, global = true, conflicts_with_all = ["root", "nvml_library"])]
-    pub demo: bool,
+    /// Show a simulated machine: a server with all three vendors, or with --demo=gaming, a desktop
+    #[arg(long, global = true, value_name = "SCENE", num_args = 0..=1, require_equals = true, default_missing_value = "server", ignore_case = true, conflicts_with_all = ["root", "nvml_library"])]
+    pub demo: Option<Scene>,
     /// Show other machines, by running gputop on them through ssh
     #[arg(long, global = true, value_name = "HOSTS", value_delimiter = ',', value_parser = host, conflicts_with_all = ["root", "nvml_library"], value_hint = ValueHint::Hostname)]
     pub ssh: Vec<String>,
@@ -250,6 +258,11 @@ pub struct PickArgs {
 impl OutputArgs {
     pub fn chosen_interval(&self) -> Option<Duration> {
         self.interval.or(self.delay.map(|tenths| Duration::from_millis(100) * tenths))
+    }
+
+    /// Whether the format goes on until it is stopped.
+    pub fn is_stream(&self) -> bool {
+        self.json || self.csv || self.format.is_some()
     }
 
     pub fn sample_count(&self) -> Option<u32> {

@@ -118,7 +118,7 @@ mod tests {
             reverse: true,
             hidden_gpus: vec!["0000:03:00.0".into(), "node7/0000:10:00.0".into()],
             theme: ThemeName::Light,
-            units: Units { fahrenheit: true, mebibytes: true },
+            units: Units { fahrenheit: true, mebibytes: true, ascii: false },
             mouse: false,
         }
     }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
 use ratatui::buffer::{Buffer, Cell};
-use ratatui::layout::Rect;
 
 use crate::backends::Demand;
 use crate::model::Snapshot;
 use crate::model::judge::Judge;
-use crate::sources::demo::Demo;
+use crate::sources::demo::{Demo, Scene};
 use crate::ui::{self, state::State};
 
 /// The same cases on every run.
@@ -25,7 +26,15 @@ pub fn demo_snapshot(second: i64) -> Snapshot {
 }
 
 pub fn demo_run(seconds: Range<i64>) -> Vec<Snapshot> {
-    let mut demo = Demo::new(Judge::default()).unwrap();
+    scene_run(Scene::Server, seconds)
+}
+
+pub fn gaming_run(seconds: Range<i64>) -> Vec<Snapshot> {
+    scene_run(Scene::Gaming, seconds)
+}
+
+fn scene_run(scene: Scene, seconds: Range<i64>) -> Vec<Snapshot> {
+    let mut demo = Demo::new(scene, Judge::default()).unwrap();
     let demand = Demand::everything(Duration::from_secs(1));
     seconds
         .map(|second| demo.at(Timestamp::from_second(1_800_000_000 + second).unwrap(), demand))
@@ -53,9 +62,14 @@ pub fn demo_view(gpus: usize, seconds: i64) -> State {
 
 /// Draws a frame, and gives its text.
 pub fn frame(state: &mut State, columns: u16, rows: u16) -> String {
-    let mut buffer = Buffer::empty(Rect::new(0, 0, columns, rows));
-    state.drawn = ui::draw(state, &mut buffer);
+    let buffer = cells(state, columns, rows);
     let text = |row: &[Cell]| row.iter().map(Cell::symbol).collect::<String>();
     let lines = buffer.content.chunks(columns.max(1).into()).map(text);
     lines.map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+pub fn cells(state: &mut State, columns: u16, rows: u16) -> Buffer {
+    let Ok(mut terminal) = Terminal::new(TestBackend::new(columns, rows));
+    let Ok(frame) = terminal.draw(|frame| state.drawn = ui::draw(frame, state));
+    frame.buffer.clone()
 }

@@ -4,6 +4,7 @@ use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
 use strum::IntoEnumIterator;
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::{jump, setup};
 use crate::model::Text;
@@ -181,7 +182,7 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
         Action::Sort => toggle_menu(
             state,
             MenuKind::Sort,
-            Column::iter().position(|column| column == state.settings.sort)?,
+            Column::sortable().position(|column| column == state.settings.sort)?,
         ),
         Action::Signal => match signal_target(state) {
             Ok(signal_target) => toggle_menu(state, MenuKind::Signal(signal_target), 0),
@@ -189,6 +190,7 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
                 state.notice = Some(Notice::problem(format!("No signal can be sent: {why}.")))
             }
         },
+        Action::Unfold => state.unfolded ^= true,
         Action::Reverse => state.settings.reverse ^= true,
         Action::Filter => state.prompt = Some(Prompt::Filter),
         Action::Jump => state.prompt = Some(Prompt::Jump(String::new())),
@@ -243,7 +245,7 @@ fn show(state: &mut State, screen: Screen) {
 fn toggle_menu(state: &mut State, kind: MenuKind, cursor: usize) {
     let was_open = state.menu.as_ref().is_some_and(|menu| menu.kind == kind);
     state.menu = (!was_open).then_some(Menu { kind, cursor });
-    state.drawn.sheet_scroll = 0;
+    state.drawn.help_scroll = 0;
 }
 
 /// Undoes one thing, the most recent kind first.
@@ -310,11 +312,12 @@ fn signal_target(state: &State) -> Result<SignalTarget, Text> {
         pid: process.pid,
         start_ticks: process.start_ticks.ok_or_else(unknown)?,
         user: process.user.value().cloned().unwrap_or(DASH.into()),
-        command: Text::new(&process.label()),
+        command: process.short_label().into(),
     })
 }
 
-/// Puts the next metric that this GPU has in first place.
+/// Puts the next metric that this GPU has in first place. If it has a later place too, it keeps
+/// that for when the next one comes.
 fn next_chart(state: &mut State) {
     let Some(gpu_ref) = state.selected_gpu() else { return };
     let charts = &state.settings.charts;
@@ -323,14 +326,12 @@ fn next_chart(state: &mut State) {
         .position(|metric| charts.first() == Some(&metric.name))
         .map_or(0, |place| place + 1);
     let mut candidates = METRICS.iter().cycle().skip(after).take(METRICS.len());
-    let Some(next) = candidates.find(|metric| {
-        !charts.contains(&metric.name) && (metric.get)(gpu_ref.gpu).number().is_some()
-    }) else {
+    let Some(next) = candidates.find(|metric| (metric.get)(gpu_ref.gpu).number().is_some()) else {
         return;
     };
     state.settings.charts.splice(..state.settings.charts.len().min(1), [next.name]);
     state.notice =
-        Some(Notice::news(format!("Charting {}. F2 chooses several.", next.label.to_lowercase())));
+        Some(Notice::news(format!("Charting {}. F2 chooses several.", next.plain_name())));
 }
 
 fn move_vertically(state: &mut State, distance: isize) {
@@ -338,6 +339,9 @@ fn move_vertically(state: &mut State, distance: isize) {
     match (&mut state.menu, items) {
         (Some(menu), Some(count @ 1..)) => {
             menu.cursor = menu.cursor.saturating_add_signed(distance).min(count - 1)
+        }
+        (Some(_), _) => {
+            state.drawn.help_scroll = state.drawn.help_scroll.saturating_add_signed(distance)
         }
         (None, _) if matches!(state.screen, Screen::Overview | Screen::Gpu(Pane::Charts)) => {
             move_selection(state, distance)
@@ -382,7 +386,7 @@ fn move_sideways(state: &mut State, direction: isize) {
                 .rows()
                 .iter()
                 .filter_map(Row::process_ref)
-                .map(|process_ref| process_ref.process.label().chars().count())
+                .map(|process_ref| process_ref.process.short_label().graphemes(true).count())
                 .max();
             let furthest = longest.unwrap_or(0).saturating_sub(COMMAND_SCROLL_STEP.unsigned_abs());
             state.command_scroll = state

@@ -1,4 +1,4 @@
-//! Learns whether the terminal is light or dark, without waiting for one that never says.
+//! Learns the terminal's background colour, without waiting for one that never says.
 //!
 //! crossterm does not know the answer to the question, and hands it over as a run of keys.
 
@@ -11,7 +11,8 @@ const MAX_ANSWER: usize = 40;
 
 pub enum Filtered {
     Input(Input),
-    Background { light: bool },
+    /// As `0xRRGGBB`.
+    Background(u32),
 }
 
 /// Takes the answer out of the input, and lets the rest through.
@@ -26,7 +27,7 @@ impl Osc11Filter {
         self.text += &as_sent(&input);
         self.held.push(input);
         let ended = self.text.strip_suffix('\x07').or(self.text.strip_suffix("\x1b\\"));
-        let answer = ended.map(|text| is_light(text.strip_prefix(ANSWER_START)?));
+        let answer = ended.map(|text| parse_color(text.strip_prefix(ANSWER_START)?));
         let may_be_answer = ANSWER_START.starts_with(&self.text)
             || (self.text.starts_with(ANSWER_START) && self.text.len() < MAX_ANSWER);
         if answer.is_none() && may_be_answer {
@@ -34,7 +35,7 @@ impl Osc11Filter {
         }
         let held = std::mem::take(self).held;
         match answer.flatten() {
-            Some(light) => vec![Filtered::Background { light }],
+            Some(color) => vec![Filtered::Background(color)],
             None => held.into_iter().map(Filtered::Input).collect(),
         }
     }
@@ -52,10 +53,11 @@ fn as_sent(input: &Input) -> String {
 }
 
 /// From `:ffff/ffff/dddd`, where a channel has one to four digits.
-fn is_light(colour: &str) -> Option<bool> {
-    let channels = colour.split_once(':')?.1.split('/');
-    let share =
-        |(channel, weight): (&str, u32)| Some(channel.chars().next()?.to_digit(16)? * weight);
-    let brightness: Option<u32> = channels.zip([3, 6, 1]).map(share).sum();
-    Some(brightness? >= 80)
+fn parse_color(answer: &str) -> Option<u32> {
+    let channels = answer.split_once(':')?.1.split('/').take(3);
+    let byte = |channel: &str| u8::from_str_radix(channel.repeat(2).get(..2)?, 16).ok();
+    let [red, green, blue] = channels.map(byte).collect::<Option<Vec<u8>>>()?[..] else {
+        return None;
+    };
+    Some(u32::from_be_bytes([0, red, green, blue]))
 }

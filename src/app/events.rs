@@ -18,7 +18,7 @@ const GRACE: Duration = Duration::from_millis(700);
 pub enum Event {
     Snapshots,
     Input(crossterm::event::Event),
-    Background { light: bool },
+    Background(u32),
     Signal(c_int),
     Notice(Notice),
 }
@@ -54,7 +54,7 @@ pub fn watch_terminal(events: &Sender<Event>) -> io::Result<()> {
                     for filtered in filter.pass(input) {
                         let _ = keys.send(match filtered {
                             Filtered::Input(input) => Event::Input(input),
-                            Filtered::Background { light } => Event::Background { light },
+                            Filtered::Background(color) => Event::Background(color),
                         });
                     }
                 }

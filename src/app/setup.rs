@@ -34,9 +34,9 @@ pub fn cycle<T: Copy + PartialEq>(
 }
 
 fn toggle<T>(list: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) {
-    match list.iter().position(|listed| same(listed, &item)) {
-        Some(place) => drop(list.remove(place)),
-        None => list.push(item),
+    match list.iter().any(|listed| same(listed, &item)) {
+        true => list.retain(|listed| !same(listed, &item)),
+        false => list.push(item),
     }
 }
 
@@ -68,6 +68,7 @@ pub fn change(settings: &mut Settings, item: Item, direction: isize) {
 
 /// Choosing the column that it is sorted by already reverses the order.
 pub fn sort_by(settings: &mut Settings, column: Column) {
+    let column = if column == Column::History { Column::Busy } else { column };
     settings.reverse = settings.sort == column && !settings.reverse;
     settings.sort = column;
 }

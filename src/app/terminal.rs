@@ -1,15 +1,18 @@
 //! Takes the terminal over, and gives it back on every way out.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Stdout, Write};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crossterm::style::force_color_output;
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
+use ratatui::{TerminalOptions, Viewport};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use signal_hook::consts::SIGSTOP;
 
-use super::paint::Painter;
 use crate::ui;
 use crate::ui::state::State;
 
@@ -20,12 +23,16 @@ const LEAVE: &str = "\x1b[m\x1b[?7h\x1b[?25h\x1b[?1049l";
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 const LARGEST: (u16, u16) = (1000, 400);
+/// Most frames go out in one write, so that none is seen half drawn.
+const FRAME_BYTES: usize = 1 << 16;
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
-    painter: Painter,
+    /// Dropping it would print an error, and so panic, on a terminal that has gone.
+    screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     mouse: bool,
+    needs_repaint: bool,
 }
 
 pub fn send(bytes: &[u8]) -> io::Result<()> {
@@ -58,7 +65,12 @@ fn size() -> Rect {
 
 impl Terminal {
     pub fn enter() -> io::Result<Self> {
-        let mut terminal = Self { painter: Painter::default(), mouse: false };
+        // The theme has already heeded NO_COLOR, which `--color always` overrides.
+        force_color_output(true);
+        let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
+        let options = TerminalOptions { viewport: Viewport::Fixed(size()) };
+        let screen = ManuallyDrop::new(ratatui::Terminal::with_options(backend, options)?);
+        let mut terminal = Self { screen, mouse: false, needs_repaint: true };
         terminal.resume()?;
         Ok(terminal)
     }
@@ -81,7 +93,7 @@ impl Terminal {
     }
 
     pub fn repaint(&mut self) {
-        self.painter = Painter::default();
+        self.needs_repaint = true;
     }
 
     pub fn draw(&mut self, state: &mut State) -> io::Result<()> {
@@ -89,8 +101,11 @@ impl Terminal {
             self.mouse = state.settings.mouse;
             send(if self.mouse { MOUSE_ON } else { MOUSE_OFF }.as_bytes())?;
         }
-        state.drawn = ui::draw(state, self.painter.blank(size()));
-        send(self.painter.changes().as_bytes())
+        if std::mem::take(&mut self.needs_repaint) {
+            self.screen.resize(size())?;
+        }
+        self.screen.draw(|frame| state.drawn = ui::draw(frame, state))?;
+        Ok(())
     }
 }
 
@@ -118,7 +133,7 @@ mod tests {
     fn output_of(test: &str, panics: fn()) -> String {
         if std::env::var_os(IN_CHILD).is_some() {
             panics::install_hook(restore);
-            let _terminal = std::mem::ManuallyDrop::new(Terminal::enter().unwrap());
+            let _terminal = ManuallyDrop::new(Terminal::enter().unwrap());
             panics();
         }
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();

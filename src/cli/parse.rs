@@ -13,6 +13,11 @@ use super::Cli;
 /// Commands, the flags that they do not take, and what to do instead.
 const REFUSED: &[(&[&str], &[&str], &str)] = &[
     (&["doctor", "specs", "counters"], &["csv"], "it prints text, or JSON with --json"),
+    (
+        &["doctor", "specs", "counters", "record", "report", "run", "pick", "serve"],
+        &["brief", "format"],
+        "that is for `gputop` alone, and for `gputop replay`",
+    ),
     (&["doctor", "specs"], &["count"], "it looks once"),
     (
         &["report", "run"],

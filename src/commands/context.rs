@@ -19,7 +19,7 @@ use crate::model::text::join;
 use crate::model::units::Units;
 use crate::platform::Root;
 use crate::presentation::text::to_ascii;
-use crate::sources::demo::Demo;
+use crate::sources::demo::{Demo, Scene};
 use crate::sources::local::Local;
 use crate::sources::periodic::{FirstSnapshot, Periodic};
 use crate::sources::ssh::Ssh;
@@ -57,7 +57,8 @@ impl Context {
 
     pub fn units(&self) -> Units {
         let saved = self.config.settings.units;
-        Units { fahrenheit: saved.fahrenheit || self.cli.view.fahrenheit, ..saved }
+        let fahrenheit = saved.fahrenheit || self.cli.view.fahrenheit;
+        Units { fahrenheit, ascii: self.ascii(), ..saved }
     }
 
     /// Whether to keep to ASCII: if asked, or if the locale is not UTF-8.
@@ -106,9 +107,12 @@ impl Context {
         let source = &self.cli.source;
         if !source.ssh.is_empty() {
             let vendors = self.filter.vendors.iter().map(|vendor| format!("--{vendor}"));
-            let switches = [(source.wake, "--wake"), (source.demo, "--demo")];
-            let flags = vendors
-                .chain(switches.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag.into()));
+            // Released versions know no scenes.
+            let demo = source.demo.map(|scene| match scene {
+                Scene::Server => "--demo".into(),
+                scene => format!("--demo={scene}"),
+            });
+            let flags = vendors.chain(source.wake.then(|| "--wake".into())).chain(demo);
             let remote = Ssh::start(
                 &source.ssh,
                 &join(flags, " "),
@@ -119,7 +123,7 @@ impl Context {
             )?;
             return Ok(Box::new(remote));
         }
-        if source.demo {
+        if source.demo.is_some() {
             return self.open_demo(demand, first_snapshot, waker);
         }
         let local = Local::new(&self.options, Judge::new(self.spec_files.clone()));
@@ -132,7 +136,8 @@ impl Context {
         first_snapshot: FirstSnapshot,
         waker: Waker,
     ) -> Result<Box<dyn Source>> {
-        let demo = Demo::new(Judge::new(self.spec_files.clone()))?;
+        let scene = self.cli.source.demo.unwrap_or_default();
+        let demo = Demo::new(scene, Judge::new(self.spec_files.clone()))?;
         Ok(Box::new(Periodic::start(demo, demand, first_snapshot, waker)?))
     }
 

@@ -31,7 +31,7 @@ pub fn run(context: &Context, args: &DoctorArgs) -> Result<Exit> {
         journal::start();
     }
     let snapshots = Feed::once(context, Demand::everything(context.interval()))?;
-    let is_local = context.cli.source.ssh.is_empty() && !context.cli.source.demo;
+    let is_local = context.cli.source.ssh.is_empty() && context.cli.source.demo.is_none();
     let here = is_local.then(|| ThisMachine::new(&context.options));
     let subjects: Vec<Subject> =
         snapshots.iter().flat_map(|snapshot| checks::examine(snapshot, here.as_ref())).collect();

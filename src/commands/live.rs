@@ -8,11 +8,12 @@ use jiff::tz::TimeZone;
 
 use super::{Context, Exit};
 use crate::app::{App, Open, SIMULATED};
+use crate::model::units::Units;
 use crate::output::recording::Recorder;
 use crate::presentation::settings::Settings;
 use crate::sources::periodic::FirstSnapshot;
 use crate::ui::glyphs::Glyphs;
-use crate::ui::state::{Look, Notice, State};
+use crate::ui::state::{Colors, Look, Notice, State};
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_default()
@@ -21,7 +22,7 @@ fn variable(name: &str) -> String {
 /// Whether the flags and the terminal call for the live view rather than for text.
 pub fn is_wanted(context: &Context) -> bool {
     let output = &context.cli.output;
-    let asked_for_text = output.json || output.csv || output.sample_count().is_some();
+    let asked_for_text = output.is_stream() || output.brief || output.sample_count().is_some();
     !asked_for_text && io::stdout().is_terminal() && variable("TERM") != "dumb"
 }
 
@@ -33,11 +34,19 @@ fn look(context: &Context) -> Look {
         term if term.split(['-', '.']).any(|part| part == "linux") => Glyphs::Console,
         _ => Glyphs::Unicode,
     };
+    let offers_true_color =
+        ["truecolor", "24bit"].contains(&&*variable("COLORTERM").to_lowercase());
+    let colors = match context.color() {
+        false => Colors::None,
+        true if offers_true_color && glyphs != Glyphs::Console => Colors::True,
+        true => Colors::Sixteen,
+    };
+    // Some terminals give their text and background colours here.
+    let is_light = matches!(variable("COLORFGBG").rsplit(';').next(), Some("7" | "15"));
     Look {
         glyphs,
-        color: context.color(),
-        // Some terminals give their text and background colours here.
-        light_background: matches!(variable("COLORFGBG").rsplit(';').next(), Some("7" | "15")),
+        colors,
+        background: is_light.then_some(0xffffff),
         charts: !view.no_plot,
         processes: !context.filter.no_processes,
         remote: !context.cli.source.ssh.is_empty(),
@@ -49,17 +58,18 @@ pub fn state(context: &Context) -> State {
     let (cli, saved) = (&context.cli, &context.config.settings);
     let objections = [
         (cli.view.read_only, "gputop was started with --read-only"),
-        (cli.source.demo, SIMULATED),
+        (cli.source.demo.is_some(), SIMULATED),
         (!cli.source.ssh.is_empty(), "these processes are on other hosts"),
         (cli.source.root.is_some(), "signals are off under --root"),
     ];
+    let look = look(context);
     State {
         settings: Settings {
             interval: cli.output.chosen_interval().unwrap_or(saved.interval),
-            units: context.units(),
+            units: Units { ascii: look.glyphs == Glyphs::Ascii, ..context.units() },
             ..saved.clone()
         },
-        look: look(context),
+        look,
         spec_files: context.spec_files.clone(),
         user_counters: context.config.counters.clone(),
         signals_off: objections.into_iter().find_map(|(applies, why)| applies.then_some(why)),

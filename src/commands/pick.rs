@@ -16,7 +16,7 @@ use crate::backends::Demand;
 use crate::cli::PickArgs;
 use crate::model::filter::Filter;
 use crate::model::text::join;
-use crate::model::units::{MIB, plain};
+use crate::model::units::plain;
 use crate::model::{Gpu, GpuKind, GpuState, Reading, Text, Unit, Vendor, VerdictKind};
 
 /// A GPU must be free for this long: one sample could fall between two bursts.
@@ -24,10 +24,6 @@ const IDLE_TIME: Duration = Duration::from_secs(2);
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(200);
 const IDLE_LOAD: f64 = 5.0;
 const LOW_LOAD: f64 = 15.0;
-/// What a display or the driver itself may hold of a free GPU; on a large one, a hundredth.
-const IDLE_MEMORY: u64 = 512 * MIB;
-/// What a desktop's programs may hold on top of that.
-const DESKTOP_MEMORY: u64 = 1536 * MIB;
 
 /// What speaks against taking a GPU.
 type Objection = String;
@@ -46,7 +42,7 @@ pub fn run(context: &mut Context, args: &PickArgs) -> Result<Exit> {
     context.filter = Filter { vendors: vec![vendor], ..Filter::default() };
     context.options.vendors = vec![vendor];
     context.options.wake = true;
-    let visible = VisibleDevices::inherited(vendor).filter(|_| !context.cli.source.demo);
+    let visible = VisibleDevices::inherited(vendor).filter(|_| context.cli.source.demo.is_none());
     let scope = visible.as_ref().map(|visible| format!(" in {}", visible.variable));
 
     let mut feed = Feed::limited(context, Demand::gauges(SAMPLE_INTERVAL), None)?;
@@ -122,13 +118,9 @@ fn check(gpu: &Gpu, wanted_free: Option<u64>) -> Result<(), Objection> {
     let used = *known(gpu, "memory", &gpu.memory.used_bytes)?;
     let free = *known(gpu, "memory", &gpu.memory.free_bytes)?;
     let size = |bytes: u64| plain(Unit::Bytes, bytes as f64);
-    let drawing = gpu.processes.items().iter().filter(|process| !process.compute);
-    let of_desktop =
-        drawing.filter_map(|process| process.memory_bytes.get()).fold(0, u64::saturating_add);
-    let allowed = IDLE_MEMORY.max(free / 100) + of_desktop.min(DESKTOP_MEMORY);
     match wanted_free {
         Some(wanted) if free < wanted => Err(format!("only {} free", size(free))),
-        None if used > allowed => Err(format!("{} in use", size(used))),
+        None if !gpu.has_unclaimed_memory() => Err(format!("{} in use", size(used))),
         _ => Ok(()),
     }
 }

@@ -38,7 +38,7 @@ pub fn run(context: &Context, file: &Path) -> Result<Exit> {
             *count += 1;
             last_printed = snapshot.time;
         }
-        if output.json || output.csv {
+        if output.is_stream() || output.brief {
             printer.print(snapshot)?;
         } else {
             let time = Some(zone.to_datetime(snapshot.time).strftime("%F %T").to_string());

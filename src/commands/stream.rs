@@ -1,4 +1,4 @@
-//! `--once`, `--json` and `--csv`.
+//! `--once`, `--json`, `--csv`, `--brief` and `--format`.
 
 use std::collections::HashSet;
 
@@ -9,9 +9,10 @@ use super::{Context, Exit, emit, warn};
 use crate::backends::Demand;
 use crate::model::units::Units;
 use crate::model::{Host, Snapshot, Text, wire};
-use crate::output::csv;
 use crate::output::recording::Recorder;
+use crate::output::table::Overflow;
 use crate::output::text::Readable;
+use crate::output::{brief, csv};
 
 /// Writes snapshots to stdout in the format that the flags name.
 pub struct Printer<'a> {
@@ -27,9 +28,10 @@ impl<'a> Printer<'a> {
 
     pub fn print(&mut self, mut snapshot: Snapshot) -> Result<Exit> {
         let (output, first) = (&self.context.cli.output, std::mem::take(&mut self.first));
+        // Only the flags count here: a saved setting must not change what a script gets.
+        let view = &self.context.cli.view;
+        let units = Units { fahrenheit: view.fahrenheit, ascii: view.ascii, ..Units::default() };
         if output.json {
-            // Only the flag counts here: a saved setting must not change what a script gets.
-            let units = Units { fahrenheit: self.context.cli.view.fahrenheit, ..Units::default() };
             for verdict in snapshot.gpus.iter_mut().filter_map(|gpu| gpu.verdict.value_mut()) {
                 verdict.evidence = verdict.evidence_in(units).into();
             }
@@ -37,6 +39,14 @@ impl<'a> Printer<'a> {
         } else if output.csv {
             self.warn_of_outage(&snapshot.host);
             emit(&csv::encode(&snapshot, first)?)
+        } else if let Some(template) = &output.format {
+            self.warn_of_outage(&snapshot.host);
+            emit(template.lines(&snapshot, units).as_bytes())
+        } else if output.brief {
+            self.warn_of_outage(&snapshot.host);
+            let named = snapshot.demo || !self.context.cli.source.ssh.is_empty();
+            let lines = brief::lines(&snapshot, self.context.units(), named);
+            self.context.print(lines.fit(self.context.width(), &[], Overflow::Cut))
         } else if snapshot.gpus.is_empty()
             && snapshot.host.unreachable.is_none()
             && self.context.cli.source.ssh.is_empty()
@@ -49,7 +59,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// CSV has no row for a host that gives no data, so that is said once each time it begins.
+    /// These formats have no line for a host that gives no data, so that is said once each time it begins.
     fn warn_of_outage(&mut self, host: &Host) {
         match &host.unreachable {
             Some(why) if self.unreachable.insert(host.name.clone()) => {
@@ -63,11 +73,12 @@ impl<'a> Printer<'a> {
 
 pub fn run(context: &Context) -> Result<Exit> {
     let output = &context.cli.output;
-    let count = output.sample_count().or((!output.json && !output.csv).then_some(1));
+    let count = output.sample_count().or((!output.is_stream()).then_some(1));
+    let is_printed = |name| output.format.as_ref().is_some_and(|template| template.uses(name));
     let demand = Demand {
         interval: context.interval(),
         detail: output.json,
-        link_rates: output.json || output.csv,
+        link_rates: output.json || output.csv || is_printed("pcie_rx") || is_printed("pcie_tx"),
     };
     let mut recorder = output.record.as_deref().map(Recorder::start).transpose()?;
     let demand = if recorder.is_some() { Demand::everything(demand.interval) } else { demand };

@@ -1,8 +1,16 @@
 //! How much a GPU works, over all its engines, and for whom.
 
-use super::reading::Explained;
-use super::{Engine, Gpu, Process};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
+use super::reading::Explained;
+use super::units::MIB;
+use super::{Engine, Gpu, Process, VerdictKind};
+
+/// What a display or the driver itself may hold of a free GPU; on a large one, a hundredth.
+const IDLE_MEMORY: u64 = 512 * MIB;
+/// What a desktop's programs may hold on top of that.
+const DESKTOP_MEMORY: u64 = 1536 * MIB;
 /// Intel's counters of the time that a GT slept.
 const IDLE_RESIDENCIES: [&str; 2] = ["idle_residency", "media_idle_residency"];
 
@@ -56,6 +64,43 @@ impl Gpu {
 
     pub fn has_compute_job(&self) -> bool {
         self.compute_jobs().next().is_some()
+    }
+
+    /// Whether no more memory is in use than the driver and a desktop take.
+    pub fn has_unclaimed_memory(&self) -> bool {
+        let drawing = self.processes.items().iter().filter(|process| !process.compute);
+        let of_desktop =
+            drawing.filter_map(|process| process.memory_bytes.get()).fold(0, u64::saturating_add);
+        let memory = self.memory.used_bytes.get().zip(self.memory.free_bytes.get());
+        memory.is_some_and(|(used, free)| {
+            used <= IDLE_MEMORY.max(free / 100) + of_desktop.min(DESKTOP_MEMORY)
+        })
+    }
+
+    /// Whether a job could take it.
+    pub fn is_free(&self) -> bool {
+        self.verdict.value().is_some_and(|verdict| verdict.kind == VerdictKind::Idle)
+            && !self.processes.items().iter().any(|process| process.compute)
+            && self.has_unclaimed_memory()
+    }
+
+    /// The process that holds the most memory.
+    pub fn main_process(&self) -> Option<&Process> {
+        self.processes.items().iter().rev().max_by_key(|process| process.memory_bytes.get())
+    }
+
+    /// Each user with the bytes that they hold, the most first.
+    pub fn users(&self) -> Vec<(&str, Option<u64>)> {
+        let mut held = BTreeMap::<&str, Option<u64>>::new();
+        for process in self.processes.items() {
+            let Some(user) = process.user.value() else { continue };
+            let sum = held.entry(user).or_default();
+            *sum =
+                sum.iter().copied().chain(process.memory_bytes.get()).reduce(u64::saturating_add);
+        }
+        let mut users: Vec<_> = held.into_iter().collect();
+        users.sort_by_key(|&(_, bytes)| Reverse(bytes));
+        users
     }
 }
 

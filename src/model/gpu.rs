@@ -25,6 +25,8 @@ pub struct Gpu {
     pub memory: Memory,
     pub memory_busy_percent: Reading<f64>,
     pub temperature_celsius: Reading<f64>,
+    pub hotspot_celsius: Reading<f64>,
+    pub memory_temperature_celsius: Reading<f64>,
     pub power_watts: Reading<f64>,
     pub power_limit_watts: Reading<f64>,
     pub fan_percent: Reading<f64>,
@@ -46,7 +48,7 @@ pub struct Gpu {
     #[serde(skip_serializing_if = "Notes::is_empty")]
     pub partial: Notes,
     /// The load in the driver's own, shorter steps since the last snapshot. Like the two fields
-    /// after it, it serves only the verdict, and is not stored or sent.
+    /// after it, it is not stored or sent.
     #[serde(skip)]
     pub busy_steps: Vec<f64>,
     /// Empty where `temperature_celsius` is all that is known.
@@ -184,6 +186,8 @@ pub struct Memory {
     pub total_bytes: Reading<u64>,
     pub used_bytes: Reading<u64>,
     pub free_bytes: Reading<u64>,
+    /// System memory that a discrete GPU has mapped.
+    pub gtt_used_bytes: Reading<u64>,
 }
 
 impl Memory {

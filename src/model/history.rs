@@ -1,126 +1,17 @@
-//! An hour of every value, in bounded memory and with its peaks.
+//! The past of every value of a host's GPUs and processes.
 
-use std::collections::{HashMap, VecDeque};
+mod series;
 
+use std::collections::HashMap;
+
+use self::series::Step;
+pub use self::series::{Bucket, Series, Window};
 use super::metrics::METRICS;
-use super::{Gpu, Snapshot, Text};
+use super::{Gpu, Snapshot, Text, Throttle};
 
-/// For each level of detail: the milliseconds in a slot, and how many slots are kept.
-const TIERS: [(i64, i64); 3] = [(250, 240), (1000, 300), (10_000, 360)];
-const PROCESS_TIER: usize = 1;
 pub const PROCESS_SECONDS: u32 = 120;
 /// A GPU that invents names must not make the history grow without end.
 const MAX_NAMED_SERIES: usize = 64;
-
-/// A value, which holds from the slot after the point before it through `slot`. NaN is a gap.
-#[derive(Clone, Copy)]
-struct Point {
-    /// Counted from the epoch, and so wrapping; only differences are used.
-    slot: u32,
-    value: f32,
-}
-
-/// One level of detail. A steady value takes one point, however long it lasts.
-#[derive(Clone, Default)]
-struct Track(VecDeque<Point>);
-
-impl Track {
-    /// Records that `value` held from slot `from` (excluded) through `slot`.
-    fn push(&mut self, from: u32, slot: u32, value: f32, keep: i64) {
-        // Doubling would leave nearly half of an hour's memory unused.
-        if self.0.len() + 2 > self.0.capacity() {
-            self.0.reserve_exact(2 + self.0.len() / 4);
-        }
-        let later = |a: u32, b: u32| a.wrapping_sub(b).cast_signed();
-        if self.0.back().is_none_or(|last| later(from, last.slot) > 0) {
-            self.0.push_back(Point {
-                slot: if from == slot { slot.wrapping_sub(1) } else { from },
-                value: f32::NAN,
-            });
-        }
-        let before_last = self.0.iter().nth_back(1).map(|point| point.slot);
-        let Some(last) = self.0.back_mut() else { return };
-        if later(slot, last.slot) > 0 {
-            if last.value.to_bits() == value.to_bits() {
-                last.slot = slot;
-            } else {
-                self.0.push_back(Point { slot, value });
-            }
-        } else if value > last.value || (last.value.is_nan() && !value.is_nan()) {
-            // A new peak within the last slot takes that slot, and only that one.
-            let slot = last.slot;
-            if before_last == Some(slot.wrapping_sub(1)) {
-                last.value = value;
-            } else {
-                last.slot = slot.wrapping_sub(1);
-                self.0.push_back(Point { slot, value });
-            }
-        }
-        while self.0.get(1).is_some_and(|second| i64::from(later(slot, second.slot)) >= keep) {
-            self.0.pop_front();
-        }
-    }
-
-    /// The peak within each of `count` columns that together span `window` milliseconds up to `end`.
-    ///
-    /// Columns are fixed in time, so a chart's past scrolls without changing shape.
-    fn columns(&self, width: i64, end: i64, window: i64, count: usize) -> Vec<Option<f32>> {
-        let mut columns = vec![None; count];
-        let step = (window / count.max(1) as i64).max(1);
-        let end_slot = end.div_euclid(width);
-        let start_of = |point: &Point| {
-            (end_slot - i64::from((end_slot as u32).wrapping_sub(point.slot).cast_signed())) * width
-        };
-        let first = (end_slot * width).div_euclid(step) + 1 - count as i64;
-        let column = |time: i64| (time.div_euclid(step) - first).clamp(-1, count as i64 - 1);
-        for (before, point) in
-            self.0.iter().zip(self.0.iter().skip(1)).filter(|(_, point)| !point.value.is_nan())
-        {
-            let last = column(start_of(point));
-            let from = (column(start_of(before)) + 1).min(last).max(0);
-            for peak in columns.iter_mut().take((last + 1) as usize).skip(from as usize) {
-                *peak = Some(peak.map_or(point.value, |so_far: f32| so_far.max(point.value)));
-            }
-        }
-        columns
-    }
-}
-
-/// The time that one snapshot covers, in milliseconds since the epoch.
-#[derive(Clone, Copy)]
-struct Step {
-    from: i64,
-    to: i64,
-}
-
-#[derive(Clone, Default)]
-pub struct Series([Track; TIERS.len()]);
-
-impl Series {
-    fn push(&mut self, step: Step, value: Option<f64>) {
-        if value.is_some() || !self.0[0].0.is_empty() {
-            (0..TIERS.len()).for_each(|tier| self.push_tier(tier, step, value, TIERS[tier].1));
-        }
-    }
-
-    fn push_tier(&mut self, tier: usize, step: Step, value: Option<f64>, keep: i64) {
-        let slot = |time: i64| time.div_euclid(TIERS[tier].0) as u32;
-        self.0[tier].push(
-            slot(step.from),
-            slot(step.to),
-            value.map_or(f32::NAN, |value| value as f32),
-            keep,
-        );
-    }
-
-    pub fn columns(&self, end: i64, window_seconds: u32, count: usize) -> Vec<Option<f32>> {
-        let window = i64::from(window_seconds) * 1000;
-        let reaches =
-            |&tier: &usize| TIERS[tier].0 * TIERS[tier].1 >= window && !self.0[tier].0.is_empty();
-        let tier = (0..TIERS.len()).find(reaches).unwrap_or(TIERS.len() - 1);
-        self.0[tier].columns(TIERS[tier].0, end, window, count)
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct ProcessHistory {
@@ -131,27 +22,48 @@ pub struct ProcessHistory {
 }
 
 #[derive(Clone, Default)]
+pub struct MetricHistory {
+    pub series: Series,
+    /// The last that was known. A GPU that rests reports none.
+    pub ceiling: Option<f64>,
+}
+
+#[derive(Clone, Default)]
 pub struct GpuHistory {
     /// In the order of [`METRICS`].
-    metrics: Vec<Series>,
+    metrics: Vec<MetricHistory>,
+    /// 1 while heat slowed it, else 0.
+    pub heat_limited: Series,
+    /// Likewise for a power or current limit.
+    pub power_limited: Series,
     pub engines: HashMap<Text, Series>,
     pub counters: HashMap<Text, Series>,
     pub processes: HashMap<u32, ProcessHistory>,
 }
 
 impl GpuHistory {
-    pub fn metric(&self, name: &str) -> Option<&Series> {
+    pub fn metric(&self, name: &str) -> Option<&MetricHistory> {
         self.metrics.get(METRICS.iter().position(|metric| metric.name == name)?)
     }
 
     fn record(&mut self, gpu: &Gpu, step: Step) {
-        self.metrics.resize_with(METRICS.len(), Series::default);
-        for (series, metric) in self.metrics.iter_mut().zip(METRICS) {
-            series.push(step, (metric.get)(gpu).number());
+        self.metrics.resize_with(METRICS.len(), MetricHistory::default);
+        for (history, metric) in self.metrics.iter_mut().zip(METRICS) {
+            let finer: &[f64] = if metric.name == "busy" { &gpu.busy_steps } else { &[] };
+            let bucket = (metric.get)(gpu).number().map(|value| Bucket::of(value).widened(finer));
+            history.series.push(step, bucket);
+            history.ceiling = metric.ceiling.and_then(|get| get(gpu).number()).or(history.ceiling);
         }
-        let push_named = |all: &mut HashMap<Text, Series>, name: &Text, value| {
+        let limited_by = |wanted: &[Throttle]| {
+            let causes = gpu.throttle.value()?;
+            Some(Bucket::of(causes.iter().any(|cause| wanted.contains(cause)).into()))
+        };
+        self.heat_limited.push(step, limited_by(&[Throttle::Thermal]));
+        self.power_limited.push(step, limited_by(&[Throttle::Power, Throttle::Current]));
+
+        let push_named = |all: &mut HashMap<Text, Series>, name: &Text, value: Option<f64>| {
             if all.len() < MAX_NAMED_SERIES || all.contains_key(name) {
-                all.entry(name.clone()).or_default().push(step, value);
+                all.entry(name.clone()).or_default().push(step, value.map(Bucket::of));
             }
         };
         for engine in gpu.engines.items() {
@@ -160,27 +72,21 @@ impl GpuHistory {
         for (name, counter) in gpu.counters.value().into_iter().flatten() {
             push_named(&mut self.counters, name, counter.get());
         }
+        self.record_processes(gpu, step);
+    }
+
+    fn record_processes(&mut self, gpu: &Gpu, step: Step) {
         for process in gpu.processes.items() {
             let history = self.processes.entry(process.pid).or_default();
             if history.start_ticks != process.start_ticks {
-                *history = ProcessHistory {
-                    start_ticks: process.start_ticks,
-                    ..ProcessHistory::default()
-                };
+                *history = ProcessHistory::default();
             }
+            history.start_ticks = process.start_ticks;
             history.seen = step.to;
-            history.busy.push_tier(
-                PROCESS_TIER,
-                step,
-                process.busy_percent.get(),
-                PROCESS_SECONDS.into(),
-            );
-            history.memory.push_tier(
-                PROCESS_TIER,
-                step,
-                process.memory_bytes.get().map(|bytes| bytes as f64),
-                PROCESS_SECONDS.into(),
-            );
+            let memory = process.memory_bytes.get().map(|bytes| Bucket::of(bytes as f64));
+            history.memory.push_briefly(step, memory, PROCESS_SECONDS);
+            let busy = process.busy_percent.get().map(Bucket::of);
+            history.busy.push_briefly(step, busy, PROCESS_SECONDS);
         }
         self.processes.retain(|_, history| history.seen == step.to);
     }
@@ -190,13 +96,19 @@ impl GpuHistory {
 #[derive(Clone, Default)]
 pub struct History {
     /// The time of the newest snapshot, in milliseconds since the epoch.
-    pub end: i64,
+    end: i64,
+    interval_seconds: f64,
     gpus: HashMap<Text, (i64, GpuHistory)>,
 }
 
 impl History {
     pub fn gpu(&self, id: &str) -> Option<&GpuHistory> {
         self.gpus.get(id).map(|(_, history)| history)
+    }
+
+    /// The last so many seconds.
+    pub fn window(&self, seconds: u32) -> Window {
+        Window { end: self.end, seconds, interval_seconds: self.interval_seconds }
     }
 
     pub fn record(&mut self, snapshot: &Snapshot) {
@@ -209,6 +121,7 @@ impl History {
             (now - self.end) as f64 <= snapshot.longest_step_seconds() * 1e3 && now >= self.end;
         let step = Step { from: if unbroken { self.end } else { now }, to: now };
         self.end = now;
+        self.interval_seconds = snapshot.interval_seconds;
         for gpu in &snapshot.gpus {
             let (seen, history) = self.gpus.entry(gpu.id.clone()).or_default();
             *seen = now;
@@ -226,63 +139,37 @@ mod tests {
     use super::*;
     use crate::model::{Host, Process, Reading};
 
-    const START: i64 = 1_800_000_000_000;
-
-    fn feed(history: &mut History, millisecond: i64, busy: Option<f64>) {
-        let mut snapshot = Snapshot::new(
-            Timestamp::from_millisecond(START + millisecond).unwrap(),
-            Host::default(),
-        );
-        snapshot.gpus.push(Gpu {
-            busy_percent: busy.map_or_else(Reading::default, Reading::Value),
-            processes: Reading::Value(vec![Process::new(millisecond as u32)]),
-            ..Gpu::default()
-        });
-        history.record(&snapshot);
+    fn feed(history: &mut History, second: i64, gpu: Gpu) {
+        let time = Timestamp::from_second(1_800_000_000 + second).unwrap();
+        history.record(&Snapshot { gpus: vec![gpu], ..Snapshot::new(time, Host::default()) });
     }
 
-    fn busy(history: &History) -> &Series {
-        history.gpu("").unwrap().metric("busy").unwrap()
+    fn busy(history: &History, seconds: u16) -> Vec<Option<Bucket>> {
+        let series = &history.gpu("").unwrap().metric("busy").unwrap().series;
+        series.columns(history.window(seconds.into()), seconds)
     }
 
     #[test]
-    fn a_brief_peak_survives_an_hour_in_bounded_memory() {
+    fn missing_values_and_silences_are_gaps_and_ended_processes_are_forgotten() {
         let mut history = History::default();
-        for tick in 0..100_000 {
-            feed(
-                &mut history,
-                tick * 50,
-                Some(if tick == 40_000 { 100.0 } else { (tick % 37) as f64 }),
-            );
+        for second in (0..20).chain(30..60) {
+            let read = !(40..45).contains(&second);
+            let busy_percent = if read { Reading::Value(50.0) } else { Reading::default() };
+            let processes = Reading::Value(vec![Process::new(second as u32)]);
+            feed(&mut history, second, Gpu { busy_percent, processes, ..Gpu::default() });
         }
-        let columns = busy(&history).columns(history.end, 3600, 100);
-        assert_eq!(columns.iter().filter(|&&peak| peak == Some(100.0)).count(), 1);
-        assert!(columns.iter().all(Option::is_some));
-        assert!(busy(&history).0.iter().map(|track| track.0.len()).sum::<usize>() <= 906);
+        let drawn: String = busy(&history, 60).iter().map(|c| c.map_or('.', |_| '#')).collect();
+        let runs = [("#", 20), (".", 10), ("#", 10), (".", 5), ("#", 15)];
+        assert_eq!(drawn, runs.map(|(mark, times)| mark.repeat(times)).concat());
         assert_eq!(history.gpu("").unwrap().processes.len(), 1);
     }
 
     #[test]
-    fn missing_values_and_silences_are_gaps() {
+    fn the_drivers_own_samples_give_a_seconds_range() {
         let mut history = History::default();
-        for second in (0..20).chain(30..60) {
-            feed(&mut history, second * 1000, Some(50.0).filter(|_| !(40..45).contains(&second)));
-        }
-        let drawn: String = busy(&history)
-            .columns(history.end, 60, 60)
-            .iter()
-            .map(|peak| peak.map_or('.', |_| '#'))
-            .collect();
-        assert_eq!(
-            drawn,
-            format!(
-                "{}{}{}{}{}",
-                "#".repeat(20),
-                ".".repeat(10),
-                "#".repeat(10),
-                ".".repeat(5),
-                "#".repeat(15)
-            )
-        );
+        let busy_steps = vec![0.0, 10.0, 93.0, 94.0, 35.0];
+        let gpu = Gpu { busy_percent: Reading::Value(46.4), busy_steps, ..Gpu::default() };
+        feed(&mut history, 0, gpu);
+        assert_eq!(busy(&history, 1), [Some(Bucket { min: 0.0, mean: 46.4, max: 94.0 })]);
     }
 }

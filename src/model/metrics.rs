@@ -17,6 +17,16 @@ pub struct Metric {
     pub ceiling: Option<fn(&Gpu) -> &dyn Numeric>,
 }
 
+impl Metric {
+    /// Its label within a sentence. An abbreviation keeps its capitals.
+    pub fn plain_name(&self) -> String {
+        match self.label.chars().nth(1) {
+            Some(second) if second.is_uppercase() => self.label.into(),
+            _ => self.label.to_lowercase(),
+        }
+    }
+}
+
 /// New rows go last, so that CSV columns keep their places.
 pub static METRICS: &[Metric] = &[
     Metric {
@@ -207,6 +217,36 @@ pub static METRICS: &[Metric] = &[
         unit: Unit::BytesPerSecond,
         get: |gpu| &gpu.pcie.tx_bytes_per_second,
         get_mut: |gpu| &mut gpu.pcie.tx_bytes_per_second,
+        ceiling: None,
+    },
+    Metric {
+        key: "hotspot_celsius",
+        name: "hotspot",
+        label: "Hotspot",
+        help: "The hottest point of the chip: AMD's junction",
+        unit: Unit::Celsius,
+        get: |gpu| &gpu.hotspot_celsius,
+        get_mut: |gpu| &mut gpu.hotspot_celsius,
+        ceiling: None,
+    },
+    Metric {
+        key: "memory_temperature_celsius",
+        name: "memory_temperature",
+        label: "Memory temperature",
+        help: "The temperature of the GPU's memory",
+        unit: Unit::Celsius,
+        get: |gpu| &gpu.memory_temperature_celsius,
+        get_mut: |gpu| &mut gpu.memory_temperature_celsius,
+        ceiling: None,
+    },
+    Metric {
+        key: "memory.gtt_used_bytes",
+        name: "gtt_used",
+        label: "GTT",
+        help: "System memory that a discrete AMD GPU has mapped",
+        unit: Unit::Bytes,
+        get: |gpu| &gpu.memory.gtt_used_bytes,
+        get_mut: |gpu| &mut gpu.memory.gtt_used_bytes,
         ceiling: None,
     },
 ];

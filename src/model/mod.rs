@@ -17,6 +17,7 @@ pub mod pass;
 pub mod plausibility;
 pub mod playback;
 pub mod process;
+pub mod program;
 pub mod reading;
 pub mod report;
 pub mod snapshot;

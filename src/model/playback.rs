@@ -20,4 +20,6 @@ pub enum Control {
     Faster,
     Slower,
     Jump(Timestamp),
+    /// The seconds of the past that the charts show.
+    Window(u32),
 }

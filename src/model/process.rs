@@ -43,6 +43,9 @@ pub struct Process {
     pub name: Reading<Text>,
     #[serde(default)]
     pub command: Reading<Text>,
+    /// Set only as it is written out. [`Self::invocation`] gives it for any process.
+    #[serde(skip_deserializing)]
+    pub program: Reading<Text>,
     #[serde(default)]
     pub busy_percent: Reading<f64>,
     #[serde(default)]

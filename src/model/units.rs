@@ -33,9 +33,25 @@ pub struct Units {
     pub fahrenheit: bool,
     /// MiB throughout, as nvidia-smi has it.
     pub mebibytes: bool,
+    /// Whether the terminal has only ASCII.
+    pub ascii: bool,
 }
 
 impl Units {
+    /// What stands before a figure: a mark, if it is only a lower bound.
+    pub fn bound(self, is_lower_bound: bool) -> &'static str {
+        match (is_lower_bound, self.ascii) {
+            (false, _) => "",
+            (true, false) => "≥",
+            (true, true) => ">=",
+        }
+    }
+
+    /// A temperature in the chosen scale, and anything else as it is.
+    pub fn convert(self, unit: Unit, value: f64) -> f64 {
+        if unit == Unit::Celsius && self.fahrenheit { value * 1.8 + 32.0 } else { value }
+    }
+
     pub fn format(self, unit: Unit, value: f64) -> String {
         // Printing a float with no decimals takes the formatter's slowest path.
         let whole = |value: f64| value.round() as i64;
@@ -44,7 +60,7 @@ impl Units {
             Unit::Bytes if self.mebibytes => format!("{} MiB", whole(value / MIB as f64)),
             Unit::Bytes => bytes(value),
             Unit::BytesPerSecond => with_prefix(value, "B/s"),
-            Unit::Celsius if self.fahrenheit => format!("{}°F", whole(value * 1.8 + 32.0)),
+            Unit::Celsius if self.fahrenheit => format!("{}°F", whole(self.convert(unit, value))),
             Unit::Celsius => format!("{}°C", whole(value)),
             Unit::Watts if value < 9.95 => format!("{value:.1} W"),
             Unit::Watts => format!("{} W", whole(value)),

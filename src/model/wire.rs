@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::notes::Notes;
 use super::reading::Explained;
 use super::snapshot::SCHEMA;
-use super::{Host, Snapshot, Text};
+use super::{Host, Reading, Snapshot, Text};
 
 /// How each gzip member of a recording begins: the magic number, deflate, no flags and no time.
 /// A reader finds its place by it, after a jump or after damage.
@@ -58,7 +58,14 @@ pub fn encode(mut snapshot: Snapshot) -> serde_json::Result<Vec<u8>> {
         gpu.missing = notes.missing;
         gpu.partial = notes.partial;
         for process in gpu.processes.items_mut() {
-            let notes = gather(|visit| process.visit_readings(visit));
+            process.program = match (process.command.attempt(), process.invocation()) {
+                (_, Some(invocation)) => Reading::Value(invocation.program.into()),
+                (command, None) => command.cloned().map_err(Clone::clone).into(),
+            };
+            let notes = gather(|visit| {
+                process.visit_readings(visit);
+                visit("program", &mut process.program);
+            });
             process.missing = notes.missing;
             process.partial = notes.partial;
         }

@@ -65,7 +65,7 @@ struct Cell<'a> {
 impl Cell<'_> {
     fn text(&self, units: Units) -> String {
         let Some(value) = self.reading.get() else { return DASH.into() };
-        let bound = if self.reading.partial().is_some() { "≥" } else { "" };
+        let bound = units.bound(self.reading.partial().is_some());
         let mark = if self.proxy.is_some() { "~" } else { "" };
         format!("{bound}{mark}{}", self.counter.show(value, units))
     }

@@ -1,5 +1,6 @@
 //! Snapshots as text, CSV, Prometheus metrics and recordings. JSON is `model::wire`.
 
+pub mod brief;
 pub mod counters;
 pub mod csv;
 #[cfg(test)]
@@ -9,4 +10,5 @@ pub mod recording;
 pub mod report;
 pub mod specs;
 pub mod table;
+pub mod template;
 pub mod text;

@@ -77,7 +77,7 @@ impl Summary<'_> {
     }
 
     fn mean_and_peak(&self, unit: Unit, spread: &Spread) -> [String; 2] {
-        let bound = if spread.partial { "≥" } else { "" };
+        let bound = self.units.bound(spread.partial);
         let figure = |value| format!("{bound}{}", self.units.format(unit, value));
         [spread.mean.get(), spread.peak].map(|value| value.map_or(DASH.into(), figure))
     }

@@ -38,6 +38,10 @@ impl Table {
         Self { aligns, rows: vec![headers], limit: None }
     }
 
+    pub fn headless(aligns: impl IntoIterator<Item = Align>) -> Self {
+        Self::new(aligns.into_iter().map(|align| ("", align)))
+    }
+
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
         self.rows.push(cells.into_iter().collect());
     }

@@ -128,13 +128,17 @@ impl Readable<'_> {
     }
 
     fn processes(&self) -> Table {
+        let columns = || Column::iter().filter(|&column| column != Column::SystemMemory);
         let mut table = Table::new(
-            Column::iter()
-                .map(|column| (column.header(), if column.is_text() { Left } else { Right })),
+            columns().map(|column| (column.header(), if column.is_text() { Left } else { Right })),
         );
         for gpu in &self.snapshot.gpus {
             for process in gpu.processes.items() {
-                table.row(Column::iter().map(|column| column.cell(gpu, process, self.units)));
+                table.row(columns().map(|column| match column {
+                    // A terminal would show little but the path.
+                    Column::Command if self.width.is_some() => process.short_label(),
+                    _ => column.cell(gpu, process, self.units),
+                }));
             }
         }
         table

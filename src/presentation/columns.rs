@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use strum::{Display, EnumIter, EnumString};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
 use crate::model::reading::Numeric;
 use crate::model::units::Units;
@@ -13,9 +13,11 @@ pub const DASH: &str = "-";
 
 /// A number in its unit, marked if it is a lower bound, or a dash.
 pub fn figure(reading: &dyn Numeric, unit: Unit, units: Units) -> String {
-    match reading.number().map(|value| units.format(unit, value)) {
-        Some(text) if reading.partial().is_some() => format!("≥{text}"),
-        text => text.unwrap_or_else(|| DASH.into()),
+    match reading.number() {
+        Some(value) => {
+            units.bound(reading.partial().is_some()).to_owned() + &units.format(unit, value)
+        }
+        None => DASH.into(),
     }
 }
 
@@ -26,8 +28,11 @@ pub enum Column {
     User,
     Gpu,
     Busy,
+    /// A sparkline of the load, which only the live view has.
+    History,
     Engine,
     Memory,
+    SystemMemory,
     Cpu,
     HostMemory,
     Workload,
@@ -35,14 +40,21 @@ pub enum Column {
 }
 
 impl Column {
+    /// Those that a menu offers to sort by.
+    pub fn sortable() -> impl Iterator<Item = Self> {
+        Self::iter().filter(|&column| column != Self::History)
+    }
+
     pub fn header(self) -> &'static str {
         match self {
             Self::Pid => "PID",
             Self::User => "USER",
             Self::Gpu => "GPU",
             Self::Busy => "BUSY",
+            Self::History => "HISTORY",
             Self::Engine => "ENGINE",
             Self::Memory => "GPU MEM",
+            Self::SystemMemory => "GTT",
             Self::Cpu => "CPU",
             Self::HostMemory => "HOST MEM",
             Self::Workload => "WORKLOAD",
@@ -50,13 +62,19 @@ impl Column {
         }
     }
 
-    pub fn is_text(self) -> bool {
-        matches!(self, Self::User | Self::Engine | Self::Workload | Self::Command)
+    /// The live view shows a command from its program on.
+    pub fn live_header(self) -> &'static str {
+        if self == Self::Command { "PROGRAM" } else { self.header() }
     }
 
-    fn measure(self, process: &Process) -> Option<(&dyn Numeric, Unit)> {
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::User | Self::History | Self::Engine | Self::Workload | Self::Command)
+    }
+
+    pub fn measure(self, process: &Process) -> Option<(&dyn Numeric, Unit)> {
         match self {
-            Self::Busy => Some((&process.busy_percent, Unit::Percent)),
+            Self::SystemMemory => Some((&process.system_memory_bytes, Unit::Bytes)),
+            Self::Busy | Self::History => Some((&process.busy_percent, Unit::Percent)),
             Self::Memory => Some((&process.memory_bytes, Unit::Bytes)),
             Self::Cpu => Some((&process.cpu_percent, Unit::Percent)),
             Self::HostMemory => Some((&process.host_memory_bytes, Unit::Bytes)),
@@ -74,6 +92,7 @@ impl Column {
                 process.workload.as_ref().map(ToString::to_string).unwrap_or_default()
             }
             Self::Command => process.label().into(),
+            Self::History => String::new(),
             _ => self
                 .measure(process)
                 .map(|(reading, unit)| figure(reading, unit, units))
@@ -92,7 +111,7 @@ impl Column {
             Self::User => a.user.value().cmp(&b.user.value()),
             Self::Engine => main_engine(a).cmp(main_engine(b)),
             Self::Workload => a.workload.cmp(&b.workload),
-            Self::Command => a.label().cmp(&b.label()),
+            Self::Command => a.program_and_arguments().cmp(&b.program_and_arguments()),
             _ => amount(b).total_cmp(&amount(a)),
         }
     }

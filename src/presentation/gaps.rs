@@ -22,20 +22,23 @@ impl Gaps {
 
     fn note(&mut self, path: &str, reading: &dyn Explained) {
         let Some(why) = reading.missing().or(reading.partial()) else { return };
-        let label = METRICS
-            .iter()
-            .find(|metric| metric.key == path)
-            .map(|metric| metric.label.to_lowercase());
+        let label =
+            METRICS.iter().find(|metric| metric.key == path).map(|metric| metric.plain_name());
         let plain = || {
             path.trim_end_matches("_percent").trim_end_matches("_bytes").replace(['.', '_'], " ")
         };
         let name = label.unwrap_or_else(plain)
             + if reading.partial().is_some() { " (partial)" } else { "" };
+        // The list of engines speaks for each engine in it.
+        let mut alike =
+            self.0.iter().filter(|(known, _)| known == why).flat_map(|(_, names)| names);
+        if !(path.starts_with("engines.") && alike.any(|name| name == "engines (partial)")) {
+            self.add(why, name);
+        }
+    }
+
+    pub fn add(&mut self, why: &Why, name: String) {
         match self.0.iter_mut().find(|(known, _)| known == why) {
-            // The list of engines speaks for each engine in it.
-            Some((_, names))
-                if path.starts_with("engines.")
-                    && names.iter().any(|name| name == "engines (partial)") => {}
             Some((_, names)) => names.push(name),
             None => self.0.push((why.clone(), vec![name])),
         }

@@ -34,13 +34,23 @@ impl Gpu {
         }
     }
 
+    /// As [`Self::state_word`], but it says if the GPU is free.
+    pub fn status(&self, host: &Snapshot) -> &'static str {
+        if self.is_free_among(host) { "free" } else { self.state_word() }
+    }
+
+    /// A machine's only GPU is merely idle: there is no choice to make.
+    pub fn is_free_among(&self, host: &Snapshot) -> bool {
+        host.gpus.len() > 1 && self.is_free()
+    }
+
     pub fn memory_text(&self, units: Units) -> String {
         let used = &self.memory.used_bytes;
         match self.memory.total_bytes.get() {
-            Some(total) if used.partial().is_some() => {
-                format!("≥{}", units.memory_share(used.get(), total))
+            Some(total) => {
+                let bound = units.bound(used.partial().is_some());
+                format!("{bound}{}", units.memory_share(used.get(), total))
             }
-            Some(total) => units.memory_share(used.get(), total),
             None => figure(used, Unit::Bytes, units),
         }
     }
@@ -108,6 +118,25 @@ impl VerdictKind {
             Self::Busy => "busy",
         }
     }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Idle => "it has no work",
+            Self::Holding => "a job keeps memory, and does no work",
+            Self::Starved => "it works in bursts, and waits for input",
+            Self::Thermal => "heat holds its clock down",
+            Self::PowerCapped => "its power limit holds its clock down",
+            Self::MemoryBound => "its memory's bandwidth is the limit",
+            Self::ComputeBound => "its arithmetic is the limit: well used",
+            Self::LinkBound => "it waits for copies over PCIe",
+            Self::Fault => "it reports an error, or is lost",
+            Self::Stalled => "it reads as busy, and does no work",
+            Self::CommunicationBound => "it waits for other GPUs",
+            Self::Underused => "its job is far from every limit",
+            Self::Spilling => "VRAM is full; it works from system RAM",
+            Self::Busy => "it works, and no one limit shows",
+        }
+    }
 }
 
 impl Verdict {
@@ -122,9 +151,26 @@ impl Process {
     /// The command line, or what to show in its place.
     pub fn label(&self) -> Cow<'_, str> {
         let known = self.command.value().or(self.name.value());
+        self.with_state(known.map(|known| Cow::Borrowed(&**known)))
+    }
+
+    /// Its program, or what to show in its place, and the arguments after it.
+    pub fn program_and_arguments(&self) -> (Cow<'_, str>, &str) {
+        let parts = self.invocation().map(|call| (call.program.into(), call.arguments));
+        let (program, arguments) = parts.unzip();
+        (self.with_state(program), arguments.unwrap_or(""))
+    }
+
+    /// As [`Self::label`], without the paths that lead up to the program.
+    pub fn short_label(&self) -> String {
+        let (program, arguments) = self.program_and_arguments();
+        format!("{program} {arguments}").trim_end().into()
+    }
+
+    fn with_state<'a>(&self, known: Option<Cow<'a, str>>) -> Cow<'a, str> {
         match (known, self.state) {
             (Some(known), ProcessState::Zombie) => format!("(zombie) {known}").into(),
-            (Some(known), _) => Cow::Borrowed(known),
+            (Some(known), _) => known,
             (None, ProcessState::Gone) => "(ended)".into(),
             (None, ProcessState::Foreign) => "(in another PID namespace)".into(),
             (None, _) => "(unknown)".into(),

@@ -9,13 +9,13 @@ use crate::model::Text;
 use crate::model::units::Units;
 
 /// The spans of history that a chart can show, in seconds.
-pub const WINDOWS: [u32; 6] = [60, 120, 300, 900, 1800, 3600];
+pub const WINDOWS: [u32; 7] = [15, 60, 120, 300, 900, 1800, 3600];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub interval: Duration,
     pub window_seconds: u32,
-    /// Names of metrics; no chart is drawn if there are none.
+    /// Names of metrics. As many as fit are drawn, from the first on.
     pub charts: Vec<&'static str>,
     pub columns: Vec<Column>,
     pub sort: Column,
@@ -32,7 +32,7 @@ impl Default for Settings {
         Self {
             interval: Duration::from_secs(1),
             window_seconds: 120,
-            charts: vec!["busy", "memory_used"],
+            charts: vec!["busy", "memory_used", "power", "temperature", "clock"],
             columns: Column::iter().collect(),
             sort: Column::Memory,
             reverse: false,
@@ -47,9 +47,14 @@ impl Default for Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum ThemeName {
-    /// Light if the terminal says that it is, else colours that read on either.
+    /// Light if the terminal says that it is, else dark.
     Auto,
     Dark,
     Light,
+    /// The terminal's own sixteen colours, even where it has more.
+    Terminal,
+    Nord,
+    Gruvbox,
+    Solarized,
     Mono,
 }

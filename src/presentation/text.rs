@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The nearest ASCII to a character, for terminals that have nothing else.
@@ -9,19 +10,21 @@ pub fn to_ascii(c: char) -> char {
     match c {
         _ if c.is_ascii() => c,
         '°' => ' ',
-        '≥' | '▶' => '>',
+        '▶' => '>',
         '…' => '~',
-        '─' | '·' => '-',
+        '─' => '-',
+        '·' => '.',
+        '▊' => '+',
         '│' => '|',
-        '╭' | '╮' | '╰' | '╯' | '┤' | '┼' => '+',
+        '╭' | '╮' | '╰' | '╯' => '+',
         '▲' | '↑' => '^',
         '▼' | '↓' => 'v',
         '←' => '<',
         '→' => '>',
         '▁' | '▂' => '_',
         '▃' | '▄' => '-',
-        '▅' | '▆' => '=',
-        '▇' | '█' => '#',
+        '▅' | '▆' | '═' => '=',
+        '▇' | '█' | '■' | '━' => '#',
         _ => '?',
     }
 }
@@ -34,17 +37,11 @@ pub fn spark(fraction: f64) -> char {
 
 /// Cuts text to a display width, with a mark if anything was cut.
 pub fn cut(text: &str, width: usize) -> Cow<'_, str> {
-    let (mut used, mut kept) = (0, 0);
-    for (offset, c) in text.char_indices() {
-        if used < width {
-            kept = offset;
-        }
-        used += c.width().unwrap_or(0);
-        if used > width {
-            return if width == 0 { "".into() } else { format!("{}…", &text[..kept]).into() };
-        }
+    if text.width() <= width {
+        return text.into();
     }
-    text.into()
+    let Some(room) = width.checked_sub(1) else { return "".into() };
+    format!("{}…", text.unicode_truncate(room).0).into()
 }
 
 /// Breaks between words, and within one only if it is longer than a line.

@@ -1,12 +1,15 @@
-//! A simulated machine with all three vendors. Its values are a function of the time.
+//! A simulated machine. Its values are a function of the time.
 
 use std::collections::BTreeMap;
 
+use clap::ValueEnum;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use strum::Display;
 
 use super::periodic::{Sampler, Timeouts};
 use crate::backends::Demand;
+use crate::model::gpu::Temperature;
 use crate::model::judge::Judge;
 use crate::model::reading::tenths;
 use crate::model::units::{GIB, MIB};
@@ -18,10 +21,30 @@ use crate::model::{
 /// Enough for the default chart, and for every verdict to have formed.
 const PAST_SECONDS: i64 = 150;
 
+/// A game's card goes from cool to throttled and back in this time.
+const HEAT_CYCLE_SECONDS: f64 = 100.0;
+const STUTTER_EVERY_SECONDS: f64 = 17.0;
+
+#[derive(Clone, Copy, Default, ValueEnum, Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Scene {
+    #[default]
+    Server,
+    Gaming,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Scenario {
     models: BTreeMap<String, Model>,
+    server: Machine,
+    gaming: Machine,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Machine {
+    ram_gib: (u64, u64),
     gpus: Vec<GpuScenario>,
 }
 
@@ -58,6 +81,9 @@ struct GpuScenario {
     throttle: Option<Throttle>,
     #[serde(default)]
     bursts: bool,
+    /// It stutters now and then, and its throttling comes and goes.
+    #[serde(default)]
+    game: bool,
     processes: Vec<Program>,
 }
 
@@ -76,7 +102,8 @@ struct Program {
 }
 
 pub struct Demo {
-    scenario: Scenario,
+    models: BTreeMap<String, Model>,
+    machine: Machine,
     judge: Judge,
     unpublished_past: Option<Vec<Snapshot>>,
 }
@@ -93,23 +120,28 @@ fn noise(seconds: f64, seed: f64) -> f64 {
 }
 
 impl Demo {
-    pub fn new(judge: Judge) -> Result<Self, toml_edit::de::Error> {
-        let scenario = toml_edit::de::from_str(include_str!("../../assets/demo.toml"))?;
-        Ok(Self { scenario, judge, unpublished_past: None })
+    pub fn new(scene: Scene, judge: Judge) -> Result<Self, toml_edit::de::Error> {
+        let Scenario { models, server, gaming } =
+            toml_edit::de::from_str(include_str!("../../assets/demo.toml"))?;
+        let machine = match scene {
+            Scene::Server => server,
+            Scene::Gaming => gaming,
+        };
+        Ok(Self { models, machine, judge, unpublished_past: None })
     }
 
     pub fn at(&mut self, time: Timestamp, demand: Demand) -> Snapshot {
         let seconds = time.as_millisecond() as f64 / 1e3;
+        let Machine { ram_gib: (ram_used, ram_total), gpus } = &self.machine;
         let host = Host {
             name: "demo".into(),
             cpu_percent: Reading::Value(tenths(38.0 + 6.0 * noise(seconds, 11.0))),
-            memory_used_bytes: Reading::Value(212 * GIB),
-            memory_total_bytes: Reading::Value(1008 * GIB),
+            memory_used_bytes: Reading::Value(ram_used * GIB),
+            memory_total_bytes: Reading::Value(ram_total * GIB),
             ..Host::default()
         };
-        let Scenario { models, gpus } = &self.scenario;
         let gpu = |(index, scenario): (u32, &GpuScenario)| {
-            Some(scenario.play(models.get(&scenario.model)?, index, seconds, demand.detail))
+            Some(scenario.play(self.models.get(&scenario.model)?, index, seconds, demand.detail))
         };
         let mut snapshot = Snapshot {
             demo: true,
@@ -150,7 +182,12 @@ impl Sampler for Demo {
 impl GpuScenario {
     fn load(&self, seconds: f64, seed: f64) -> f64 {
         let waiting = self.bursts && (seconds + 1.5 * noise(seconds, seed)).rem_euclid(9.0) > 4.5;
-        let mean = if waiting { 6.0 } else { self.busy };
+        let stutters = self.game && seconds.rem_euclid(STUTTER_EVERY_SECONDS) < 1.0;
+        let mean = match (waiting, stutters) {
+            (true, _) => 6.0,
+            (_, true) => 45.0,
+            _ => self.busy,
+        };
         (mean + noise(seconds, seed) * mean.min(100.0 - mean).min(30.0)).round()
     }
 
@@ -158,7 +195,13 @@ impl GpuScenario {
         let seed = f64::from(index);
         let (busy, drift) = (self.load(seconds, seed), noise(seconds / 4.0, seed));
         let effort = busy / 100.0;
-        let (heat, watts, clock) = match self.throttle {
+        // It falls from 1 to 0, rises again, and stays there for the last two fifths of the cycle.
+        let phase = seconds.rem_euclid(HEAT_CYCLE_SECONDS) / HEAT_CYCLE_SECONDS;
+        let warmth = ((phase - 0.3).abs() / 0.3).min(1.0);
+        let throttle = self.throttle.filter(|_| !self.game || warmth == 1.0);
+        let (heat, watts, clock) = match throttle {
+            Some(_) if self.game => (84.0, 0.76 * effort, 0.72 + 0.04 * drift),
+            None if self.game => (62.0 + 22.0 * warmth, 0.12 + 0.84 * effort, 0.8 + 0.18 * effort),
             Some(Throttle::Thermal) => (88.0, 0.68, 0.62 + 0.04 * drift),
             Some(_) => (74.0, 0.99, 0.9 + 0.02 * drift),
             None => match self.power {
@@ -190,13 +233,21 @@ impl GpuScenario {
             memory_clock_mhz: model.memory_mhz.ok_or(Why::NOT_REPORTED).into(),
             pcie: model.link(watts * effort * (1.2 + drift)),
             engines: Reading::Value(model.engines(&processes)),
-            throttle: Reading::Value(self.throttle.into_iter().collect()),
+            throttle: Reading::Value(throttle.into_iter().collect()),
             faults: (model.vendor == Vendor::Nvidia).then(Vec::new).ok_or(Why::NOT_REPORTED).into(),
             hardware: model.hardware.clone(),
             ..Gpu::default()
         };
+        gpu.memory_temperature_celsius = Reading::Value((heat - 4.0).round());
         if gpu.vendor == Vendor::Amd {
             gpu.hardware.rocm_id = gpu.uuid.value().cloned();
+            let above_edge = if self.game { 26.0 } else { 11.0 * effort };
+            let celsius = (heat + above_edge).round();
+            gpu.hotspot_celsius = Reading::Value(celsius);
+            gpu.temperatures =
+                vec![Temperature { name: "hotspot".into(), celsius, limit_celsius: Some(110.0) }];
+            let mapped = processes.iter().filter_map(|process| process.system_memory_bytes.get());
+            gpu.memory.gtt_used_bytes = Reading::Value(mapped.sum());
         }
         let used = processes.iter().filter_map(|process| process.memory_bytes.get()).sum();
         gpu.memory.set_pool(Ok(model.memory_mib * MIB), Reading::Value(used));
@@ -204,8 +255,6 @@ impl GpuScenario {
         self.add_counters(&mut gpu, busy / self.busy.max(1.0));
         if detail {
             let mut sensors = Section::new("Sensors (simulated)");
-            sensors.number("hotspot", Unit::Celsius, Ok((heat + 11.0 * effort).round()));
-            sensors.number("memory", Unit::Celsius, Ok((heat + 5.0).round()));
             sensors.number("voltage", Unit::Volts, Ok((700.0 + 300.0 * effort).round() / 1e3));
             gpu.detail.push(sensors);
         }
@@ -266,9 +315,10 @@ impl Program {
         let named = model.engines.iter().find(|(name, _)| Some(name) == self.engine.as_ref());
         let (engine, class) = named.cloned().unwrap_or(("compute".into(), EngineClass::Compute));
         let growth = if gpu_busy > 0.0 { 1.0 + 0.01 * drift } else { 1.0 };
+        let executable = self.command.split(' ').next().unwrap_or_default();
         Process {
             user: Reading::Value(self.user.clone()),
-            name: Reading::Value(Text::new(self.command.split(' ').next().unwrap_or_default())),
+            name: Reading::Value(Text::new(executable.rsplit('/').next().unwrap_or_default())),
             command: Reading::Value(self.command.clone()),
             busy_percent: Reading::Value(busy),
             memory_bytes: Reading::Value((self.mib * growth) as u64 * MIB),

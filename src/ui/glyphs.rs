@@ -1,34 +1,45 @@
 //! The characters that a terminal has.
 
+use ratatui::buffer::Cell;
+
 use crate::presentation::text::to_ascii;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Glyphs {
     Unicode,
-    /// The Linux console's font: lines and half blocks, but no braille or eighths.
+    /// The Linux console's font: lines and half blocks, but no eighths.
     Console,
     Ascii,
 }
 
 impl Glyphs {
-    pub fn fold(self, c: char) -> char {
-        match (self, c) {
-            (Self::Unicode, _)
-            | (
-                Self::Console,
-                '─' | '│' | '┤' | '┼' | '°' | '·' | '█' | '≥' | '↑' | '↓' | '←' | '→',
-            ) => c,
-            (Self::Console, '╭') => '┌',
-            (Self::Console, '╮') => '┐',
-            (Self::Console, '╰') => '└',
-            (Self::Console, '╯') => '┘',
-            (Self::Console, '━') => '■',
-            (Self::Console, '▃'..='▅') => '▄',
-            (Self::Console, '▆' | '▇') => '█',
-            (Self::Console, _) if c.is_alphabetic() => c,
-            (_, '━') => '#',
-            (_, '╸') => '-',
-            _ => to_ascii(c),
+    /// Replaces a symbol that the terminal lacks by the nearest that it has.
+    pub fn fold(self, cell: &mut Cell) {
+        if self == Self::Unicode || cell.symbol().is_ascii() {
+            return;
         }
+        let Some(c) = cell.symbol().chars().next() else { return };
+        cell.set_char(match self {
+            Self::Console => on_console(c),
+            _ => to_ascii(c),
+        });
+    }
+}
+
+fn on_console(c: char) -> char {
+    match c {
+        '─' | '│' | '═' | '°' | '·' | '■' | '█' | '≥' | '↑' | '↓' | '←' | '→' => {
+            c
+        }
+        '╭' => '┌',
+        '╮' => '┐',
+        '╰' => '└',
+        '╯' => '┘',
+        '━' => '■',
+        '▊' => '▌',
+        '▃'..='▅' => '▄',
+        '▆' | '▇' => '█',
+        _ if c.is_alphabetic() => c,
+        _ => to_ascii(c),
     }
 }

@@ -3,14 +3,27 @@
 use crossterm::event::KeyCode::{
     self, BackTab, Char, Down, End, Enter, Esc, F, Home, Left, PageDown, PageUp, Right, Tab, Up,
 };
+use strum::{Display, EnumIter};
 
 use super::state::{Action, MenuKind, Pane, Screen, State};
 use crate::model::playback::Control;
 
+/// The groups of the help, in their order.
+#[derive(Clone, Copy, PartialEq, Display, EnumIter)]
+pub enum Topic {
+    Moving,
+    #[strum(to_string = "GPUs")]
+    Gpus,
+    Processes,
+    Charts,
+    General,
+    Replay,
+}
+
 pub struct Binding {
     pub keys: &'static [KeyCode],
     pub action: Action,
-    pub help: &'static str,
+    pub help: Option<(Topic, &'static str)>,
     /// Its word in the footer, if it has a place there.
     pub footer: &'static str,
     pub applies: fn(&State) -> bool,
@@ -21,7 +34,7 @@ const fn bind(
     action: Action,
     footer: &'static str,
     applies: fn(&State) -> bool,
-    help: &'static str,
+    help: Option<(Topic, &'static str)>,
 ) -> Binding {
     Binding { keys, action, help, footer, applies }
 }
@@ -50,6 +63,10 @@ fn has_process(state: &State) -> bool {
 
 fn can_open(state: &State) -> bool {
     in_overview(state) || (listing(state) && state.process.is_some())
+}
+
+fn in_details(state: &State) -> bool {
+    browsing(state) && matches!(state.screen, Screen::Gpu(Pane::Details) | Screen::Process)
 }
 
 fn can_go_back(state: &State) -> bool {
@@ -89,46 +106,47 @@ fn not_in_dialog(state: &State) -> bool {
 /// The first binding that applies takes the key. The footer shows them in this order, while they fit.
 #[rustfmt::skip]
 pub static BINDINGS: &[Binding] = &[
-    bind(&[Char('d')], Action::Demo, "start the demo", can_demo, ""),
-    bind(&[Char('y'), Enter], Action::Open, "send", confirming, ""),
-    bind(&[Char('n')], Action::Back, "cancel", confirming, ""),
-    bind(&[Enter, Char(' ')], Action::Open, "choose", choosing, ""),
-    bind(&[Char(' ')], Action::Replay(Control::TogglePause), "pause", replaying, ""),
-    bind(&[Char('t')], Action::Jump, "jump", replaying, "replay: jump to a time"),
-    bind(&[Char('>')], Action::Replay(Control::Faster), "faster", replaying, "replay: faster"),
-    bind(&[Char('<')], Action::Replay(Control::Slower), "", replaying, "replay: slower"),
-    bind(&[Char('.')], Action::Replay(Control::StepForward), "step", replaying, "replay: one sample on"),
-    bind(&[Char(',')], Action::Replay(Control::StepBack), "", replaying, "replay: one sample back"),
-    bind(&[Esc], Action::Back, "back", can_go_back, "back; clear the filter"),
-    bind(&[Enter], Action::Open, "details", can_open, "open the selection"),
-    bind(&[Tab, Char(']')], Action::StepGpu(1), "GPU", browsing, "next GPU; or its number"),
-    bind(&[BackTab, Char('[')], Action::StepGpu(-1), "", browsing, "previous GPU"),
-    bind(&[Char('/')], Action::Filter, "filter", listing, "filter as you type"),
-    bind(&[F(9), Char('x')], Action::Signal, "signal", has_process, "signal a process"),
-    bind(&[F(2), Char('c')], Action::Setup, "setup", not_in_dialog, "settings"),
-    bind(&[F(6), Char('s')], Action::Sort, "sort", listing, "sort by a column"),
-    bind(&[Char('z')], Action::Show(Pane::Charts), "zoom", browsing, "zoom the GPU"),
-    bind(&[Char('o')], Action::Narrow, "this GPU", in_overview, "only this GPU's processes"),
-    bind(&[Char('g')], Action::Group, "group", listing, "group by user, workload"),
-    bind(&[Char('r')], Action::Reverse, "", listing, "reverse the order"),
-    bind(&[Char('d')], Action::Show(Pane::Details), "", browsing, "details; why a value is -"),
-    bind(&[Char('b')], Action::Show(Pane::Specs), "specs", browsing, "spec sheet"),
-    bind(&[Char('n')], Action::Show(Pane::Counters), "counters", browsing, "hardware counters"),
-    bind(&[Char('m')], Action::NextChart, "metric", browsing, "chart the next metric"),
-    bind(&[Char('-')], Action::Window(1), "longer", browsing, "longer history"),
-    bind(&[Char('+'), Char('=')], Action::Window(-1), "shorter", browsing, "shorter history"),
-    bind(&[Char(' '), Char('p')], Action::Pause, "", no_menu, "pause"),
-    bind(&[Down, Char('j')], Action::Move(1), "", always, "next process; scroll"),
-    bind(&[Up, Char('k')], Action::Move(-1), "", always, "previous process"),
-    bind(&[Right, Char('l')], Action::Sideways(1), "", always, "scroll commands; next pane"),
-    bind(&[Left, Char('h')], Action::Sideways(-1), "", always, "scroll back; previous pane"),
-    bind(&[PageDown], Action::Page(1), "", always, "page down; End: last"),
-    bind(&[PageUp], Action::Page(-1), "", always, "page up; Home: first"),
-    bind(&[End], Action::Move(isize::MAX), "", always, ""),
-    bind(&[Home], Action::Move(isize::MIN), "", always, ""),
-    bind(&[F(12), Char('w')], Action::Save, "save", not_in_dialog, "save the settings"),
-    bind(&[Char('?'), F(1)], Action::Help, "help", not_in_dialog, "this help"),
-    bind(&[Char('q'), F(10)], Action::Quit, "quit", always, "quit"),
+    bind(&[Char('d')], Action::Demo, "start the demo", can_demo, None),
+    bind(&[Char('y'), Enter], Action::Open, "send", confirming, None),
+    bind(&[Char('n')], Action::Back, "cancel", confirming, None),
+    bind(&[Enter, Char(' ')], Action::Open, "choose", choosing, None),
+    bind(&[Char(' ')], Action::Replay(Control::TogglePause), "pause", replaying, None),
+    bind(&[Char('t')], Action::Jump, "jump", replaying, Some((Topic::Replay, "jump to a time"))),
+    bind(&[Char('>')], Action::Replay(Control::Faster), "faster", replaying, Some((Topic::Replay, "faster"))),
+    bind(&[Char('<')], Action::Replay(Control::Slower), "", replaying, Some((Topic::Replay, "slower"))),
+    bind(&[Char('.')], Action::Replay(Control::StepForward), "step", replaying, Some((Topic::Replay, "one sample on"))),
+    bind(&[Char(',')], Action::Replay(Control::StepBack), "", replaying, Some((Topic::Replay, "one sample back"))),
+    bind(&[Esc], Action::Back, "back", can_go_back, Some((Topic::Moving, "back; clear the filter"))),
+    bind(&[Enter], Action::Open, "details", can_open, Some((Topic::Moving, "open the selection"))),
+    bind(&[Enter], Action::Unfold, "reasons", in_details, None),
+    bind(&[Tab, Char(']')], Action::StepGpu(1), "GPU", browsing, Some((Topic::Gpus, "next GPU; or its number"))),
+    bind(&[BackTab, Char('[')], Action::StepGpu(-1), "", browsing, Some((Topic::Gpus, "previous GPU"))),
+    bind(&[Char('/')], Action::Filter, "filter", listing, Some((Topic::Processes, "filter as you type"))),
+    bind(&[F(9), Char('x')], Action::Signal, "signal", has_process, Some((Topic::Processes, "signal a process"))),
+    bind(&[F(2), Char('c')], Action::Setup, "setup", not_in_dialog, Some((Topic::General, "settings"))),
+    bind(&[F(6), Char('s')], Action::Sort, "sort", listing, Some((Topic::Processes, "sort by a column"))),
+    bind(&[Char('z')], Action::Show(Pane::Charts), "zoom", browsing, Some((Topic::Gpus, "zoom the GPU"))),
+    bind(&[Char('o')], Action::Narrow, "this GPU", in_overview, Some((Topic::Processes, "only this GPU's processes"))),
+    bind(&[Char('g')], Action::Group, "group", listing, Some((Topic::Processes, "group by user, workload"))),
+    bind(&[Char('r')], Action::Reverse, "", listing, Some((Topic::Processes, "reverse the order"))),
+    bind(&[Char('d')], Action::Show(Pane::Details), "", browsing, Some((Topic::Gpus, "details; why a value is -"))),
+    bind(&[Char('b')], Action::Show(Pane::Specs), "specs", browsing, Some((Topic::Gpus, "spec sheet"))),
+    bind(&[Char('n')], Action::Show(Pane::Counters), "counters", browsing, Some((Topic::Gpus, "hardware counters"))),
+    bind(&[Char('m')], Action::NextChart, "metric", browsing, Some((Topic::Charts, "chart the next metric"))),
+    bind(&[Char('-')], Action::Window(1), "longer", browsing, Some((Topic::Charts, "longer history"))),
+    bind(&[Char('+'), Char('=')], Action::Window(-1), "shorter", browsing, Some((Topic::Charts, "shorter history"))),
+    bind(&[Char(' '), Char('p')], Action::Pause, "", no_menu, Some((Topic::Charts, "pause"))),
+    bind(&[Down, Char('j')], Action::Move(1), "", always, Some((Topic::Moving, "next process; scroll"))),
+    bind(&[Up, Char('k')], Action::Move(-1), "", always, Some((Topic::Moving, "previous process"))),
+    bind(&[Right, Char('l')], Action::Sideways(1), "", always, Some((Topic::Moving, "scroll commands; next pane"))),
+    bind(&[Left, Char('h')], Action::Sideways(-1), "", always, Some((Topic::Moving, "scroll back; previous pane"))),
+    bind(&[PageDown], Action::Page(1), "", always, Some((Topic::Moving, "page down; End: last"))),
+    bind(&[PageUp], Action::Page(-1), "", always, Some((Topic::Moving, "page up; Home: first"))),
+    bind(&[End], Action::Move(isize::MAX), "", always, None),
+    bind(&[Home], Action::Move(isize::MIN), "", always, None),
+    bind(&[F(12), Char('w')], Action::Save, "save", not_in_dialog, Some((Topic::General, "save the settings"))),
+    bind(&[Char('?'), F(1)], Action::Help, "help", not_in_dialog, Some((Topic::General, "this help"))),
+    bind(&[Char('q'), F(10)], Action::Quit, "quit", always, Some((Topic::General, "quit"))),
 ];
 
 pub fn action_for(key: KeyCode, state: &State) -> Option<Action> {

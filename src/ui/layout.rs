@@ -1,35 +1,58 @@
-//! Shares the room between GPUs and processes. With less of it, panels with charts become panels
-//! with sparklines, and then rows, which scroll.
+//! Shares the room between GPUs and processes. With less of it, a card for each GPU gives way to a
+//! row for each, above the card or only the verdict of the selected one.
 
-use ratatui::layout::Rect;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
 
-use super::canvas::SplitOff;
-use super::panel;
+use super::panes::card;
+use super::status::headline_rows;
 
 /// The table's header and eight processes; fewer only while there are no more.
 const PROCESS_ROWS: [u16; 3] = [4, 6, 9];
-/// The header above the rows of GPUs, and the evidence and the advice below.
-const ROW_OVERHEAD: usize = 3;
 /// A chart looks best at about this many columns to a row.
-const CHART_ASPECT: u16 = 7;
+const CHART_ASPECT: u16 = 6;
+/// The selected GPU's card leaves any rows beyond these to a long list of processes.
+const TALLEST_SELECTED_CARD: u16 = 24;
 
 #[derive(Clone, Copy)]
 pub struct Needs {
-    pub gpus: usize,
-    pub hosts: usize,
+    pub awake: usize,
+    /// Each gets one line.
+    pub asleep: usize,
+    /// One for each host, if there are several.
+    pub headings: usize,
     /// `None` if there is to be no process table.
     pub processes: Option<usize>,
     pub charts: bool,
 }
 
 pub enum Plan {
-    /// With a line below them for the advice, and another for evidence that a narrow panel cannot hold.
-    Panels(Vec<Rect>, Rect),
-    Rows(Rect),
+    /// A card for each GPU that is awake, and the lines of the others.
+    Cards {
+        cards: Vec<Rect>,
+        asleep: Rect,
+    },
+    /// Too narrow for cards: so many rows for each GPU that is awake, and the selected one's verdict.
+    Sidebar {
+        area: Rect,
+        rows_each: u16,
+    },
+    RowsAndCard {
+        rows: Rect,
+        card: Rect,
+    },
+    RowsAndHeadline {
+        rows: Rect,
+        headline: Rect,
+    },
+}
+
+fn count(number: usize) -> u16 {
+    number.try_into().unwrap_or(u16::MAX)
 }
 
 /// The plan for the GPUs, and the area that is left for processes.
-pub fn plan(mut body: Rect, needs: Needs) -> (Plan, Rect) {
+pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
     // In steps, so that the layout stands still while processes come and go.
     let fitting = |count: usize| PROCESS_ROWS.into_iter().find(|&rows| count < rows.into());
     let (least, wanted) = match needs.processes.map(fitting) {
@@ -37,52 +60,91 @@ pub fn plan(mut body: Rect, needs: Needs) -> (Plan, Rect) {
         Some(Some(rows)) => (rows, rows),
         Some(None) => (PROCESS_ROWS[2], PROCESS_ROWS[2].max(body.height * 3 / 10)),
     };
-    let room = |process_rows: u16| Rect {
-        height: body.height - process_rows.min(body.height / 2),
-        ..body
+    // In a short window, GPUs come first.
+    let most = (body.height.saturating_sub(4) / 2).max(2);
+    let [roomy, tight] = [wanted, least].map(|rows| body.height.saturating_sub(rows.min(most)));
+    let for_each_gpu = |room| match body.width < card::NARROWEST {
+        _ if needs.headings > 0 => None,
+        true => sidebar(body, room, needs),
+        false => cards(body, room, needs),
     };
-    let grid =
-        [wanted, least].into_iter().find_map(|process_rows| best_grid(room(process_rows), needs));
-    match grid.filter(|_| needs.hosts <= 1) {
-        Some((columns, panel_height)) => {
-            let counts = (0..needs.gpus)
-                .step_by(columns.into())
-                .map(|placed| (needs.gpus - placed).min(columns.into()) as u16);
-            let panels = counts.flat_map(|count| body.take_top(panel_height).across(count, 0));
-            let panels = panels.collect();
-            (Plan::Panels(panels, body.take_top(verdict_rows(body.width / columns))), body)
-        }
-        None => {
-            let headings = if needs.hosts > 1 { needs.hosts } else { 0 };
-            let rows = (needs.gpus + headings + ROW_OVERHEAD).min(room(least).height.into());
-            (Plan::Rows(body.take_top(rows as u16)), body)
-        }
-    }
+    let with_card = |room| rows_and_card(body, room, needs, least < wanted);
+    let plan = for_each_gpu(roomy).or_else(|| for_each_gpu(tight));
+    let plan = plan.or_else(|| with_card(roomy)).or_else(|| with_card(tight));
+    plan.unwrap_or_else(|| rows_and_headline(body, tight, needs))
 }
 
-fn verdict_rows(panel_width: u16) -> u16 {
-    1 + u16::from(panel_width < panel::WIDE)
-}
-
-/// The number of columns, and the height of a panel, that give the best charts.
-fn best_grid(room: Rect, needs: Needs) -> Option<(u16, u16)> {
-    let gpus = u16::try_from(needs.gpus).ok()?;
-    let grids = (1..=gpus.min(room.width / panel::NARROWEST)).filter_map(|columns| {
-        let (rows, width) = (gpus.div_ceil(columns), room.width / columns);
-        let height = room.height.saturating_sub(verdict_rows(width)) / rows;
-        let gauges = panel::height_of_gauges(width);
-        let height = if needs.charts { height } else { height.min(gauges) };
-        let chart_rows = height.saturating_sub(gauges);
-        let has_holes = rows * columns > gpus;
-        let score = match needs.charts {
-            true => (
-                chart_rows >= panel::MIN_CHART,
-                width.min(chart_rows * CHART_ASPECT) * if has_holes { 2 } else { 3 },
-                height,
-            ),
-            false => (height == gauges, u16::from(width >= panel::WIDE), u16::MAX - rows),
-        };
-        (height >= panel::SHORTEST).then_some((score, width, columns, height))
+fn cards(body: Rect, room: u16, needs: Needs) -> Option<(Plan, Rect)> {
+    let (gpus, asleep) = (count(needs.awake), count(needs.asleep));
+    let room = room.checked_sub(asleep)?;
+    let (columns, height) = if gpus == 0 { (1, 0) } else { best_grid(body.width, room, needs)? };
+    let rows = gpus.div_ceil(columns);
+    let [grid, asleep, rest] =
+        body.layout(&Layout::vertical([Length(rows * height), Length(asleep), Fill(1)]));
+    let bands = grid.layout_vec(&Layout::vertical(vec![Length(height); rows.into()]));
+    let cards = (0..).zip(bands).flat_map(|(row, band)| {
+        let in_row = (gpus - row * columns).min(columns);
+        band.layout_vec(&Layout::horizontal(vec![Fill(1); in_row.into()]))
     });
-    grids.max().map(|(.., columns, height)| (columns, height))
+    Some((Plan::Cards { cards: cards.collect(), asleep }, rest))
+}
+
+/// The number of columns, and the height of a card, that give the best charts.
+fn best_grid(width: u16, room: u16, needs: Needs) -> Option<(u16, u16)> {
+    let gpus = count(needs.awake);
+    let grids = (1..=gpus.min(width / card::NARROWEST)).filter_map(|columns| {
+        let (rows, width) = (gpus.div_ceil(columns), width / columns);
+        let (height, bare) = (room / rows, card::height_without_charts(width));
+        let chart_rows = height.checked_sub(bare)?;
+        if !needs.charts {
+            return Some((u16::MAX - rows * bare, columns, bare));
+        }
+        let is_even = rows * columns == gpus;
+        let score = width.min(chart_rows * CHART_ASPECT) * if is_even { 3 } else { 2 };
+        (chart_rows >= card::MIN_CHART || gpus == 1).then_some((score, columns, height))
+    });
+    grids.max().map(|(_, columns, height)| (columns, height))
+}
+
+fn sidebar(body: Rect, room: u16, needs: Needs) -> Option<(Plan, Rect)> {
+    let (gpus, asleep) = (count(needs.awake), count(needs.asleep));
+    let headline = headline_rows(body.width);
+    let rows_each = room.checked_sub(asleep)?.checked_sub(headline)? / gpus.max(1);
+    let rows_each = if needs.charts { rows_each } else { rows_each.min(card::SIDEBAR_GAUGE_ROWS) };
+    let heights = [Length(rows_each * gpus + asleep + headline), Fill(1)];
+    let [area, rest] = body.layout(&Layout::vertical(heights));
+    (rows_each >= 2).then_some((Plan::Sidebar { area, rows_each }, rest))
+}
+
+/// With the header.
+fn table_height(needs: Needs) -> u16 {
+    count(1 + needs.awake + needs.asleep + needs.headings)
+}
+
+fn rows_and_card(
+    body: Rect,
+    room: u16,
+    needs: Needs,
+    many_processes: bool,
+) -> Option<(Plan, Rect)> {
+    let (table, bare) = (table_height(needs), card::height_without_charts(body.width));
+    let least = bare + if needs.charts { card::MIN_CHART } else { 0 };
+    let spare = room.checked_sub(table).filter(|&spare| spare >= least)?;
+    let height = match (needs.charts, many_processes) {
+        (false, _) => bare,
+        (true, true) => spare.min(TALLEST_SELECTED_CARD),
+        (true, false) => spare,
+    };
+    let [rows, card, rest] =
+        body.layout(&Layout::vertical([Length(table), Length(height), Fill(1)]));
+    (body.width >= card::NARROWEST).then_some((Plan::RowsAndCard { rows, card }, rest))
+}
+
+fn rows_and_headline(body: Rect, room: u16, needs: Needs) -> (Plan, Rect) {
+    // The verdict gives way to the header, two GPUs and the hint that there are more.
+    let headline = headline_rows(body.width).min(room.saturating_sub(table_height(needs).min(4)));
+    let table = table_height(needs).min(room - headline);
+    let [rows, headline, rest] =
+        body.layout(&Layout::vertical([Length(table), Length(headline), Fill(1)]));
+    (Plan::RowsAndHeadline { rows, headline }, rest)
 }

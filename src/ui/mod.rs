@@ -1,85 +1,55 @@
-//! The live view's drawing: pure functions from the state to a buffer of cells.
+//! The live view's drawing: pure functions from the state to a frame.
 
-mod canvas;
-mod chart;
-mod chrome;
 pub mod glyphs;
-mod gpu_table;
-mod inspect;
 pub mod keys;
 mod layout;
 pub mod menus;
-mod panel;
-mod process_table;
+mod panes;
+mod plot;
 pub mod rows;
-mod sheet;
 pub mod state;
+mod status;
 #[cfg(test)]
 mod tests;
-pub mod theme;
+mod text;
+mod theme;
+mod view;
 mod widgets;
-mod zoom;
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
 
-use self::canvas::Canvas;
-use self::layout::Plan;
-use self::state::{Drawn, Pane, Screen, State};
+use self::panes::{dialogs, footer, gpu_page, header, no_gpus, overview, process_page, strip};
+use self::state::{Drawn, Screen, State};
+use self::view::View;
 
-const SMALLEST: (u16, u16) = (30, 8);
+/// Up to this height, the header and the footer give their rows to the GPUs.
+const TALLEST_STRIP: u16 = 7;
 
-pub fn draw(state: &State, buffer: &mut Buffer) -> Drawn {
-    let area = buffer.area;
-    let mut canvas = Canvas::new(buffer, state);
-    if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
-        canvas.paragraph(area, "Too small. q quits.", canvas.theme.plain);
-        return canvas.drawn;
-    }
-    let body = chrome::draw(&mut canvas, area);
-    match (state.screen, state.selected_gpu()) {
-        (_, None) if state.hosts().len() <= 1 => chrome::no_gpus(&mut canvas, body),
-        (Screen::Gpu(pane), Some(gpu_ref)) => {
-            let body = chrome::tabs(&mut canvas, body, gpu_ref, pane);
-            match pane {
-                Pane::Charts => zoom::draw(&mut canvas, body, gpu_ref),
-                Pane::Details => inspect::details(&mut canvas, body, gpu_ref),
-                Pane::Specs => inspect::specs(&mut canvas, body, gpu_ref),
-                Pane::Counters => inspect::counters(&mut canvas, body, gpu_ref),
-            }
-        }
-        (Screen::Process, _) => inspect::process(&mut canvas, body),
-        _ => overview(&mut canvas, body),
-    }
-    menus::draw(&mut canvas, body);
-    canvas.drawn
+pub fn draw(frame: &mut Frame<'_>, state: &State) -> Drawn {
+    let area = frame.area();
+    let view = &mut View::new(frame.buffer_mut(), state);
+    let is_strip = area.height <= TALLEST_STRIP;
+    let (bar, message) = (u16::from(!is_strip), footer::message_rows(state, area));
+    let heights =
+        [Length(bar), Fill(1), Length(message), Length(bar.max(state.prompt.is_some().into()))];
+    let [top, body, message, bottom] = area.layout(&Layout::vertical(heights));
+    header::draw(view, top);
+    draw_screen(view, body, is_strip);
+    dialogs::draw(view, body);
+    footer::draw_message(view, message);
+    footer::draw(view, bottom);
+    view.finish()
 }
 
-fn overview(canvas: &mut Canvas<'_>, body: Rect) {
-    let state = canvas.state;
-    let gpu_refs: Vec<_> = state.gpu_refs().collect();
-    let processes = gpu_refs.iter().map(|gpu_ref| gpu_ref.gpu.processes.items().len()).sum();
-    let needs = layout::Needs {
-        gpus: gpu_refs.len(),
-        hosts: state.hosts().len(),
-        processes: state.look.processes.then_some(processes),
-        charts: !state.charts().is_empty(),
-    };
-    let (plan, below) = layout::plan(body, needs);
-    match plan {
-        Plan::Panels(places, line) => {
-            gpu_refs
-                .iter()
-                .zip(places)
-                .for_each(|(&gpu_ref, area)| panel::draw(canvas, area, gpu_ref));
-            match line.height {
-                1 => gpu_table::selected_advice(canvas, line, true),
-                _ => gpu_table::selected_verdict(canvas, line),
-            }
-        }
-        Plan::Rows(area) => gpu_table::draw(canvas, area),
-    }
-    if state.look.processes {
-        process_table::draw(canvas, below);
+fn draw_screen(view: &mut View<'_>, body: Rect, is_strip: bool) {
+    let state = view.state;
+    match (state.screen, state.selected_gpu()) {
+        (_, None) if state.hosts().len() <= 1 => no_gpus::draw(view, body),
+        (Screen::Gpu(pane), Some(gpu_ref)) => gpu_page::draw(view, body, gpu_ref, pane),
+        (Screen::Process, _) => process_page::draw(view, body),
+        _ if is_strip => strip::draw(view, body),
+        _ => overview::draw(view, body),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::state::{GpuRef, Grouping, Pane, ProcessKey, Screen, State};
 use crate::model::Process;
+use crate::model::history::{PROCESS_SECONDS, ProcessHistory, Window};
 use crate::presentation::columns::{Column, DASH};
 
 #[derive(Clone, Copy)]
@@ -12,7 +13,7 @@ pub struct ProcessRef<'a> {
     pub process: &'a Process,
 }
 
-impl ProcessRef<'_> {
+impl<'a> ProcessRef<'a> {
     pub fn key(self) -> ProcessKey {
         ProcessKey {
             gpu: self.gpu_ref.key(),
@@ -26,6 +27,12 @@ impl ProcessRef<'_> {
             && self.gpu_ref.is(&key.gpu)
     }
 
+    /// With the time that it covers.
+    pub fn history(self) -> Option<(&'a ProcessHistory, Window)> {
+        let history = self.gpu_ref.history()?.processes.get(&self.process.pid)?;
+        Some((history, self.gpu_ref.window(PROCESS_SECONDS)))
+    }
+
     /// Every word must occur in its PID, user, workload, command or host.
     fn matches(self, words: &[String], state: &State) -> bool {
         words.is_empty() || {
@@ -33,6 +40,7 @@ impl ProcessRef<'_> {
             let mut text = columns
                 .map(|column| column.cell(self.gpu_ref.gpu, self.process, state.settings.units))
                 .join(" ");
+            text.extend([" ", &self.process.short_label()]);
             text.extend(
                 state
                     .look

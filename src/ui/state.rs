@@ -1,6 +1,7 @@
 //! Everything that the screen is drawn from. `app` changes it; nothing here does I/O.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -9,7 +10,8 @@ use strum::{Display, EnumIter};
 
 use super::glyphs::Glyphs;
 use crate::model::counters::Catalogue;
-use crate::model::history::{GpuHistory, History};
+use crate::model::history::{GpuHistory, History, Window};
+use crate::model::metrics::{self, Metric};
 use crate::model::playback::{Control, Playback};
 use crate::model::specs::SpecFile;
 use crate::model::{Gpu, Snapshot, Text};
@@ -48,6 +50,8 @@ pub struct State {
     pub only_selected_gpu: bool,
     pub grouping: Grouping,
     pub command_scroll: usize,
+    /// Whether each value that a card does not offer is listed with its reason.
+    pub unfolded: bool,
     pub drawn: Drawn,
 }
 
@@ -60,8 +64,9 @@ pub struct HostView {
 /// What the terminal and the flags allow, as opposed to what the user may change.
 pub struct Look {
     pub glyphs: Glyphs,
-    pub color: bool,
-    pub light_background: bool,
+    pub colors: Colors,
+    /// As `0xRRGGBB`, if the terminal has said.
+    pub background: Option<u32>,
     pub charts: bool,
     pub processes: bool,
     /// Whether the hosts are other machines.
@@ -69,13 +74,27 @@ pub struct Look {
     pub zone: TimeZone,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Colors {
+    None,
+    Sixteen,
+    True,
+}
+
+impl Look {
+    pub fn has_light_background(&self) -> bool {
+        let [_, red, green, blue] = self.background.unwrap_or(0).to_be_bytes().map(u32::from);
+        3 * red + 6 * green + blue >= 10 * 128
+    }
+}
+
 impl Default for Look {
     fn default() -> Self {
         let zone = TimeZone::UTC;
         Self {
             glyphs: Glyphs::Unicode,
-            color: true,
-            light_background: false,
+            colors: Colors::Sixteen,
+            background: None,
             charts: true,
             processes: true,
             remote: false,
@@ -173,8 +192,25 @@ pub struct Drawn {
     pub process_row: usize,
     pub sheet_scroll: usize,
     pub menu_scroll: usize,
+    pub help_scroll: usize,
     pub page: usize,
     pub shows_link_rates: bool,
+    /// The metrics that had a chart, and the columns of the process table.
+    pub charts: BTreeSet<&'static str>,
+    pub columns: Vec<Column>,
+}
+
+impl Drawn {
+    /// What the next frame starts from.
+    pub fn scrolls(&self) -> Self {
+        Self {
+            targets: Vec::new(),
+            shows_link_rates: false,
+            charts: BTreeSet::new(),
+            columns: Vec::new(),
+            ..*self
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -210,6 +246,7 @@ pub enum Action {
     Pause,
     Replay(Control),
     Jump,
+    Unfold,
     Demo,
 }
 
@@ -254,6 +291,10 @@ impl<'a> GpuRef<'a> {
 
     pub fn history(self) -> Option<&'a GpuHistory> {
         self.host.history.gpu(&self.gpu.id)
+    }
+
+    pub fn window(self, seconds: u32) -> Window {
+        self.host.history.window(seconds)
     }
 }
 
@@ -331,6 +372,14 @@ impl State {
         }
     }
 
+    /// "3", or "node7:3" on another machine.
+    pub fn number_of(&self, gpu_ref: GpuRef<'_>) -> String {
+        match self.look.remote {
+            true => format!("{}:{}", gpu_ref.host.snapshot.host.name, gpu_ref.gpu.index),
+            false => gpu_ref.gpu.index.to_string(),
+        }
+    }
+
     pub fn is_hidden(&self, gpu_ref: GpuRef<'_>) -> bool {
         let hidden = &self.settings.hidden_gpus;
         !hidden.is_empty() && {
@@ -346,8 +395,21 @@ impl State {
         chosen.or_else(|| self.gpu_refs().next())
     }
 
-    pub fn charts(&self) -> &[&'static str] {
-        if self.look.charts { &self.settings.charts } else { &[] }
+    pub fn has_several_gpus(&self) -> bool {
+        self.gpu_refs().nth(1).is_some()
+    }
+
+    /// Whether it is the selected one of several.
+    pub fn is_marked(&self, gpu_ref: GpuRef<'_>) -> bool {
+        let is_it = |selected: GpuRef<'_>| std::ptr::eq(selected.gpu, gpu_ref.gpu);
+        self.has_several_gpus() && self.selected_gpu().is_some_and(is_it)
+    }
+
+    /// The metrics to chart, each once.
+    pub fn charts(&self) -> Vec<&'static Metric> {
+        let names: &[&str] = if self.look.charts { &self.settings.charts } else { &[] };
+        let firsts = names.iter().enumerate().filter(|&(n, name)| !names[..n].contains(name));
+        firsts.filter_map(|(_, name)| metrics::by_name(name)).collect()
     }
 
     pub fn has_no_gpus(&self) -> bool {

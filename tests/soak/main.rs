@@ -58,7 +58,7 @@ fn run(host: &mut Host, view: &mut View, refreshes: usize) -> Footprint {
         nvml::follow(host);
         assert_eq!(view.refresh(), 4 + 4);
         if tick % 4 == 0 {
-            view.frame(30 + (tick % 61) as u16, 8 + (tick % 19) as u16);
+            view.frame(30 + (tick % 61) as u16, 8 + (tick % 19) as u16).unwrap();
         }
     }
     let entries = |folder| std::fs::read_dir(folder).unwrap().count();

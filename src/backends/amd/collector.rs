@@ -108,6 +108,9 @@ impl AmdCollector {
         gpu.memory_busy_percent = real(self.percent("mem_busy_percent"), metrics.memory_busy);
         gpu.temperature_celsius =
             real(hwmon.temperature(&["edge", "junction"]), metrics.edge.or(metrics.hotspot));
+        gpu.hotspot_celsius = real(hwmon.temperature_labelled("junction"), metrics.hotspot);
+        gpu.memory_temperature_celsius =
+            real(hwmon.temperature_labelled("mem"), metrics.memory_temperature);
         gpu.power_watts = real(hwmon.power("power1"), metrics.power);
         gpu.power_limit_watts = hwmon.power_limit(&["power1_cap"]).into();
         gpu.fan_percent = hwmon.fan_percent().into();
@@ -130,6 +133,7 @@ impl AmdCollector {
         };
         let (vram_total, vram_used) = (pool("vram", "total"), pool("vram", "used"));
         if !self.integrated {
+            gpu.memory.gtt_used_bytes = pool("gtt", "used").into();
             return gpu.memory.set_pool(vram_total, vram_used.into());
         }
         let with_gtt = |vram: &Attempt<u64>, part: &str| match vram {

@@ -80,6 +80,7 @@ impl BoardSensors {
         gpu.power_limit_watts =
             hwmon.power_limit(&["power1_max", "power2_max", "power1_cap", "power2_cap"]).into();
         gpu.temperature_celsius = hwmon.temperature(&["pkg"]).into();
+        gpu.memory_temperature_celsius = hwmon.temperature_labelled("vram").into();
         if gpu.throttle.items().contains(&Throttle::Thermal) {
             gpu.temperatures = hwmon.temperatures();
         }

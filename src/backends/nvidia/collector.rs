@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use nvml_wrapper::enum_wrappers::device::{Clock, PcieUtilCounter};
 use nvml_wrapper::error::NvmlError;
+use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_MEMORY_TEMP;
 
 use super::detail::Detail;
 use super::errors::{Explain, watts};
@@ -112,6 +113,12 @@ impl NvidiaCollector {
         let device = self.handle.device();
         gpu.temperature_celsius =
             self.handle.celsius().and_then(|celsius| within(celsius, 0.0, 200.0)).into();
+        // A card without the sensor may answer zero.
+        let [memory_celsius] = self.handle.fields([NVML_FI_DEV_MEMORY_TEMP], false);
+        gpu.memory_temperature_celsius = match memory_celsius {
+            Ok(0) => Reading::Missing(Why::NOT_REPORTED),
+            celsius => celsius.and_then(|celsius| within(celsius as f64, 1.0, 200.0)).into(),
+        };
         gpu.power_watts = watts(device.power_usage()).into();
         gpu.power_limit_watts = watts(device.enforced_power_limit()).into();
         gpu.clock_mhz = ranged(device.clock_info(Clock::Graphics), 0, 20_000).into();

@@ -1,7 +1,6 @@
 //! Why an NVIDIA GPU's clocks are held down, and the sensors that heat is judged by.
 
 use nvml_wrapper::enum_wrappers::device::TemperatureThreshold;
-use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_MEMORY_TEMP;
 use nvml_wrapper_sys::bindings::{
     nvmlClocksEventReasonApplicationsClocksSetting as CLOCK_SETTING,
     nvmlClocksEventReasonSwPowerCap as POWER_CAP,
@@ -27,7 +26,7 @@ impl ThrottleReader {
         let any = |mask: u32| bits & u64::from(mask) != 0;
         let thermal = any(SOFTWARE_THERMAL | HARDWARE_THERMAL);
         if thermal {
-            gpu.temperatures = temperatures(handle, gpu.temperature_celsius.get());
+            gpu.temperatures = temperatures(handle, gpu);
         }
         // A bare slowdown also blips at every clock change, so it counts only when it lasts.
         let slowed = any(SLOWDOWN) && (!any(HARDWARE_THERMAL) || gpu.is_cold());
@@ -42,19 +41,17 @@ impl ThrottleReader {
     }
 }
 
-fn temperatures(handle: &Handle, core_celsius: Option<f64>) -> Vec<Temperature> {
+fn temperatures(handle: &Handle, gpu: &Gpu) -> Vec<Temperature> {
     let possible = |celsius: &f64| (1.0..=200.0).contains(celsius);
     let threshold =
         |which| handle.device().temperature_threshold(which).ok().map(f64::from).filter(possible);
-    let core = core_celsius.map(|celsius| Temperature {
+    let core = gpu.temperature_celsius.get().map(|celsius| Temperature {
         name: "core".into(),
         celsius,
         limit_celsius: threshold(TemperatureThreshold::GpuMax)
             .or_else(|| threshold(TemperatureThreshold::Slowdown)),
     });
-    let [memory] = handle.fields([NVML_FI_DEV_MEMORY_TEMP], false);
-    let memory = memory.ok().map(|celsius| celsius as f64).filter(possible);
-    let memory = memory.map(|celsius| Temperature {
+    let memory = gpu.memory_temperature_celsius.get().map(|celsius| Temperature {
         name: "memory".into(),
         celsius,
         limit_celsius: threshold(TemperatureThreshold::MemoryMax),

@@ -87,6 +87,10 @@ impl Hwmon {
         stems.fold(first, |so_far, stem| or_else(so_far, || read(stem)))
     }
 
+    pub fn temperature_labelled(&self, label: &str) -> Attempt<f64> {
+        self.celsius(&format!("{}_input", self.labelled("temp", label).ok_or(NO_SENSOR)?))
+    }
+
     /// Every labelled temperature, with the limit at which the GPU slows down.
     pub fn temperatures(&self) -> Vec<Temperature> {
         let read = |channel: &Channel| {

@@ -13,8 +13,7 @@ use crate::sources::lines::ReadError;
 use crate::sources::{Disconnected, Waker};
 
 const SPEEDS: [u32; 7] = [1, 2, 4, 10, 30, 100, 600];
-/// How much is read before a jump's target, so that the charts have a past.
-const LEAD_IN: SignedDuration = SignedDuration::from_secs(300);
+const SHORTEST_LEAD_IN: SignedDuration = SignedDuration::from_secs(300);
 const MIN_FRAME: Duration = Duration::from_millis(50);
 const MAX_BATCH: usize = 64;
 
@@ -29,6 +28,9 @@ pub struct Player {
     pub playback: Playback,
     /// The time of the newest snapshot handed out.
     shown: Timestamp,
+    /// How much is read before a jump's target, so that the charts have a past.
+    lead_in: SignedDuration,
+    has_jumped: bool,
     upcoming: Option<Snapshot>,
     round: Round,
     /// Time that has been played since `shown`, but was too short for the next snapshot.
@@ -69,6 +71,8 @@ impl Player {
                 seeking: false,
             },
             shown: first.time,
+            lead_in: SHORTEST_LEAD_IN,
+            has_jumped: false,
             upcoming: Some(first),
             round: Round::default(),
             played: Duration::ZERO,
@@ -131,6 +135,13 @@ impl Player {
                 self.jump(before(self.round.start, SignedDuration::from_millis(1)))?;
             }
             Control::Jump(time) => self.jump(time)?,
+            Control::Window(seconds) => {
+                let lead_in = SHORTEST_LEAD_IN.max(SignedDuration::from_secs(seconds.into()));
+                let was_shorter = std::mem::replace(&mut self.lead_in, lead_in) < lead_in;
+                if was_shorter && self.has_jumped {
+                    self.jump(self.shown)?;
+                }
+            }
         }
         Ok(())
     }
@@ -150,6 +161,7 @@ impl Player {
             self.problem = Some(explain(&refusal));
             return Ok(());
         }
+        self.has_jumped = true;
         self.round = Round::default();
         self.playback.seeking = true;
         self.read_ahead();
@@ -163,7 +175,7 @@ impl Player {
     fn rewind_to_lead_in(&mut self, target: Timestamp) -> Result<(), ReadError> {
         self.recording.rewind_before(target)?;
         let found = self.recording.read()?.map_or(target, |snapshot| snapshot.time);
-        self.recording.rewind_before(before(found, LEAD_IN))
+        self.recording.rewind_before(before(found, self.lead_in))
     }
 
     fn advance_while(

@@ -1,0 +1,274 @@
+//! An hour of one value in bounded memory. What is merged keeps its minimum, mean and maximum.
+
+use std::collections::VecDeque;
+
+/// The milliseconds in a slot, and how many slots are kept.
+#[derive(Clone, Copy)]
+struct Tier {
+    width: i64,
+    slots: i64,
+}
+
+const TIERS: [Tier; 3] = [
+    Tier { width: 250, slots: 240 },
+    Tier { width: 1000, slots: 300 },
+    Tier { width: 10_000, slots: 360 },
+];
+const SECONDS_TIER: usize = 1;
+
+/// What a value did over some time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bucket {
+    pub min: f32,
+    pub mean: f32,
+    pub max: f32,
+}
+
+impl Bucket {
+    pub fn of(value: f64) -> Self {
+        let value = value as f32;
+        Self { min: value, mean: value, max: value }
+    }
+
+    /// With a range that takes in the values too, and the same mean.
+    pub fn widened(self, values: &[f64]) -> Self {
+        values.iter().fold(self, |bucket, &value| bucket.merged(Self::of(value), 0.0))
+    }
+
+    /// Of buckets that cover equal times.
+    pub fn of_all(buckets: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut sum = Sum::default();
+        buckets.into_iter().for_each(|bucket| sum.add(bucket, 1.0));
+        sum.bucket
+    }
+
+    /// `share` is the other's, of the time that both cover.
+    fn merged(self, other: Self, share: f32) -> Self {
+        Self {
+            min: self.min.min(other.min),
+            mean: self.mean + (other.mean - self.mean) * share,
+            max: self.max.max(other.max),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    bucket: Option<Bucket>,
+    weight: f32,
+}
+
+impl Sum {
+    fn add(&mut self, more: Bucket, weight: f32) {
+        self.weight += weight;
+        let share = weight / self.weight;
+        self.bucket = Some(self.bucket.map_or(more, |so_far| so_far.merged(more, share)));
+    }
+}
+
+/// The time that one snapshot covers, in milliseconds since the epoch.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub from: i64,
+    pub to: i64,
+}
+
+/// The time that a chart covers.
+#[derive(Clone, Copy)]
+pub struct Window {
+    /// In milliseconds since the epoch.
+    pub end: i64,
+    pub seconds: u32,
+    pub interval_seconds: f64,
+}
+
+/// Holds from the slot after the point before it through `slot`.
+#[derive(Clone, Copy)]
+struct Point {
+    /// Counted from the epoch, and so wrapping; only differences are used.
+    slot: u32,
+    /// Nothing in a gap.
+    bucket: Option<Bucket>,
+}
+
+/// One level of detail. A steady value takes one point, however long it lasts.
+#[derive(Clone, Default)]
+struct Track {
+    points: VecDeque<Point>,
+    /// Of the samples in the last slot.
+    last_slot: Sum,
+}
+
+fn slots_after(later: u32, earlier: u32) -> i64 {
+    later.wrapping_sub(earlier).cast_signed().into()
+}
+
+impl Track {
+    fn push(&mut self, tier: Tier, step: Step, bucket: Option<Bucket>) {
+        // Doubling would leave nearly half of an hour's memory unused.
+        if self.points.len() + 2 > self.points.capacity() {
+            self.points.reserve_exact(2 + self.points.len() / 4);
+        }
+        let [from, slot] = [step.from, step.to].map(|time| time.div_euclid(tier.width) as u32);
+        let before = slot.wrapping_sub(1);
+        if self.points.back().is_none_or(|last| slots_after(from, last.slot) > 0) {
+            let gap_end = if from == slot { before } else { from };
+            self.points.push_back(Point { slot: gap_end, bucket: None });
+        }
+        match self.points.pop_back_if(|last| slots_after(slot, last.slot) <= 0) {
+            // The last slot gets a new bucket, and those before it keep theirs.
+            Some(last) if self.points.back().is_none_or(|point| point.slot != before) => {
+                self.points.push_back(Point { slot: before, ..last });
+            }
+            Some(_) => {}
+            None => self.last_slot = Sum::default(),
+        }
+        bucket.into_iter().for_each(|bucket| self.last_slot.add(bucket, 1.0));
+        let point = Point { slot, bucket: self.last_slot.bucket };
+        // The first point only marks where the second starts.
+        if self.points.len() > 1 {
+            self.points.pop_back_if(|last| last.bucket == point.bucket);
+        }
+        self.points.push_back(point);
+        while self.points.get(1).is_some_and(|second| slots_after(slot, second.slot) >= tier.slots)
+        {
+            self.points.pop_front();
+        }
+    }
+
+    /// Columns are fixed in time, so a chart's past scrolls without changing shape.
+    fn columns(&self, Tier { width, .. }: Tier, window: Window, count: i64) -> Vec<Option<Bucket>> {
+        let mut columns = vec![Sum::default(); count as usize];
+        let step = (i64::from(window.seconds) * 1000 / count.max(1)).max(1);
+        let end_slot = window.end.div_euclid(width);
+        let start_of =
+            |point: &Point| (end_slot - slots_after(end_slot as u32, point.slot)) * width;
+        let first_column = (end_slot * width).div_euclid(step) + 1 - count;
+        let column_at = |time: i64| (time.div_euclid(step) - first_column).clamp(-1, count - 1);
+        for (before, point) in self.points.iter().zip(self.points.iter().skip(1)) {
+            let Some(bucket) = point.bucket else { continue };
+            let (first_slot, last_slot) = (start_of(before) + width, start_of(point));
+            // Where a slot is wider than a column, it fills the columns that lead up to it.
+            let from = column_at(first_slot).min(column_at(first_slot - width) + 1);
+            for column in from.max(0)..=column_at(last_slot) {
+                let start = (first_column + column) * step;
+                let overlap = (last_slot + width).min(start + step) - first_slot.max(start);
+                columns[column as usize].add(bucket, overlap.max(1) as f32);
+            }
+        }
+        columns.into_iter().map(|sum| sum.bucket).collect()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Series([Track; TIERS.len()]);
+
+impl Series {
+    pub fn push(&mut self, step: Step, bucket: Option<Bucket>) {
+        if bucket.is_some() || !self.is_empty() {
+            self.0.iter_mut().zip(TIERS).for_each(|(track, tier)| track.push(tier, step, bucket));
+        }
+    }
+
+    /// Whether it has never had a value.
+    pub fn is_empty(&self) -> bool {
+        self.0[SECONDS_TIER].points.is_empty()
+    }
+
+    /// Keeps only so many seconds, one to a slot.
+    pub fn push_briefly(&mut self, step: Step, bucket: Option<Bucket>, seconds: u32) {
+        let tier = Tier { slots: seconds.into(), ..TIERS[SECONDS_TIER] };
+        self.0[SECONDS_TIER].push(tier, step, bucket);
+    }
+
+    /// `count` columns that together span the window, the newest last.
+    pub fn columns(&self, window: Window, count: u16) -> Vec<Option<Bucket>> {
+        // In slots finer than the samples, every other column would mix two samples.
+        let finest = if window.interval_seconds < 1.0 { 0 } else { SECONDS_TIER };
+        let reaches = |&tier: &usize| {
+            TIERS[tier].width * TIERS[tier].slots >= i64::from(window.seconds) * 1000
+                && !self.0[tier].points.is_empty()
+        };
+        let tier = (finest..TIERS.len()).find(reaches).unwrap_or(SECONDS_TIER);
+        self.0[tier].columns(TIERS[tier], window, count.into())
+    }
+
+    /// The highest value that is kept.
+    pub fn peak(&self) -> Option<f32> {
+        let longest = self.0.iter().rfind(|track| !track.points.is_empty())?;
+        longest.points.iter().filter_map(|point| Some(point.bucket?.max)).reduce(f32::max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    const START: i64 = 1_800_000_000_000;
+
+    /// One value for each interval, and a window that ends with the last.
+    fn fed(
+        interval: i64,
+        values: impl Iterator<Item = Option<f64>>,
+        seconds: u32,
+    ) -> (Series, Window) {
+        let (mut series, mut end) = (Series::default(), START - interval);
+        for value in values {
+            series.push(Step { from: end, to: end + interval }, value.map(Bucket::of));
+            end += interval;
+        }
+        (series, Window { end, seconds, interval_seconds: interval as f64 / 1e3 })
+    }
+
+    #[test]
+    fn a_brief_peak_and_a_brief_dip_survive_an_hour_in_bounded_memory() {
+        let value = |tick| match tick {
+            40_000 => 100.0,
+            60_000 => 0.0,
+            _ => f64::from(30 + tick % 37),
+        };
+        let (series, window) = fed(50, (0..100_000).map(|tick| Some(value(tick))), 3600);
+        let columns: Vec<Bucket> = series.columns(window, 100).into_iter().flatten().collect();
+        assert_eq!(columns.len(), 100);
+        assert_eq!(columns.iter().filter(|column| column.max == 100.0).count(), 1);
+        assert_eq!(columns.iter().filter(|column| column.min == 0.0).count(), 1);
+        assert!(series.0.iter().map(|track| track.points.len()).sum::<usize>() <= 906);
+    }
+
+    #[test]
+    fn a_gpu_that_works_45_percent_of_the_time_has_that_mean_in_every_long_window() {
+        for seconds in [300, 900, 3600] {
+            let values = (0..3600).map(|second| Some(if second % 20 < 9 { 100.0 } else { 0.0 }));
+            let (series, window) = fed(1000, values, seconds);
+            for column in series.columns(window, 15) {
+                let Bucket { min, mean, max } = column.unwrap();
+                assert!(min == 0.0 && max == 100.0 && (mean - 45.0).abs() < 0.1, "{column:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_steady_value_takes_one_point() {
+        let (series, _) = fed(100, (0..1000).map(|_| Some(7.0)), 60);
+        assert_eq!(series.0.map(|track| track.points.len()), [2; 3]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_columns_together_have_the_range_and_the_mean_of_their_samples(
+            values in prop::collection::vec(prop::sample::select(vec![0.0, 0.0, 40.0, 100.0]), 120),
+            count in prop::sample::select(vec![2u16, 6, 24, 40, 120]),
+        ) {
+            let (series, window) = fed(1000, values.iter().copied().map(Some), 120);
+            let drawn = Bucket::of_all(series.columns(window, count).into_iter().flatten()).unwrap();
+            let real = Bucket::of_all(values.into_iter().map(Bucket::of)).unwrap();
+            prop_assert_eq!((drawn.min, drawn.max), (real.min, real.max));
+            prop_assert!((drawn.mean - real.mean).abs() < 0.01, "{drawn:?} {real:?}");
+        }
+    }
+}

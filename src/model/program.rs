@@ -1,0 +1,206 @@
+//! What a person would call a process, from its command line.
+//!
+//! Only the line's text is known, in recordings and from other hosts too, so a space may part two
+//! words or lie within a path.
+
+use super::Process;
+
+const INTERPRETERS: [&str; 10] =
+    ["python", "pypy", "node", "julia", "ruby", "perl", "Rscript", "java", "bash", "sh"];
+/// Those of Python's and Java's options that take the next word.
+const OPTIONS_WITH_VALUES: [&str; 4] = ["-X", "-W", "-cp", "-classpath"];
+/// Programs that are known by their first argument too.
+const WITH_SUBCOMMANDS: [&str; 5] = ["vllm", "ollama", "sglang", "accelerate", "llamafactory-cli"];
+/// Programs that are known by the script that they start.
+const LAUNCHERS: [&str; 2] = ["torchrun", "deepspeed"];
+
+#[derive(Debug, PartialEq)]
+pub struct Invocation<'a> {
+    /// Such as `python train.py`.
+    pub program: String,
+    /// What follows that in the command line.
+    pub arguments: &'a str,
+}
+
+impl Process {
+    /// Nothing if neither its command line nor its name is known.
+    pub fn invocation(&self) -> Option<Invocation<'_>> {
+        let name = self.name.value();
+        let command = self.command.value().or(name)?;
+        Some(parse(command, name.map_or("", |name| name)))
+    }
+}
+
+fn parse<'a>(command: &'a str, name: &str) -> Invocation<'a> {
+    if let Some(invocation) = windows_program(command) {
+        return invocation;
+    }
+    let (path, arguments) = split_executable(command, name);
+    let executable = match path {
+        "/proc/self/exe" if !name.is_empty() => name,
+        _ => file_name(path),
+    };
+    let unversioned = executable.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    match INTERPRETERS.contains(&unversioned) {
+        true => interpreted(executable, arguments),
+        false => tool(executable, arguments),
+    }
+}
+
+/// Wine gives a Windows path, in which spaces are usual.
+fn windows_program(command: &str) -> Option<Invocation<'_>> {
+    let (first, _) = split_word(command);
+    let has_drive = first.trim_start_matches('"').get(1..3) == Some(":\\");
+    if !has_drive && !file_name(first).starts_with("wine") {
+        return None;
+    }
+    let lower = command.to_ascii_lowercase();
+    let mut ends = lower.match_indices(".exe").map(|(start, suffix)| start + suffix.len());
+    let end = ends.find(|&end| end == command.len() || command[end..].starts_with([' ', '"']))?;
+    let (path, arguments) = command.split_at(end);
+    let file = path.rsplit(['\\', '/']).next()?;
+    Some(Invocation { program: file.into(), arguments: arguments.trim_start_matches(['"', ' ']) })
+}
+
+/// The kernel's name for the process is the start of its file's, which finds the end of a path
+/// with spaces.
+fn split_executable<'a>(command: &'a str, name: &str) -> (&'a str, &'a str) {
+    let is_one_path =
+        |path: &str| path.starts_with('/') && !path.contains(" /") && !path.contains(" -");
+    let named_end = |(start, found): (usize, &str)| {
+        let after = start + found.len();
+        let (rest_of_file, _) = command[after..].split_once(' ').unwrap_or((&command[after..], ""));
+        let end = after + rest_of_file.len();
+        (!rest_of_file.contains('/') && is_one_path(&command[..end])).then_some(end)
+    };
+    let start_of_file = format!("/{name}");
+    let end =
+        command.match_indices(&start_of_file).find_map(named_end).filter(|_| !name.is_empty());
+    match end {
+        Some(end) => (&command[..end], command[end..].trim_start()),
+        None => split_word(command),
+    }
+}
+
+fn interpreted<'a>(interpreter: &str, all: &'a str) -> Invocation<'a> {
+    let mut rest = all;
+    loop {
+        let (word, arguments) = split_word(rest);
+        let (value, after_value) = split_word(arguments);
+        let named = |what: &str, arguments| Invocation {
+            program: format!("{interpreter} {what}"),
+            arguments,
+        };
+        match word {
+            "" | "-c" | "-e" => return Invocation { program: interpreter.into(), arguments: all },
+            "-m" if value == "ipykernel_launcher" => {
+                return Invocation { program: "jupyter kernel".into(), arguments: after_value };
+            }
+            "-m" => return named(&format!("-m {value}"), after_value),
+            _ if OPTIONS_WITH_VALUES.contains(&word) => rest = after_value,
+            _ if word.starts_with('-') => rest = arguments,
+            // An installed command, started through its `#!` line.
+            _ if word.contains('/') && !file_name(word).contains('.') => {
+                return tool(file_name(word), arguments);
+            }
+            _ => return named(file_name(word), arguments),
+        }
+    }
+}
+
+fn tool<'a>(executable: &str, all: &'a str) -> Invocation<'a> {
+    let (mut word, mut arguments) = split_word(all);
+    let is_part_of_name = if LAUNCHERS.contains(&executable) {
+        while !word.is_empty() && !word.ends_with(".py") {
+            (word, arguments) = split_word(arguments);
+        }
+        !word.is_empty()
+    } else {
+        WITH_SUBCOMMANDS.contains(&executable) && word.starts_with(char::is_alphabetic)
+    };
+    match is_part_of_name {
+        true => Invocation { program: format!("{executable} {}", file_name(word)), arguments },
+        false => Invocation { program: executable.into(), arguments: all },
+    }
+}
+
+/// The first word, and the rest.
+fn split_word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.trim_start().split_once(' ').unwrap_or((text.trim_start(), ""));
+    (word, rest.trim_start())
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn programs_have_the_names_that_people_use() {
+        // The kernel's name, the command line, and the program and arguments with `|` between.
+        let cases = [
+            (
+                "python",
+                "/home/a/miniconda3/envs/x/bin/python train.py --config c",
+                "python train.py|--config c",
+            ),
+            (
+                "pt_main_thread",
+                "/usr/bin/python3.11 -u -X dev /w/run/train.py",
+                "python3.11 train.py|",
+            ),
+            (
+                "python",
+                "python -m sglang.launch_server --tp 2",
+                "python -m sglang.launch_server|--tp 2",
+            ),
+            ("python", "/opt/conda/bin/python -m ipykernel_launcher -f k", "jupyter kernel|-f k"),
+            ("python", "python -c from x import y", "python|-c from x import y"),
+            ("python3", "python3", "python3|"),
+            (
+                "vllm",
+                "/usr/bin/python3 /usr/local/bin/vllm serve /m --tp 2",
+                "vllm serve|/m --tp 2",
+            ),
+            ("torchrun", "/v/bin/python /v/bin/torchrun --nproc 8 a/t.py -x", "torchrun t.py|-x"),
+            ("torchrun", "torchrun --help", "torchrun|--help"),
+            ("ollama", "/usr/bin/ollama runner --model /m", "ollama runner|--model /m"),
+            ("VLLM::EngineCor", "VLLM::EngineCore", "VLLM::EngineCore|"),
+            ("java", "java -Xmx4G -cp /a/b -jar /g/server.jar", "java server.jar|"),
+            (
+                "GameThread",
+                r"Z:\home\a\Cyberpunk 2077\bin\Cyberpunk2077.exe --skip",
+                "Cyberpunk2077.exe|--skip",
+            ),
+            ("Main", r#""C:\Program Files\My.exe.d\Elden Ring.EXE" -w"#, "Elden Ring.EXE|-w"),
+            ("wine64", "/usr/bin/wine64 /games/a b/game.exe", "game.exe|"),
+            ("cs2", "/s/cs2/Global Offensive/bin/cs2 -steam /x/cs2", "cs2|-steam /x/cs2"),
+            ("Big Game.x86_64", "/g/Big Game.x86_64 -a", "Big Game.x86_64|-a"),
+            ("ffmpeg", "ffmpeg -i /in/ffmpeg.exe", "ffmpeg|-i /in/ffmpeg.exe"),
+            ("code", "/proc/self/exe --type=gpu-process", "code|--type=gpu-process"),
+            ("Xorg", "/usr/lib/xorg/Xorg vt2 -auth /run/x", "Xorg|vt2 -auth /run/x"),
+        ];
+        for (name, command, expected) in cases {
+            let Invocation { program, arguments } = parse(command, name);
+            assert_eq!(format!("{program}|{arguments}"), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_arguments_are_always_the_end_of_the_line(
+            command in r#"(python|wine|torchrun|/|\\| |-m|Z:\\|\.exe|\.py|"|é|İ){0,12}"#,
+            name in "(|é|python| |/)",
+        ) {
+            prop_assert!(command.ends_with(parse(&command, &name).arguments));
+        }
+    }
+}

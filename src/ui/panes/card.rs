@@ -1,0 +1,87 @@
+//! One GPU in a frame: its verdict, its gauges, and as much history as there is room for.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::{charts, gauges};
+use crate::model::text::join;
+use crate::model::{Gpu, GpuState};
+use crate::ui::state::{GpuRef, Target};
+use crate::ui::status::{self, Level, Status, headline, headline_rows};
+use crate::ui::text::{fit, width_of};
+use crate::ui::view::{View, border_below};
+
+pub const NARROWEST: u16 = 48;
+pub const MIN_CHART: u16 = 3;
+/// A sidebar's block with all but history: the name, two gauges and the sensors.
+pub const SIDEBAR_GAUGE_ROWS: u16 = 4;
+/// What the border and the padding take of a card's width, and of its height.
+const FRAME: (u16, u16) = (4, 2);
+
+pub fn height_without_charts(width: u16) -> u16 {
+    let inside = width.saturating_sub(FRAME.0);
+    FRAME.1 + headline_rows(inside) + gauges::height(inside, true)
+}
+
+pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
+    let (theme, gpu, status) = (view.theme, gpu_ref.gpu, Status::of(gpu_ref));
+    view.on_click(area, Target::Gpu(gpu_ref.key()));
+    let room = area.width.saturating_sub(FRAME.0);
+    let name = fit(name(view, gpu_ref) + Span::raw(" "), room);
+    let about = about(view, gpu, room.saturating_sub(width_of(&name) + 1));
+    let mut block = view.frame().title_top(name).title_top(about.right_aligned());
+    if status.level >= Level::Free {
+        let color = status.level.style(&theme).fg.unwrap_or_default();
+        block = block.border_style(color);
+    }
+    let inside = block.inner(area);
+    view.render(block, area);
+
+    let lead = status.badge(&theme).into();
+    if gpu.state != GpuState::Active && gpu.state != GpuState::Stale {
+        let lines = headline(lead, gpu, view.units, inside.as_size());
+        return view.render(Paragraph::new(lines), inside);
+    }
+    let engines = gauges::working_engines(view, gpu_ref);
+    let gauge_rows = gauges::height(inside.width, !engines.is_empty());
+    let heights = [Length(headline_rows(inside.width)), Length(gauge_rows), Fill(1)];
+    let [top, middle, bottom] = inside.layout(&Layout::vertical(heights));
+    view.render(Paragraph::new(headline(lead, gpu, view.units, top.as_size())), top);
+    gauges::draw(view, middle, gpu, &engines);
+    charts::draw(view, bottom, border_below(inside), gpu_ref);
+}
+
+/// A GPU that sleeps has nothing to show but that.
+pub fn draw_asleep(view: &mut View<'_>, line: Rect, gpu_ref: GpuRef<'_>) {
+    view.on_click(line, Target::Gpu(gpu_ref.key()));
+    let why = status::evidence(gpu_ref.gpu, view.units);
+    let state = Span::styled(format!("  {}: {why}", gpu_ref.gpu.state), view.theme.muted);
+    view.line(name(view, gpu_ref) + state, line);
+}
+
+/// Its number and name, with a mark if it is the selected one of several.
+pub fn name(view: &View<'_>, gpu_ref: GpuRef<'_>) -> Line<'static> {
+    let (state, theme, gpu) = (view.state, view.theme, gpu_ref.gpu);
+    let mark = if state.is_marked(gpu_ref) { "▶" } else { " " };
+    Line::from_iter([
+        Span::styled(format!("{mark}{} ", state.number_of(gpu_ref)), theme.accent),
+        Span::styled(gpu.short_name().to_owned(), theme.strong),
+    ])
+}
+
+/// Its users, and as much of its link and address as fits.
+fn about(view: &View<'_>, gpu: &Gpu, room: u16) -> Line<'static> {
+    let users = join(gpu.users().iter().map(|(user, _)| user), ", ");
+    let users = (!users.is_empty() && room > 4).then(|| Span::raw(format!(" {users} ")));
+    let mut line = fit(Line::from_iter(users), room);
+    let link = gpu.pcie.generation.get().zip(gpu.pcie.width.get());
+    let link = link.map(|(generation, width)| format!("PCIe {generation} x{width}"));
+    for fact in link.into_iter().chain([gpu.id.to_string()]) {
+        if line.width() + fact.len() + 12 <= room.into() {
+            line.push_span(Span::styled(format!(" {fact} "), view.theme.muted));
+        }
+    }
+    line
+}

@@ -1,0 +1,41 @@
+//! One GPU's hardware counters, each with its history.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::sheet::Sheet;
+use crate::model::counters::Catalogue;
+use crate::model::reading::Explained;
+use crate::presentation::columns::DASH;
+use crate::ui::plot::Plot;
+use crate::ui::state::GpuRef;
+use crate::ui::view::View;
+
+pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
+    let (state, theme, gpu) = (view.state, view.theme, gpu_ref.gpu);
+    let catalogue = state.all_counters.get_or_init(|| Catalogue::with(&state.user_counters));
+    let window = gpu_ref.window(state.settings.window_seconds);
+    let mut sheet = Sheet::new(view, area, 22, 1);
+    sheet.heading("Hardware counters");
+    let has_room_for_help = catalogue.offered_by(gpu).count() * 2 + 4 <= area.height.into();
+    for (name, counter, source) in catalogue.offered_by(gpu) {
+        let series = gpu_ref.history().and_then(|history| history.counters.get(source));
+        let plot = series.map(|series| Plot::new(series, window, counter.format, theme.fills.load));
+        let value =
+            gpu.counter(source).map(|value| counter.show(value * counter.scale, view.units));
+        sheet.with_history(name, value.unwrap_or(DASH.into()), plot);
+        match gpu.counters.value().and_then(|all| all.get(source)?.missing()) {
+            Some(why) => sheet.note(&why.detail, Style::new()),
+            None if has_room_for_help && !counter.help.is_empty() => {
+                sheet.note(&counter.help, theme.muted)
+            }
+            None => {}
+        }
+    }
+    if let Some(why) = gpu.counters.missing() {
+        sheet.text(&format!("None: {why}."), Style::new());
+    }
+    sheet.line("");
+    sheet.text("`gputop counters --list` has the rest.", theme.muted);
+    sheet.draw(view);
+}

@@ -1,0 +1,147 @@
+//! Everything that is known of one GPU, and why the rest is not.
+
+use ratatui::layout::{Rect, Size};
+use ratatui::style::Style;
+
+use super::sheet::Sheet;
+use crate::model::detail::Value;
+use crate::model::metrics::{METRICS, Metric};
+use crate::model::text::join;
+use crate::model::{Gpu, Reading, Reason, Text, Unit};
+use crate::presentation::columns::{DASH, figure};
+use crate::presentation::gaps::Gaps;
+use crate::ui::plot::Plot;
+use crate::ui::state::GpuRef;
+use crate::ui::status::{Status, headline};
+use crate::ui::view::View;
+
+pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
+    let (gpu, theme) = (gpu_ref.gpu, view.theme);
+    view.drawn.shows_link_rates = true;
+    let mut sheet = Sheet::new(view, area, 22, 3);
+    let is_sensor = |metric: &Metric| {
+        matches!(group(metric), Unit::Celsius | Unit::Watts | Unit::Mhz | Unit::Rpm)
+    };
+    readings(&mut sheet, view, gpu_ref, "Sensors", is_sensor);
+
+    sheet.heading(&gpu.name);
+    let lead = Status::of(gpu_ref).badge(&theme).into();
+    for line in headline(lead, gpu, view.units, Size::new(sheet.width(), u16::MAX)) {
+        sheet.line(line);
+    }
+    for fault in gpu.faults.items() {
+        sheet.text(&fault.detail, if fault.serious { theme.alarm } else { theme.warning });
+    }
+    identity(&mut sheet, gpu);
+
+    readings(&mut sheet, view, gpu_ref, "Load, memory and link", |metric| !is_sensor(metric));
+    engines(&mut sheet, view, gpu_ref);
+    let mut gaps = Gaps::of_gpu(gpu);
+    vendor_sections(&mut sheet, view, gpu, &mut gaps);
+    explain(&mut sheet, view, gaps);
+    sheet.draw(view);
+}
+
+/// Readings are listed by their units, and the fan's two together.
+fn group(metric: &Metric) -> Unit {
+    if metric.name == "fan" { Unit::Rpm } else { metric.unit }
+}
+
+fn readings<'a>(
+    sheet: &mut Sheet<'a>,
+    view: &View<'_>,
+    gpu_ref: GpuRef<'a>,
+    title: &str,
+    belongs: impl Fn(&Metric) -> bool,
+) {
+    let is_read =
+        |metric: &&Metric| belongs(metric) && (metric.get)(gpu_ref.gpu).number().is_some();
+    let mut metrics: Vec<&Metric> = METRICS.iter().filter(is_read).collect();
+    metrics.sort_by_key(|metric| group(metric) as u8);
+    if !metrics.is_empty() {
+        sheet.heading(title);
+    }
+    for metric in metrics {
+        let (seconds, fill) = (view.state.settings.window_seconds, view.theme.fill_of(metric));
+        // A limit or a total has no history worth drawing.
+        let is_fixed = metric.unit == Unit::Count
+            || ["max_clock", "power_limit", "memory_total"].contains(&metric.name);
+        let plot = Plot::of_metric(gpu_ref, metric, seconds, fill).filter(|_| !is_fixed);
+        sheet.with_history(
+            metric.label,
+            figure((metric.get)(gpu_ref.gpu), metric.unit, view.units),
+            plot,
+        );
+    }
+}
+
+fn identity(sheet: &mut Sheet<'_>, gpu: &Gpu) {
+    let text = |reading: &Reading<Text>| reading.value().cloned().unwrap_or(DASH.into());
+    if let Some(causes) = gpu.throttle.value() {
+        sheet.pair(
+            "throttled by",
+            &if causes.is_empty() { "nothing".into() } else { join(causes, ", ") },
+        );
+    }
+    sheet.pair("address", &format!("{}, {}, {}", gpu.id, gpu.kind, gpu.state));
+    sheet.pair("driver, target", &format!("{}, {}", text(&gpu.driver), text(&gpu.arch)));
+    if let Some(uuid) = gpu.uuid.value() {
+        sheet.pair("UUID", uuid);
+    }
+}
+
+fn engines<'a>(sheet: &mut Sheet<'a>, view: &View<'_>, gpu_ref: GpuRef<'a>) {
+    let window = gpu_ref.window(view.state.settings.window_seconds);
+    if !gpu_ref.gpu.engines.items().is_empty() {
+        sheet.heading("Engines");
+    }
+    for engine in gpu_ref.gpu.engines.items() {
+        let series = gpu_ref.history().and_then(|history| history.engines.get(&engine.name));
+        let plot =
+            series.map(|series| Plot::new(series, window, Unit::Percent, view.theme.fills.load));
+        sheet.with_history(
+            &engine.name,
+            figure(&engine.busy_percent, Unit::Percent, view.units),
+            plot,
+        );
+    }
+}
+
+/// The rows that are missing go among the gaps.
+fn vendor_sections(sheet: &mut Sheet<'_>, view: &View<'_>, gpu: &Gpu, gaps: &mut Gaps) {
+    for section in &gpu.detail {
+        if section.rows.iter().any(|row| row.value.is_some()) {
+            sheet.heading(if section.title == "Sensors" { "More sensors" } else { &section.title });
+        }
+        for row in &section.rows {
+            let number = |value: f64| view.units.format(row.unit.unwrap_or(Unit::Count), value);
+            match &row.value {
+                Some(Value::Whole(value)) => sheet.pair(&row.label, &number(*value as f64)),
+                Some(Value::Real(value)) => sheet.pair(&row.label, &number(*value)),
+                Some(Value::Text(text)) => sheet.pair(&row.label, text),
+                None => {}
+            }
+            if let Some(why) = &row.missing {
+                gaps.add(why, format!("{} ({})", row.label, section.title));
+            }
+        }
+    }
+}
+
+/// What can be mended comes with its reason. What the card lacks is folded into one list.
+pub fn explain(sheet: &mut Sheet<'_>, view: &View<'_>, Gaps(gaps): Gaps) {
+    if !gaps.is_empty() {
+        sheet.heading("Missing, and why");
+    }
+    let is_folded = |reason| reason == Reason::Unsupported && !view.state.unfolded;
+    let (folded, open): (Vec<_>, Vec<_>) =
+        gaps.into_iter().partition(|(why, _)| is_folded(why.reason));
+    for (why, names) in open {
+        sheet.text(&names.join(", "), view.theme.muted);
+        sheet.note(&why.detail, Style::new());
+    }
+    if !folded.is_empty() {
+        let names = join(folded.iter().flat_map(|(_, names)| names), ", ");
+        sheet.text(&format!("Not offered here: {names}. Enter says why."), view.theme.muted);
+    }
+}

@@ -1,0 +1,151 @@
+//! One row for each GPU, under a heading for each host if there are several.
+
+use std::ops::Range;
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Row, Table};
+
+use super::gpu_columns::{self, Columns, GAP};
+use crate::model::Reason;
+use crate::model::text::join;
+use crate::ui::state::{GpuRef, HostView, State, Target};
+use crate::ui::status::{Status, is_nearly_full};
+use crate::ui::view::{View, scroll_to};
+
+#[derive(Clone, Copy)]
+pub enum Entry<'a> {
+    Host(&'a HostView),
+    Gpu(GpuRef<'a>),
+}
+
+pub fn entries(state: &State) -> Vec<Entry<'_>> {
+    let mut entries = Vec::new();
+    for host in state.hosts() {
+        entries.extend((state.hosts().len() > 1).then_some(Entry::Host(host)));
+        let gpu_refs = host.snapshot.gpus.iter().map(|gpu| GpuRef { host, gpu });
+        entries.extend(gpu_refs.filter(|&gpu_ref| !state.is_hidden(gpu_ref)).map(Entry::Gpu));
+    }
+    entries
+}
+
+pub fn draw(view: &mut View<'_>, area: Rect) {
+    let entries = entries(view.state);
+    let overflows = entries.len() >= area.height.into();
+    let [area, hint] = area.layout(&Layout::vertical([Fill(1), Length(overflows.into())]));
+    let visible = scroll(view, &entries, area.height.saturating_sub(1).into());
+    let columns = gpu_columns::choose(view, area.width.saturating_sub(1), true);
+    draw_rows(view, area, &columns, &entries[visible.clone()]);
+    view.line(overflow_hint(view, &entries, visible), hint);
+}
+
+/// The entries to show, of which the selected GPU is one.
+pub fn scroll(view: &mut View<'_>, entries: &[Entry<'_>], room: usize) -> Range<usize> {
+    let selected = view.state.selected_gpu();
+    let is_selected = |entry: &Entry<'_>| match (entry, selected) {
+        (Entry::Gpu(gpu_ref), Some(selected)) => std::ptr::eq(gpu_ref.gpu, selected.gpu),
+        _ => false,
+    };
+    let position = entries.iter().position(is_selected);
+    // At either end, the headings beyond the first or last GPU come into view as well.
+    let is_host = |entry: &Entry<'_>| matches!(entry, Entry::Host(_));
+    let previous = match position {
+        Some(row) if entries[..row].iter().all(is_host) => 0,
+        Some(row) if entries[row + 1..].iter().all(is_host) => entries.len(),
+        _ => view.drawn.gpu_scroll,
+    };
+    let start = scroll_to(previous, position, entries.len(), room);
+    view.drawn.gpu_scroll = start;
+    start..entries.len().min(start + room)
+}
+
+pub fn draw_rows(view: &mut View<'_>, area: Rect, columns: &Columns, entries: &[Entry<'_>]) {
+    let fields = || columns.fields.iter().copied();
+    let widths = || fields().map(|(_, width)| Length(width));
+    let row = |entry: &Entry<'_>| match *entry {
+        Entry::Gpu(gpu_ref) => {
+            Row::new(fields().map(|(field, width)| columns.cell(view, field, width, gpu_ref)))
+        }
+        Entry::Host(_) => Row::default().height(1),
+    };
+    let mut table = Table::new(entries.iter().map(row), widths()).column_spacing(GAP);
+    if columns.has_header {
+        let header = Row::new(fields().map(|(field, width)| columns.header(view, field, width)));
+        table = table.header(header.style(view.theme.muted.bold()));
+    }
+    view.render(table, area);
+
+    // A table's cells hold only text, so bars and headings are drawn over it.
+    let places = area.layout_vec(&Layout::horizontal(widths()).spacing(GAP));
+    for (line, entry) in area.rows().skip(columns.has_header.into()).zip(entries) {
+        match *entry {
+            Entry::Host(host) => view.line(heading(view, host), line),
+            Entry::Gpu(gpu_ref) => {
+                view.on_click(line, Target::Gpu(gpu_ref.key()));
+                for ((field, _), place) in fields().zip(&places) {
+                    gpu_columns::draw_graphic(view, field, place.intersection(line), gpu_ref);
+                }
+            }
+        }
+    }
+}
+
+/// How many GPUs are out of view, and which of those need attention, the worst first.
+pub fn overflow_hint(
+    view: &View<'_>,
+    entries: &[Entry<'_>],
+    visible: Range<usize>,
+) -> Line<'static> {
+    let gpus_of =
+        |entries: &[Entry<'_>]| entries.iter().filter(|e| matches!(e, Entry::Gpu(_))).count();
+    let (above, below) = (&entries[..visible.start], &entries[visible.end..]);
+    let counts = [("↑", gpus_of(above)), ("↓", gpus_of(below))];
+    let counts = counts.into_iter().filter(|&(_, count)| count > 0);
+    let counts = join(counts.map(|(arrow, count)| format!("{arrow}{count}")), " ");
+    let mut troubles: Vec<_> =
+        above.iter().chain(below).filter_map(|entry| trouble(view, entry)).collect();
+    troubles.sort_by_key(|(_, status)| std::cmp::Reverse(status.level));
+    let more = if troubles.is_empty() && !counts.is_empty() { " more" } else { "" };
+    let troubles = troubles.into_iter().map(|(name, status)| {
+        Span::styled(format!("  !{name} {}", status.word), status.level.style(&view.theme))
+    });
+    [Span::styled(format!(" {counts}{more}"), view.theme.accent)]
+        .into_iter()
+        .chain(troubles)
+        .collect()
+}
+
+/// The name and state of an entry that needs attention.
+fn trouble(view: &View<'_>, entry: &Entry<'_>) -> Option<(String, Status)> {
+    match *entry {
+        Entry::Host(HostView { snapshot, .. }) => {
+            let is_down = snapshot.host.unreachable.is_some() && !snapshot.host.is_connecting();
+            is_down.then(|| (snapshot.host.name.to_string(), Status::warning("unreachable")))
+        }
+        Entry::Gpu(gpu_ref) => {
+            let status = Some(Status::of(gpu_ref)).filter(Status::needs_attention);
+            let full = is_nearly_full(gpu_ref.gpu).then(|| Status::warning("full"));
+            Some((view.state.number_of(gpu_ref), status.or(full)?))
+        }
+    }
+}
+
+fn heading(view: &View<'_>, HostView { snapshot, .. }: &HostView) -> Line<'static> {
+    let theme = view.theme;
+    let about = match &snapshot.host.unreachable {
+        Some(why) if why.reason == Reason::WarmingUp => {
+            Span::styled(why.detail.to_string(), theme.muted)
+        }
+        Some(why) => Span::styled(why.detail.to_string(), theme.warning),
+        None if snapshot.gpus.is_empty() => Span::styled(
+            format!("no GPU. {}", join(snapshot.backend_problems(), ". ")),
+            theme.warning,
+        ),
+        None => {
+            let facts = snapshot.host.load(view.units).chain(snapshot.versions());
+            Span::styled(join(facts, "  "), theme.muted)
+        }
+    };
+    Line::from_iter([Span::styled(format!(" {}  ", snapshot.host.name), theme.accent), about])
+}

@@ -1,0 +1,106 @@
+//! The keys by topic, and what each verdict and mark means.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use strum::IntoEnumIterator;
+
+use crate::model::VerdictKind;
+use crate::model::text::join;
+use crate::presentation::text::wrap;
+use crate::ui::keys::{BINDINGS, Topic, key_name};
+use crate::ui::status::Level;
+use crate::ui::text::width_of;
+use crate::ui::view::View;
+
+/// The width of a label, and of a column, among the keys and among the meanings.
+const KEYS: (u16, u16) = (9, 38);
+const MEANINGS: (u16, u16) = (11, 54);
+/// Three columns of keys.
+pub const WIDEST: u16 = 3 * KEYS.1;
+
+type Section = Vec<Line<'static>>;
+
+pub fn lines(view: &View<'_>, width: u16) -> Vec<Line<'static>> {
+    let applies = |topic: &Topic| *topic != Topic::Replay || view.state.playback.is_some();
+    let keys = Topic::iter().filter(applies).map(|topic| keys(view, topic, width));
+    let meanings = [verdicts(view, width), marks(view, width)];
+    let mut lines = in_columns(keys.collect(), KEYS.1, width);
+    lines.extend(in_columns(meanings.into(), MEANINGS.1, width));
+    lines.pop();
+    lines
+}
+
+fn keys(view: &View<'_>, topic: Topic, width: u16) -> Section {
+    let entries = BINDINGS.iter().filter_map(|binding| {
+        let (_, help) = binding.help.filter(|(of, _)| *of == topic)?;
+        Some((join(binding.keys.iter().map(|&key| key_name(key)), " "), view.theme.accent, help))
+    });
+    section(view, &topic.to_string(), entries, KEYS.0, width)
+}
+
+fn verdicts(view: &View<'_>, width: u16) -> Section {
+    let mut kinds: Vec<_> = VerdictKind::iter().collect();
+    kinds.sort_by_key(|&kind| Level::of_verdict(kind));
+    let entry = |kind: VerdictKind| {
+        (kind.word().to_owned(), Level::of_verdict(kind).style(&view.theme), kind.meaning())
+    };
+    section(view, "Verdicts", kinds.into_iter().map(entry), MEANINGS.0, width)
+}
+
+fn marks(view: &View<'_>, width: u16) -> Section {
+    let theme = view.theme;
+    let marks = [
+        ("free", theme.good, "idle, with no job and its memory unused"),
+        ("lags", theme.warning, "it holds back the other GPUs of its job"),
+        ("asleep", theme.muted, "left alone to save power, as is resting"),
+        ("stale", theme.warning, "its driver has not answered in time"),
+        ("(likely)", theme.strong, "inferred, as the GPU has no counters"),
+        ("!", theme.warning, "needs attention: memory is 95% full"),
+        ("-", theme.strong, "missing; d says why"),
+        (view.units.bound(true), theme.strong, "a lower bound; d says why"),
+        ("charts", theme.strong, "strong up to the minimum, lighter up to"),
+        ("", theme.strong, "the mean, and faint up to the peak"),
+        ("mouse", theme.strong, "a click selects, and a second one opens"),
+    ];
+    let entries = marks.into_iter().map(|(mark, style, meaning)| (mark.into(), style, meaning));
+    section(view, "Marks", entries, MEANINGS.0, width)
+}
+
+/// A title, a line for each label and its text, and a blank line.
+fn section(
+    view: &View<'_>,
+    title: &str,
+    entries: impl Iterator<Item = (String, Style, &'static str)>,
+    label_width: u16,
+    width: u16,
+) -> Section {
+    let mut lines = vec![Span::styled(title.to_owned(), view.theme.strong.underlined()).into()];
+    for (mut label, style, text) in entries {
+        for part in wrap(text, width.saturating_sub(label_width)) {
+            let label = format!("{:1$}", std::mem::take(&mut label), label_width.into());
+            lines.push(Line::from_iter([Span::styled(label, style), Span::raw(part)]));
+        }
+    }
+    lines.push(Line::default());
+    lines
+}
+
+/// Puts each section at the foot of the column that is shortest so far.
+fn in_columns(sections: Vec<Section>, column_width: u16, width: u16) -> Vec<Line<'static>> {
+    let mut columns = vec![Section::new(); (width / column_width).max(1).into()];
+    for section in sections {
+        if let Some(shortest) = columns.iter_mut().min_by_key(|column| column.len()) {
+            shortest.extend(section);
+        }
+    }
+    let mut lines = vec![Line::default(); columns.iter().map(Vec::len).max().unwrap_or(0)];
+    for (number, column) in (0..).zip(columns) {
+        for (line, part) in lines.iter_mut().zip(column) {
+            line.push_span(
+                " ".repeat((number * column_width).saturating_sub(width_of(line)).into()),
+            );
+            line.extend(part);
+        }
+    }
+    lines
+}

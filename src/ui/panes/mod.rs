@@ -1,0 +1,23 @@
+//! A file for each part of the screen.
+
+pub mod card;
+mod charts;
+mod counters;
+mod details;
+pub mod dialogs;
+pub mod footer;
+mod gauges;
+mod gpu_columns;
+pub mod gpu_page;
+mod gpu_table;
+pub mod header;
+mod help;
+pub mod no_gpus;
+pub mod overview;
+mod process_columns;
+pub mod process_page;
+mod process_table;
+mod sheet;
+mod sidebar;
+mod specs;
+pub mod strip;

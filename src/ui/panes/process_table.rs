@@ -1,0 +1,153 @@
+//! The table of processes.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{self, Table};
+
+use super::process_columns::{self, gap};
+use crate::model::reading::Explained;
+use crate::model::text::join;
+use crate::model::{ProcessState, Reason, Unit};
+use crate::presentation::columns::{Column, DASH};
+use crate::ui::plot::Plot;
+use crate::ui::rows::{Group, ProcessRef, Row};
+use crate::ui::state::{Grouping, State, Target};
+use crate::ui::text::width_of;
+use crate::ui::view::{View, scroll_to};
+
+pub fn draw(view: &mut View<'_>, area: Rect) {
+    let (state, theme) = (view.state, view.theme);
+    let rows = state.rows();
+    let processes: Vec<ProcessRef<'_>> = rows.iter().filter_map(Row::process_ref).collect();
+    let caveat = caveat(state, &processes);
+    let has_room = area.height > 2 && (rows.len() + 1 < area.height.into() || area.height > 9);
+    let note_rows = (caveat.is_some() && has_room).into();
+    let [_, area] = area.layout(&Layout::horizontal([Length(1), Fill(1)]));
+    let [table, note] = area.layout(&Layout::vertical([Fill(1), Length(note_rows)]));
+    let [header, body] = table.layout(&Layout::vertical([Length(1), Fill(1)]));
+
+    let selected = rows.iter().position(|row| is_selected(state, row));
+    let start = scroll(view, &rows, selected, body.height.into());
+    let visible = &rows[start..rows.len().min(start + usize::from(body.height))];
+    let columns = process_columns::choose(view, &processes, area.width);
+    view.drawn.columns = columns.iter().map(|&(column, _)| column).collect();
+    draw_rows(view, table, &columns, visible);
+    draw_state(view, header, rows.len(), rows.len() - start - visible.len());
+
+    if rows.is_empty() {
+        let text = match caveat {
+            _ if !state.filter.is_empty() => "No process matches. Esc clears the filter.",
+            Some(_) => "No process is in view.",
+            None => "No processes.",
+        };
+        view.line(Span::styled(text, theme.muted), body);
+    }
+    view.line(Span::styled(caveat.unwrap_or_default(), theme.muted), note);
+}
+
+fn is_selected(state: &State, row: &Row<'_>) -> bool {
+    let pair = row.process_ref().zip(state.process.as_ref());
+    pair.is_some_and(|(process_ref, key)| process_ref.is(key))
+}
+
+/// The first row to show.
+fn scroll(view: &mut View<'_>, rows: &[Row<'_>], selected: Option<usize>, room: usize) -> usize {
+    // The first member of the first group brings its heading into view.
+    let at_top = view.state.process.is_none() || selected == Some(1);
+    let previous = if at_top { 0 } else { view.drawn.process_scroll };
+    if let Some(row) = selected {
+        view.drawn.process_row = rows[..row].iter().filter_map(Row::process_ref).count();
+    }
+    view.drawn.page = room;
+    view.drawn.process_scroll = scroll_to(previous, selected, rows.len(), room);
+    view.drawn.process_scroll
+}
+
+fn draw_rows(view: &mut View<'_>, area: Rect, columns: &[(Column, u16)], rows: &[Row<'_>]) {
+    let (theme, gap) = (view.theme, gap(area.width));
+    let widths = || columns.iter().map(|&(_, width)| Length(width));
+    let table_row = |row: &Row<'_>| {
+        let Some(process_ref) = row.process_ref() else { return widgets::Row::default().height(1) };
+        let cell = |&(column, width)| process_columns::cell(view, column, width, process_ref);
+        let cells = widgets::Row::new(columns.iter().map(cell));
+        if is_selected(view.state, row) { cells.style(theme.selected) } else { cells }
+    };
+    let headers =
+        columns.iter().map(|&(column, width)| process_columns::header(view, column, width));
+    let header = widgets::Row::new(headers).style(theme.muted.bold());
+    let table = Table::new(rows.iter().map(table_row), widths()).header(header).column_spacing(gap);
+    view.render(table, area);
+
+    // A table's cells hold only text, so sparklines and headings are drawn over it.
+    let places = area.layout_vec(&Layout::horizontal(widths()).spacing(gap));
+    let mut history = Rect::ZERO;
+    for (&(column, _), &place) in columns.iter().zip(&places) {
+        view.on_click(Rect { height: place.height.min(1), ..place }, Target::Column(column));
+        history = if column == Column::History { place } else { history };
+    }
+    for (line, row) in area.rows().skip(1).zip(rows) {
+        match *row {
+            Row::Group(ref group) => view.line(heading(view, group), line),
+            Row::Process(process_ref) => {
+                view.on_click(line, Target::Process(process_ref.key()));
+                draw_history(view, history.intersection(line), process_ref);
+            }
+        }
+    }
+}
+
+fn draw_history(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
+    let Some((history, window)) = process_ref.history().filter(|_| !area.is_empty()) else {
+        return;
+    };
+    let plot = Plot::new(&history.busy, window, Unit::Percent, view.theme.fills.load);
+    view.render(plot.recent_over(area.width).sparkline(), area);
+}
+
+/// Says, at the right of the header, what the list leaves out.
+fn draw_state(view: &mut View<'_>, header: Rect, rows: usize, below: usize) {
+    let state = view.state;
+    let narrowed = state.selected_gpu().filter(|_| state.only_selected_gpu);
+    let parts = [
+        narrowed.map(|gpu_ref| format!("only GPU {}", gpu_ref.gpu.index)),
+        (!state.filter.is_empty()).then(|| format!("/{}", state.filter)),
+        (state.grouping != Grouping::None && rows > 0).then(|| "grouped".to_owned()),
+        (below > 0).then(|| format!("↓{below}{}", if header.width < 60 { "" } else { " more" })),
+    ];
+    let text = Span::styled(
+        join(parts.into_iter().flatten().map(|part| format!(" {part}")), " "),
+        view.theme.accent,
+    );
+    let width = width_of(&text).min(header.width / 2);
+    let [_, right] = header.layout(&Layout::horizontal([Fill(1), Length(width)]));
+    view.line(text, right);
+}
+
+/// Why the list may be incomplete, said once for all GPUs.
+fn caveat(state: &State, processes: &[ProcessRef<'_>]) -> Option<String> {
+    let mut processes = processes.iter().map(|process_ref| process_ref.process);
+    let foreign = processes.find(|process| process.state == ProcessState::Foreign);
+    let incomplete = || {
+        let lists = state.gpu_refs().map(|gpu_ref| &gpu_ref.gpu.processes);
+        let mut whys = lists.filter_map(|list| list.partial().or(list.missing()));
+        whys.find(|why| {
+            matches!(why.reason, Reason::Permission | Reason::TimedOut | Reason::Failed)
+        })
+    };
+    let why = foreign.and_then(|process| process.command.missing()).or_else(incomplete)?;
+    Some(format!("Note: {why}"))
+}
+
+fn heading(view: &View<'_>, group: &Group) -> Line<'static> {
+    let amount = |unit, value: Option<f64>| {
+        value.map_or(DASH.into(), |value| view.units.format(unit, value))
+    };
+    let noun = if group.processes == 1 { "process" } else { "processes" };
+    let memory = amount(Unit::Bytes, group.memory_bytes);
+    let busy = amount(Unit::Percent, group.busy_percent);
+    Line::from_iter([
+        Span::styled(group.name.clone(), view.theme.accent),
+        Span::raw(format!("  {} {noun}, {memory}, {busy} busy", group.processes)),
+    ])
+}

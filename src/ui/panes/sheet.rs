@@ -1,0 +1,143 @@
+//! A page of labelled values that flows into columns and scrolls.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use crate::presentation::text::wrap;
+use crate::ui::plot::Plot;
+use crate::ui::text::{fit, width_of};
+use crate::ui::theme::Theme;
+use crate::ui::view::View;
+
+const MIN_COLUMN: u16 = 56;
+const GAP: u16 = 3;
+const FIGURE_WIDTH: u16 = 11;
+
+#[derive(Default)]
+struct Entry<'a> {
+    line: Line<'static>,
+    is_heading: bool,
+    /// Drawn after the value.
+    history: Option<Plot<'a>>,
+}
+
+pub struct Sheet<'a> {
+    theme: Theme,
+    area: Rect,
+    columns: u16,
+    label_width: u16,
+    entries: Vec<Entry<'a>>,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(view: &View<'_>, area: Rect, label_width: u16, most_columns: u16) -> Self {
+        let area = area.inner(Margin::new(1, 0));
+        let columns = ((area.width + GAP) / (MIN_COLUMN + GAP)).clamp(1, most_columns);
+        let label_width = label_width.min(area.width / 2);
+        Self { theme: view.theme, area, columns, label_width, entries: Vec::new() }
+    }
+
+    pub fn width(&self) -> u16 {
+        (self.area.width + GAP) / self.columns - GAP
+    }
+
+    pub fn line(&mut self, line: impl Into<Line<'static>>) {
+        self.entries.push(Entry { line: fit(line.into(), self.width()), ..Entry::default() });
+    }
+
+    pub fn heading(&mut self, title: &str) {
+        self.entries.extend((!self.entries.is_empty()).then(Entry::default));
+        let rule =
+            "─".repeat(self.width().saturating_sub(width_of(title).saturating_add(1)).into());
+        let title = Span::styled(format!("{title} "), self.theme.accent);
+        let line = Line::from_iter([title, Span::styled(rule, self.theme.border)]);
+        self.entries.push(Entry { line, is_heading: true, history: None });
+    }
+
+    /// A long value goes on below itself.
+    pub fn pair(&mut self, mut label: &str, value: &str) {
+        if width_of(label) >= self.label_width {
+            self.text(std::mem::take(&mut label), self.theme.muted);
+        }
+        for part in wrap(value, self.width().saturating_sub(self.label_width)) {
+            self.line(self.labelled(std::mem::take(&mut label), part));
+        }
+    }
+
+    pub fn with_history(&mut self, label: &str, value: String, history: Option<Plot<'a>>) {
+        self.entries.push(Entry { line: self.labelled(label, value), is_heading: false, history });
+    }
+
+    fn labelled(&self, label: &str, value: String) -> Line<'static> {
+        let label = Span::styled(label.to_owned(), self.theme.muted);
+        let mut line = fit(label.into(), self.label_width.saturating_sub(1));
+        line.push_span(" ".repeat(self.label_width.saturating_sub(width_of(&line)).into()));
+        line + Span::raw(value)
+    }
+
+    pub fn text(&mut self, text: &str, style: Style) {
+        for line in wrap(text, self.width()) {
+            self.line(Span::styled(line.trim_end().to_owned(), style));
+        }
+    }
+
+    /// Text that explains the line above it.
+    pub fn note(&mut self, text: &str, style: Style) {
+        for line in wrap(text, self.width().saturating_sub(2)) {
+            self.line(Span::styled(format!("  {}", line.trim_end()), style));
+        }
+    }
+
+    /// Where each column starts if all do so at a heading, and none is longer than `limit`.
+    fn starts_at_headings(&self, limit: usize) -> Option<Vec<usize>> {
+        let is_heading = |&row: &usize| self.entries.get(row).is_some_and(|entry| entry.is_heading);
+        let (mut starts, mut start) = (vec![0], 0);
+        while self.entries.len() - start > limit {
+            start = (start + 1..=start + limit + 1).rfind(is_heading)?;
+            starts.push(start);
+        }
+        (starts.len() <= self.columns.into()).then_some(starts)
+    }
+
+    pub fn draw(self, view: &mut View<'_>) {
+        let (height, columns) = (usize::from(self.area.height), usize::from(self.columns));
+        let scroll =
+            view.drawn.sheet_scroll.min(self.entries.len().saturating_sub(height * columns));
+        view.drawn.sheet_scroll = scroll;
+        view.drawn.page = height;
+        let mut limits = self.entries.len().div_ceil(columns)..=height;
+        let starts = limits.find_map(|limit| self.starts_at_headings(limit));
+        let starts = starts.unwrap_or_else(|| (0..columns).map(|n| scroll + n * height).collect());
+        let places = Layout::horizontal(vec![Length(self.width()); columns]).spacing(GAP);
+        for (number, (place, &start)) in
+            self.area.layout_vec(&places).into_iter().zip(&starts).enumerate()
+        {
+            let end = starts.get(number + 1).copied().unwrap_or(usize::MAX);
+            let entries = || self.entries.iter().take(end).skip(start).take(height);
+            view.render(
+                Paragraph::new(Vec::from_iter(entries().map(|entry| entry.line.clone()))),
+                place,
+            );
+            let [_, right] = place
+                .layout(&Layout::horizontal([Length(self.label_width + FIGURE_WIDTH), Fill(1)]));
+            for (row, plot) in
+                right.rows().zip(entries()).filter_map(|(row, entry)| Some((row, entry.history?)))
+            {
+                view.render(plot.over(row.width).sparkline(), row);
+            }
+        }
+        let below = self.entries.len().saturating_sub(scroll + height * columns);
+        draw_more(view, self.area, below);
+    }
+}
+
+/// Says, in the bottom right corner, how many lines lie below.
+pub fn draw_more(view: &mut View<'_>, area: Rect, below: usize) {
+    if let Some(last) = area.rows().next_back().filter(|_| below > 0) {
+        let style = Style::reset().patch(view.theme.accent);
+        view.line(Span::styled(format!(" ↓{below} more "), style).into_right_aligned_line(), last);
+    }
+}

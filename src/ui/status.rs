@@ -1,0 +1,134 @@
+//! How much attention a GPU needs, and the headline that says why.
+
+use ratatui::layout::Size;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::state::GpuRef;
+use super::text::{fit, width_of, wrap_within};
+use super::theme::Theme;
+use super::widgets::Fill;
+use crate::model::units::Units;
+use crate::model::{Gpu, GpuState, Throttle, VerdictKind};
+
+/// Inference servers take 90% by design.
+const NEARLY_FULL: f64 = 0.95;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Quiet,
+    Working,
+    Free,
+    Warning,
+    Alarm,
+}
+
+impl Level {
+    pub fn of_verdict(kind: VerdictKind) -> Self {
+        use VerdictKind::*;
+        match kind {
+            Fault | Thermal | Stalled => Self::Alarm,
+            Holding | Starved | LinkBound | CommunicationBound | Underused | Spilling => {
+                Self::Warning
+            }
+            PowerCapped | MemoryBound | ComputeBound | Busy => Self::Working,
+            Idle => Self::Quiet,
+        }
+    }
+
+    pub fn style(self, theme: &Theme) -> Style {
+        match self {
+            Self::Quiet => theme.muted,
+            Self::Working => theme.accent,
+            Self::Free => theme.good,
+            Self::Warning => theme.warning,
+            Self::Alarm => theme.alarm,
+        }
+    }
+}
+
+pub struct Status {
+    /// The verdict's word, with a mark on the GPU that holds its job back.
+    pub word: String,
+    pub level: Level,
+}
+
+impl Status {
+    pub fn of(GpuRef { host, gpu }: GpuRef<'_>) -> Self {
+        let verdict = gpu.verdict.value();
+        let level = match (gpu.state, verdict) {
+            (GpuState::Lost, _) => Level::Alarm,
+            (GpuState::Stale | GpuState::Unavailable, _) => Level::Warning,
+            _ if gpu.is_free_among(&host.snapshot) => Level::Free,
+            (_, Some(verdict)) => Level::of_verdict(verdict.kind),
+            (_, None) => Level::Quiet,
+        };
+        let word = gpu.status(&host.snapshot);
+        match verdict.is_some_and(|verdict| verdict.lagging) {
+            true => Self { word: format!("{word}, lags"), level: level.max(Level::Warning) },
+            false => Self { word: word.into(), level },
+        }
+    }
+
+    pub fn warning(word: &str) -> Self {
+        Self { word: word.into(), level: Level::Warning }
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        self.level >= Level::Warning
+    }
+
+    pub fn badge(&self, theme: &Theme) -> Span<'static> {
+        Span::styled(format!(" {} ", self.word), self.level.style(theme).reversed())
+    }
+}
+
+pub fn is_nearly_full(gpu: &Gpu) -> bool {
+    gpu.memory.used_fraction().is_some_and(|fraction| fraction >= NEARLY_FULL)
+}
+
+/// The fill of the memory's gauge, and the style and mark of its figure.
+pub fn memory_look(gpu: &Gpu, theme: &Theme) -> (Fill, Style, &'static str) {
+    match is_nearly_full(gpu) {
+        true => (theme.fills.warning, theme.warning, "!"),
+        false => (theme.fills.memory, Style::new(), ""),
+    }
+}
+
+pub fn temperature_style(gpu: &Gpu, theme: &Theme) -> Style {
+    if gpu.throttle.items().contains(&Throttle::Thermal) { theme.alarm } else { Style::new() }
+}
+
+/// The verdict's evidence, or why there is no verdict.
+pub fn evidence(gpu: &Gpu, units: Units) -> String {
+    gpu.verdict.attempt().map_or_else(ToString::to_string, |verdict| verdict.explanation(units))
+}
+
+/// The rows that a headline of this width needs as a rule. A steady number keeps charts still.
+pub fn headline_rows(width: u16) -> u16 {
+    match width {
+        76.. => 2,
+        44.. => 4,
+        _ => 5,
+    }
+}
+
+/// The evidence after `lead`, and then the advice, in so many rows at most.
+pub fn headline(lead: Line<'static>, gpu: &Gpu, units: Units, size: Size) -> Vec<Line<'static>> {
+    let (width, rows) = (size.width, usize::from(size.height));
+    let advice = gpu.verdict.value().and_then(|verdict| verdict.advice.as_ref());
+    let evidence = evidence(gpu, units);
+    // The lead is wrapped as a word of its width, and then takes that word's place.
+    let placeholder = "#".repeat(width_of(&lead).into());
+    let text = format!("{placeholder} {evidence}");
+    let needed = wrap_within(text.trim_start(), width, rows).len();
+    let advice_rows = (rows - needed).max(rows / 2);
+    let advice = advice.map(|advice| wrap_within(&format!("→ {advice}"), width, advice_rows));
+    let advice = advice.unwrap_or_default();
+    let mut evidence = wrap_within(text.trim_start(), width, rows - advice.len()).into_iter();
+    let first = evidence.next().map(|first| {
+        let rest = first.strip_prefix(&placeholder).unwrap_or_default().to_owned();
+        fit(lead + Span::raw(rest), width)
+    });
+    first.into_iter().chain(evidence.chain(advice).map(Line::raw)).collect()
+}

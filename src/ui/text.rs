@@ -1,0 +1,103 @@
+//! Fits styled text into the room that it has.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_truncate::UnicodeTruncateStr;
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::Unit;
+use crate::model::units::{GIB, MIB, Units, with_prefix};
+use crate::presentation::text::{cut, wrap};
+
+pub fn width_of(text: &(impl UnicodeWidthStr + ?Sized)) -> u16 {
+    text.width().try_into().unwrap_or(u16::MAX)
+}
+
+/// Cuts a line to a width, with a mark if anything was cut.
+pub fn fit(mut line: Line<'_>, width: u16) -> Line<'_> {
+    if width_of(&line) <= width {
+        return line;
+    }
+    let mut room = usize::from(width.saturating_sub(1));
+    let mut spans = Vec::new();
+    for span in std::mem::take(&mut line.spans) {
+        if span.width() > room {
+            spans.push(Span::styled(
+                format!("{}…", span.content.unicode_truncate(room).0),
+                span.style,
+            ));
+            break;
+        }
+        room -= span.width();
+        spans.push(span);
+    }
+    line.spans(spans)
+}
+
+/// Wraps text over so many lines at most, with a mark if any is left over.
+pub fn wrap_within(text: &str, width: u16, most: usize) -> Vec<String> {
+    let mut lines = wrap(text, width);
+    if lines.len() > most {
+        lines.truncate(most);
+        if let Some(last) = lines.last_mut() {
+            *last = cut(&format!("{}…", last.trim_end()), width.into()).into();
+        }
+    }
+    lines
+}
+
+/// A value after its label, which may be empty.
+pub fn labelled(label: &str, muted: Style, value: Span<'static>) -> Line<'static> {
+    let label = (!label.is_empty()).then(|| Span::styled(format!("{label} "), muted));
+    label.into_iter().chain([value]).collect()
+}
+
+/// Puts each item on the first of the lines that has room for it. Returns whether all found room.
+pub fn flow<'a>(
+    lines: &mut [Line<'a>],
+    items: impl IntoIterator<Item = Line<'a>>,
+    width: u16,
+) -> bool {
+    let gap = |line: &Line<'_>| if line.spans.is_empty() { "" } else { "  " };
+    let mut all_placed = true;
+    for item in items {
+        let fits =
+            |line: &&mut Line<'_>| line.width() + gap(line).len() + item.width() <= width.into();
+        match lines.iter_mut().find(fits) {
+            Some(line) => {
+                line.push_span(gap(line));
+                line.extend(item);
+            }
+            None => all_placed = false,
+        }
+    }
+    all_placed
+}
+
+/// A figure in five columns or so, for where its metric is plain from its place.
+pub fn compact(unit: Unit, value: f64, units: Units) -> String {
+    let (mib, gib) = (value / MIB as f64, value / GIB as f64);
+    match unit {
+        Unit::Bytes if units.mebibytes || mib < 999.5 => format!("{mib:.0}M"),
+        Unit::Bytes if gib < 99.95 => format!("{gib:.1}G"),
+        Unit::Bytes => format!("{gib:.0}G"),
+        Unit::BytesPerSecond => with_prefix(value, "").replace(' ', ""),
+        Unit::Mhz | Unit::Rpm => units.format(Unit::Count, value),
+        _ => units.format(unit, value).replace(' ', ""),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_cut_between_letters_and_never_between_a_letter_and_its_mark() {
+        let line = || Line::from_iter(["cafe\u{301} ", "日本"]);
+        let fitted = [9, 8, 7, 5, 4].map(|width| fit(line(), width).to_string());
+        assert_eq!(
+            fitted,
+            ["cafe\u{301} 日本", "cafe\u{301} 日…", "cafe\u{301} …", "cafe\u{301}…", "caf…"]
+        );
+    }
+}

@@ -1,0 +1,75 @@
+//! What every pane draws with.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Style};
+use ratatui::text::Line;
+use ratatui::widgets::{Block, BorderType, Padding, Widget};
+
+use super::state::{Drawn, State, Target};
+use super::text::fit;
+use super::theme::Theme;
+use crate::model::units::Units;
+
+pub struct View<'a> {
+    buffer: &'a mut Buffer,
+    pub state: &'a State,
+    pub theme: Theme,
+    pub units: Units,
+    pub drawn: Drawn,
+}
+
+impl<'a> View<'a> {
+    pub fn new(buffer: &'a mut Buffer, state: &'a State) -> Self {
+        let theme = Theme::new(state.settings.theme, &state.look);
+        Self { buffer, state, theme, units: state.settings.units, drawn: state.drawn.scrolls() }
+    }
+
+    pub fn render(&mut self, widget: impl Widget, area: Rect) {
+        let area = area.intersection(self.buffer.area);
+        if !area.is_empty() {
+            widget.render(area, self.buffer);
+        }
+    }
+
+    /// One line, cut with a mark if it is too long.
+    pub fn line<'l>(&mut self, line: impl Into<Line<'l>>, area: Rect) {
+        self.render(fit(line.into(), area.width), area);
+    }
+
+    pub fn frame<'l>(&self) -> Block<'l> {
+        let block = Block::bordered().border_type(BorderType::Rounded);
+        // A title would otherwise take on the border's style.
+        block
+            .border_style(self.theme.border)
+            .title_style(Style::reset())
+            .padding(Padding::horizontal(1))
+    }
+
+    pub fn on_click(&mut self, area: Rect, target: Target) {
+        self.drawn.targets.push((area, target));
+    }
+
+    /// Gives every cell the theme's base colours, and a character that the terminal has.
+    pub fn finish(&mut self) -> Drawn {
+        let (base, blank) = (self.theme.base, Color::Reset);
+        for cell in &mut self.buffer.content {
+            self.state.look.glyphs.fold(cell);
+            cell.fg = base.fg.filter(|_| cell.fg == blank).unwrap_or(cell.fg);
+            cell.bg = base.bg.filter(|_| cell.bg == blank).unwrap_or(cell.bg);
+        }
+        std::mem::take(&mut self.drawn)
+    }
+}
+
+/// The line of a frame that lies below what is inside it.
+pub fn border_below(inside: Rect) -> Rect {
+    Rect { y: inside.bottom(), height: inside.height.min(1), ..inside }
+}
+
+/// The scroll position nearest to `previous` that shows row `wanted` of `total`.
+pub fn scroll_to(previous: usize, wanted: Option<usize>, total: usize, visible: usize) -> usize {
+    let showing =
+        wanted.map_or(previous, |row| previous.min(row).max((row + 1).saturating_sub(visible)));
+    showing.min(total.saturating_sub(visible))
+}

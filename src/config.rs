@@ -211,7 +211,7 @@ mod tests {
         for (text, expected) in [
             (
                 "sort = \"cpu\"\ntheme = \"pink\"\n",
-                "config.toml:2: theme: expected one of auto, dark, light, mono",
+                "config.toml:2: theme: expected one of auto, dark, light, terminal",
             ),
             ("sort = \"cpu\"\n\ncharts = [\"bus", "config.toml:3: "),
             ("hidden_gpus = ['7']", "config.toml:1: hidden_gpus: expected PCI addresses"),

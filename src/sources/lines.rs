@@ -146,6 +146,7 @@ mod tests {
     #[test]
     fn a_snapshot_comes_back_with_its_reasons() {
         let mut snapshot = demo_snapshot(0);
+        snapshot.gpus.iter_mut().for_each(|gpu| gpu.temperatures.clear());
         crate::model::reading::Explained::set_partial(
             &mut snapshot.gpus[7].engines.items_mut()[0].busy_percent,
             crate::model::Why::NOT_SHOWN,

@@ -67,8 +67,9 @@ AMD, Intel
 
 GPU 0: NVIDIA H100 80GB HBM3 (0000:01:00.0),
 GPU 1: NVIDIA H100 80GB HBM3 (0000:02:00.0)
-  ok       nvidia gives 17 of 19 values
+  ok       nvidia gives 18 of 22 values
   note     fan, fan speed: this card has no fan of its own
+  note     hotspot, GTT: the driver does not report it
 
 No problem found.
 ";

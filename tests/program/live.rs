@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::drm::kit::{NODE, fdinfo};
 use crate::support::nvml::{Gpu, Nvml};
-use crate::support::pty::{F10, Pty};
+use crate::support::pty::{END, F10, Pty};
 use crate::support::{Machine, gputop};
 
 fn demo(columns: u16, rows: u16) -> Pty {
@@ -22,7 +22,7 @@ fn with_no_gpu_it_says_why_and_one_key_starts_the_demo() {
     let machine = Machine::new();
     let mut pty = Pty::start(&mut machine.gputop(), 80, 24);
     pty.shows("No GPU found").shows("NVIDIA").shows("AMD").shows("Intel");
-    pty.press("d").shows("DEMO").shows("simulated data").shows("COMMAND");
+    pty.press("d").shows("DEMO").shows("simulated data").shows("PROGRAM");
     assert!(pty.press(F10).ends().success());
 }
 
@@ -35,7 +35,9 @@ fn it_follows_the_gpu_and_says_why_a_value_is_missing() {
     pty.shows_line(&["Busy", "37%"]).shows_line(&["42", "3.0 GiB", "python train.py"]);
     nvml.edit_gpu(0, |gpu| gpu.busy = 81);
     pty.shows_line(&["Busy", "81%"]);
-    pty.press("d").shows("Missing, and why").shows("no fan");
+    pty.press("d").shows("Sensors").press(END).shows("Not offered here: ");
+    assert!(!pty.screen().contents().contains("no fan"));
+    pty.press("\r").press(END).shows("no fan");
 }
 
 #[test]
@@ -56,7 +58,7 @@ fn costly_values_are_read_only_while_a_pane_shows_them() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, (0..8).map(Gpu::h100));
     let mut pty = Pty::start(nvml.gputop().args(["--interval", "50ms"]), 80, 24);
-    pty.shows("idle").until("five refreshes", |_| nvml.count("GetUtilizationRates") > 40);
+    pty.shows("free").until("five refreshes", |_| nvml.count("GetUtilizationRates") > 40);
     assert_eq!(nvml.count("PcieThroughput") + nvml.count("NvLinkState"), 0);
     pty.press("d").until("the costly calls", |_| nvml.count("NvLinkState") > 0);
 }
@@ -81,7 +83,23 @@ fn a_command_line_never_steers_the_terminal_or_leaves_its_row() {
     let output = String::from_utf8(pty.output.clone()).unwrap();
     assert!(output.chars().all(|c| c == '\x1b' || !c.is_control()));
     assert!(!output.contains("\x1b]0"));
-    assert_eq!(output.matches("\x1b[2J").count(), 1, "only gputop's own");
+    assert!(!output.contains("\x1b[2J"));
+}
+
+#[test]
+fn combining_marks_reach_the_terminal() {
+    let machine = Machine::new();
+    machine.card(0, "0000:03:00.0", "madeup", "1234:5678");
+    let names = ["ที่นี่", "cafe\u{301}"];
+    for (pid, name) in (42..).zip(names) {
+        machine.process(pid, &format!("{name} --flag"));
+        let held = fdinfo("madeup", "0000:03:00.0", pid, "drm-resident-vram:\t1 MiB");
+        machine.open(pid, 5, NODE, &held);
+    }
+    let mut pty = Pty::start(&mut machine.gputop(), 100, 24);
+    for name in names {
+        pty.shows(&format!("{name} --flag"));
+    }
 }
 
 #[test]
@@ -90,6 +108,6 @@ fn a_click_selects_a_gpu_and_a_second_opens_it() {
     let nvml = Nvml::new(&machine, (0..8).map(Gpu::h100));
     let mut pty = Pty::start(&mut nvml.gputop(), 80, 24);
     let click_on_row_six = "\x1b[<0;10;6M\x1b[<0;10;6m";
-    pty.shows("GPU 0: ").press(click_on_row_six).shows("GPU 3: ");
+    pty.shows("▶0 ").press(click_on_row_six).shows("▶3 ");
     pty.press(click_on_row_six).shows("0000:04:00.0");
 }

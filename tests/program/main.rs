@@ -22,4 +22,5 @@ mod recordings;
 mod sleep;
 mod specs;
 mod stalls;
+mod status_lines;
 mod support;

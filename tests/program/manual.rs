@@ -20,7 +20,7 @@ fn options(command: &[&str]) -> Vec<String> {
         help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
     let named =
         defining.filter_map(|line| line.split(' ').find_map(|word| word.strip_prefix("--")));
-    named.map(Into::into).collect()
+    named.filter_map(|word| word.split('[').next()).map(Into::into).collect()
 }
 
 #[test]

@@ -100,6 +100,19 @@ fn a_jump_anywhere_in_a_day_reads_only_the_minutes_before() {
 }
 
 #[test]
+fn a_jump_fills_the_window_that_the_charts_show_and_so_does_a_longer_one() {
+    let mut viewer = Viewer::paused(&lines(0..5000, &["a"]));
+    viewer.replay.control(Control::Window(900));
+    let filled = |seen: &[i64], from| seen.ends_with(&Vec::from_iter(from..=4500));
+    viewer.replay.control(Control::Jump(at(4500)));
+    while viewer.seen.last() != Some(&4500) {
+        viewer.until(|playback| !playback.seeking);
+    }
+    assert!(filled(&viewer.seen, 3600));
+    assert!(filled(viewer.press(Control::Window(3600)), 900));
+}
+
+#[test]
 fn a_jump_works_in_a_file_that_another_program_zipped() {
     let mut viewer = Viewer::paused(&member(&lines(0..900, &["a"])));
     assert_eq!(viewer.press(Control::Jump(at(800))).last(), Some(&800));

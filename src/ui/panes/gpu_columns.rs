@@ -79,8 +79,10 @@ pub fn choose(view: &View<'_>, width: u16, has_header: bool) -> Columns {
     let gpus = || view.state.gpu_refs().map(|gpu_ref| gpu_ref.gpu);
     let longest_name = gpus().map(|gpu| width_of(gpu.short_name())).max();
     let digits = gpus().map(|gpu| width_of(&*gpu.index.to_string())).max().unwrap_or(1);
+    let bound = view.units.bound(gpus().any(|gpu| gpu.busy_percent.partial().is_some()));
     let claims = CLAIMS.map(|(field, claim)| match field {
         Field::Index => (field, claim + digits),
+        Field::Busy => (field, claim + width_of(bound)),
         // With one GPU, what runs is more news than who runs it.
         Field::User if !view.state.has_several_gpus() => (Field::Program, claim + 8),
         _ => (field, claim),

@@ -4,6 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::model::reading::Explained;
 use crate::model::{Process, ProcessState, Reason, Unit};
 use crate::presentation::columns::{Column, DASH};
 use crate::ui::rows::ProcessRef;
@@ -27,7 +28,7 @@ const DROP_ORDER: [Column; 9] = [
 const COMMAND_WIDTH: u16 = 24;
 /// Below this width, GPU memory is written in so few columns, to leave room for the program.
 const SIDEBAR: u16 = 48;
-const COMPACT_WIDTH: u16 = 6;
+const COMPACT_WIDTH: u16 = 7;
 
 pub fn gap(room: u16) -> u16 {
     if room < 100 { 1 } else { 2 }
@@ -46,11 +47,11 @@ pub fn choose(view: &View<'_>, processes: &[ProcessRef<'_>], room: u16) -> Vec<(
         Column::User => widest(column, if is_narrow { 8 } else { 16 }),
         Column::Gpu => widest(column, 20),
         Column::Workload => widest(column, if is_narrow { 11 } else { 24 }),
-        Column::Busy | Column::Cpu => 5,
+        Column::Busy | Column::Cpu => widest(column, 7).max(5),
         Column::History => (room / 10).clamp(8, 20),
         Column::Engine => 7,
         Column::Memory if room < SIDEBAR => COMPACT_WIDTH,
-        Column::Memory | Column::SystemMemory | Column::HostMemory => 9,
+        Column::Memory | Column::SystemMemory | Column::HostMemory => widest(column, 12).max(9),
         Column::Command => COMMAND_WIDTH.min(room / 2),
     };
     let wanted =
@@ -122,9 +123,12 @@ pub fn cell(
     if column == Column::Command {
         return fit(program(view, process_ref.process), width);
     }
-    let bytes = process_ref.process.memory_bytes.get().filter(|_| is_compact(column, width));
-    let text = match bytes {
-        Some(bytes) => compact(Unit::Bytes, bytes as f64, view.units),
+    let memory = &process_ref.process.memory_bytes;
+    let text = match memory.get().filter(|_| is_compact(column, width)) {
+        Some(bytes) => {
+            let bound = view.units.bound(memory.partial().is_some());
+            format!("{bound}{}", compact(Unit::Bytes, bytes as f64, view.units))
+        }
         None => text(view.state, column, process_ref),
     };
     let is_minor = matches!(column, Column::Pid | Column::Engine | Column::Workload);

@@ -53,12 +53,10 @@ fn draw_short(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let [first, second] = area.layout(&Layout::vertical([Length(1), Fill(1)]));
     let (_, style, mark) = memory_look(gpu, &view.theme);
     let memory = Span::styled(format!("{mark}{}", gpu.memory_text(view.units)), style);
-    let widths = [Length(5), Fill(1), Length(width_of(&memory).max(13))];
+    let busy = Line::raw(figure(&gpu.busy_percent, Unit::Percent, view.units));
+    let widths = [Length(width_of(&busy).max(5)), Fill(1), Length(width_of(&memory).max(13))];
     let [load, history, right] = first.layout(&Layout::horizontal(widths).spacing(1));
-    view.line(
-        Line::raw(figure(&gpu.busy_percent, Unit::Percent, view.units)).right_aligned(),
-        load,
-    );
+    view.line(busy.right_aligned(), load);
     gpu_columns::draw_history(view, history, gpu_ref);
     view.line(memory.into_right_aligned_line(), right);
     let [_, sensors] = second.layout(&Layout::horizontal([Length(2), Fill(1)]));

@@ -30,7 +30,7 @@ fn a_scrape_has_base_units_sums_usage_and_leaves_out_what_is_unknown_or_private(
     let nvml = Nvml::new(&machine, [gpu]);
     let metrics =
         Exporter::start(nvml.gputop().arg("--nvidia")).scrape_with("verdict=\"underused\"} 1");
-    for absent in ["temperature", "fan", "python", "secret"] {
+    for absent in ["gpu_temperature", "fan", "python", "secret"] {
         assert!(!metrics.contains(absent), "{absent} is in {metrics}");
     }
     let changing = ["#", "gputop_build_info", "gputop_sample_timestamp"];

@@ -63,7 +63,11 @@ fn three_keys_end_whoever_holds_the_selected_gpu() {
     let mut server = Server::new();
     let mut pty = server.watch(&mut gputop());
     let pid = server.holders[5].id();
-    pty.press("5").press(F9).shows("Send a signal").shows_line(&[&format!("{pid} of"), "605"]);
+    pty.press("5")
+        .press(F9)
+        .shows("Send a signal")
+        .shows("│ sleep 605")
+        .shows(&format!("{pid} of"));
     pty.press("\r").shows(&format!("Send SIGTERM to {pid}?"));
     pty.press("y").shows(&format!("Sent SIGTERM to {pid}."));
     assert_eq!(server.holders[5].wait().unwrap().signal(), Some(Signal::TERM.as_raw()));

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use rustix::process::Signal;
+use vt100::Color;
 
 use super::demo;
 use crate::support::gputop;
@@ -16,18 +17,14 @@ fn written(command: &mut Command) -> String {
     String::from_utf8(pty.output.clone()).unwrap()
 }
 
-fn has_braille(text: &str) -> bool {
-    text.contains(|c| ('\u{2800}'..='\u{28ff}').contains(&c))
-}
-
-/// The numbers of every sequence that sets a colour or a style.
-fn styles(text: &str) -> Vec<u32> {
-    let numbers = |rest: &str| {
-        let end = rest.find(char::is_alphabetic)?;
-        let numbers = rest[..end].split(';').filter_map(|number| number.parse().ok());
-        rest[end..].starts_with('m').then(|| numbers.collect::<Vec<u32>>())
-    };
-    text.split("\x1b[").filter_map(numbers).flatten().collect()
+/// The colours that the demo's first screen has.
+fn colours(command: &mut Command) -> Vec<Color> {
+    let mut pty = Pty::start(command.arg("--demo"), 200, 50);
+    pty.shows("q quit");
+    let cells = (0..50).flat_map(|y| (0..200).map(move |x| (y, x)));
+    let cells = cells.filter_map(|(y, x)| pty.screen().cell(y, x));
+    let all = cells.flat_map(|cell| [cell.fgcolor(), cell.bgcolor()]);
+    all.filter(|&colour| colour != Color::Default).collect()
 }
 
 #[test]
@@ -52,7 +49,7 @@ fn a_stop_gives_the_terminal_back_and_going_on_redraws_it_all() {
     for stop in stops {
         let mut pty = demo(80, 24);
         stop(&mut pty).until("the stop", |pty| pty.is_stopped() && pty.is_restored());
-        pty.signal(Signal::CONT).shows("DEMO").shows("COMMAND").shows("q quit");
+        pty.signal(Signal::CONT).shows("DEMO").shows("PROGRAM").shows("q quit");
         assert!(pty.press("q").ends().success());
         assert!(pty.is_restored());
     }
@@ -82,10 +79,10 @@ fn no_size_means_the_usual_one_and_a_tiny_one_recovers() {
         pty.shows("q quit");
         assert!(pty.screen().rows(0, 80).nth(23).unwrap().contains("q quit"));
     }
-    for (columns, rows, notice) in [(1, 1, ""), (12, 2, "Too small")] {
+    for (columns, rows, figure) in [(1, 1, ""), (12, 2, "%")] {
         let mut pty = Pty::start(gputop().arg("--demo"), columns, rows);
-        pty.until("the screen taken", |pty| pty.screen().alternate_screen()).shows(notice);
-        pty.resize(80, 24).shows("DEMO").shows("COMMAND");
+        pty.until("the screen taken", |pty| pty.screen().alternate_screen()).shows(figure);
+        pty.resize(80, 24).shows("DEMO").shows("PROGRAM");
         assert!(pty.press("q").ends().success());
     }
 }
@@ -102,13 +99,13 @@ fn the_locale_decides_between_unicode_and_ascii() {
     assert!(written(gputop().env("LC_ALL", "C")).is_ascii());
     assert!(written(gputop().env_clear()).is_ascii());
     assert!(written(gputop().arg("--ascii")).is_ascii());
-    assert!(has_braille(&written(gputop().env("LANG", "C").env("LC_CTYPE", "en_US.UTF-8"))));
+    assert!(written(gputop().env("LANG", "C").env("LC_CTYPE", "en_US.UTF-8")).contains('▇'));
 }
 
 #[test]
-fn the_linux_console_gets_lines_and_no_braille() {
+fn the_linux_console_gets_lines_and_no_eighths_of_a_block() {
     let output = written(gputop().env("TERM", "linux"));
-    assert!(output.contains('┌') && !has_braille(&output));
+    assert!(output.contains('┌') && !output.contains(['▁', '▃', '▇']));
 }
 
 #[test]
@@ -120,15 +117,17 @@ fn a_dumb_terminal_gets_one_snapshot_as_text() {
 }
 
 #[test]
-fn colours_are_the_basic_sixteen_and_none_when_refused() {
-    let is_colour = |code: &u32| matches!(code, 30..=37 | 90..=97);
-    let is_style = |code: &u32| matches!(code, 0 | 1 | 2 | 7);
-    let usual = styles(&written(&mut gputop()));
-    assert!(usual.iter().any(is_colour) && usual.iter().all(|c| is_colour(c) || is_style(c)));
-    assert!(styles(&written(gputop().env("NO_COLOR", "1"))).iter().all(is_style));
-    assert!(styles(&written(gputop().arg("-C"))).iter().all(is_style));
-    let forced = written(gputop().env("NO_COLOR", "1").args(["--color", "always"]));
-    assert!(styles(&forced).iter().any(is_colour));
+fn colours_are_true_where_offered_else_the_sixteen_and_none_when_refused() {
+    let usual = colours(&mut gputop());
+    let is_basic = |colour: &Color| matches!(colour, Color::Idx(0..8 | 9..16));
+    assert!(!usual.is_empty() && usual.iter().all(is_basic), "{usual:?}");
+    for offer in ["truecolor", "24bit"] {
+        let rich = colours(gputop().env("COLORTERM", offer));
+        assert!(!rich.is_empty() && rich.iter().all(|colour| matches!(colour, Color::Rgb(..))));
+    }
+    assert_eq!(colours(gputop().env("NO_COLOR", "1").env("COLORTERM", "truecolor")), []);
+    assert_eq!(colours(gputop().arg("-C")), []);
+    assert_ne!(colours(gputop().env("NO_COLOR", "1").args(["--color", "always"])), []);
 }
 
 #[test]
@@ -137,7 +136,7 @@ fn a_terminal_that_says_it_is_light_gets_no_yellow() {
         let mut cells = (0..24).flat_map(|y| (0..80).map(move |x| (y, x)));
         cells.any(|(y, x)| {
             let cell = pty.screen().cell(y, x).unwrap();
-            cell.fgcolor() == vt100::Color::Idx(3) && !cell.contents().trim().is_empty()
+            cell.fgcolor() == Color::Idx(3) && !cell.contents().trim().is_empty()
         })
     };
     let mut pty = demo(80, 24);
@@ -146,5 +145,5 @@ fn a_terminal_that_says_it_is_light_gets_no_yellow() {
     pty.press("\x1b]11;rgb:fdfd/f6f6/e3e3\x1b\\").until("no yellow", |pty| !yellow(pty));
     pty.press("\x1b]11;rgb:00/2B/36\x07").until("yellow again", yellow);
     // Neither answer was taken for keys, and keys that start like one still count.
-    pty.shows("GPU 0: ").press("\x1b]]").shows("GPU 2: ");
+    pty.shows("▶0 ").press("\x1b]]").shows("▶2 ");
 }

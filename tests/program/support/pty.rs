@@ -14,6 +14,7 @@ use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use super::run::DEADLINE;
 
+pub const END: &str = "\x1b[F";
 pub const F2: &str = "\x1bOQ";
 pub const F9: &str = "\x1b[20~";
 pub const F10: &str = "\x1b[21~";

@@ -1,0 +1,63 @@
+//! Charts show what happened.
+
+use super::view_of;
+use crate::model::{GpuState, Reading, Reason, Snapshot, Throttle};
+use crate::testing::{demo_run, frame, with_gpus};
+use crate::ui::state::State;
+
+/// One GPU, changed in each second.
+fn watch(seconds: i64, change: impl Fn(usize, &mut Snapshot)) -> State {
+    view_of(demo_run(0..seconds).into_iter().enumerate().map(|(second, snapshot)| {
+        let mut snapshot = with_gpus(snapshot, 1);
+        change(second, &mut snapshot);
+        snapshot
+    }))
+}
+
+fn line_with<'a>(text: &'a str, part: &str) -> &'a str {
+    text.lines().find(|line| line.contains(part)).unwrap_or_else(|| panic!("no {part} in\n{text}"))
+}
+
+#[test]
+fn a_gpu_that_works_half_the_time_is_not_a_solid_block() {
+    let mut state = watch(900, |second, snapshot| {
+        snapshot.gpus[0].busy_percent = Reading::Value(if second % 2 == 0 { 100.0 } else { 0.0 });
+    });
+    state.settings.charts = vec!["busy"];
+    state.settings.window_seconds = 900;
+    let text = frame(&mut state, 100, 30);
+    assert!(line_with(&text, "Busy to").contains("min 0%  avg 50%  max 100%"), "{text}");
+    let top_row = text.lines().skip_while(|line| !line.contains("Busy to")).nth(1).unwrap();
+    assert!(!top_row.contains('█'), "{text}");
+}
+
+#[test]
+fn the_memory_scale_holds_while_a_card_rests() {
+    let state = watch(20, |second, snapshot| {
+        let gpu = &mut snapshot.gpus[0];
+        gpu.memory.used_bytes = Reading::Value(1 << 30);
+        if second == 19 {
+            *gpu = gpu.unread(GpuState::Resting, &Reason::Asleep.because("it rests"));
+        }
+    });
+    let gpu_ref = state.selected_gpu().unwrap();
+    let memory = gpu_ref.history().unwrap().metric("memory_used").unwrap();
+    assert_eq!(memory.ceiling, Some(81559.0 * f64::from(1 << 20)));
+}
+
+#[test]
+fn a_strip_shows_when_heat_or_power_limited_it() {
+    let mut state = watch(120, |second, snapshot| {
+        let cause = match second {
+            0..40 => vec![Throttle::Power],
+            40..80 => vec![],
+            _ => vec![Throttle::Thermal],
+        };
+        snapshot.gpus[0].throttle = Reading::Value(cause);
+    });
+    let text = frame(&mut state, 100, 30);
+    let strip = line_with(&text, "━ heat ━");
+    let [power, gap, heat] = ["═ power ═", "        ", " heat "].map(|part| strip.find(part));
+    assert!(power.is_some() && power < gap && gap < heat, "{text}");
+    assert!(!frame(&mut watch(10, |_, _| {}), 100, 30).contains("Limit"));
+}

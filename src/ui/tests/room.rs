@@ -1,0 +1,107 @@
+//! The room goes to what matters.
+
+use strum::IntoEnumIterator;
+
+use super::view_of;
+use crate::model::{Engine, EngineClass, GpuState, Reading, Reason, VerdictKind, Why};
+use crate::testing::{demo_snapshot, demo_view, frame, gaming_run, with_gpus};
+use crate::ui::glyphs::Glyphs;
+use crate::ui::state::{Menu, MenuKind};
+
+#[test]
+fn a_sidebar_and_a_strip_give_each_gpus_load_or_count_the_rest() {
+    let sizes = (1..=6).map(|rows| (80, rows)).chain([(30, 40), (30, 12), (200, 1)]);
+    for (columns, rows) in sizes {
+        for gpus in [1, 2, 8, 16] {
+            let mut state = demo_view(gpus, 2);
+            let text = frame(&mut state, columns, rows);
+            let (shown, _) = super::shown(&state);
+            assert!(shown > 0 && text.matches('%').count() >= shown, "{text}");
+            assert!(shown == gpus || text.contains(&format!("↓{}", gpus - shown)), "{text}");
+        }
+    }
+}
+
+#[test]
+fn the_overflow_hint_names_hidden_gpus_that_need_attention() {
+    let text = frame(&mut demo_view(16, 70), 80, 24);
+    assert!(text.lines().any(|line| line.contains(" ↓") && line.contains("!12 hot")), "{text}");
+}
+
+#[test]
+fn a_sleeping_gpu_is_one_line() {
+    let mut snapshot = with_gpus(demo_snapshot(0), 2);
+    snapshot.gpus[1] = snapshot.gpus[1].unread(GpuState::Asleep, &Reason::Asleep.because("dozing"));
+    let text = frame(&mut view_of([snapshot]), 120, 40);
+    assert_eq!(text.matches('╭').count(), 1, "{text}");
+    assert!(text.lines().any(|line| line.starts_with(" 1 ") && line.contains("dozing")), "{text}");
+}
+
+#[test]
+fn engines_that_work_are_shown_however_many_idle_ones_come_first() {
+    let mut snapshot = with_gpus(demo_snapshot(0), 1);
+    let engine = |name: &'static str, busy| Engine::new(name, EngineClass::Compute, Ok(busy));
+    let idle = ["idle1", "idle2", "idle3", "idle4", "idle5"].map(|name| engine(name, 0.0));
+    let engines = idle.into_iter().chain([engine("encode", 61.0)]);
+    snapshot.gpus[0].engines = Reading::Value(engines.collect());
+    let text = frame(&mut view_of([snapshot]), 80, 24);
+    assert!(text.contains("│ encode ■") && !text.contains("idle1"), "{text}");
+}
+
+#[test]
+fn one_gpu_has_no_gpu_column_and_a_game_goes_by_its_name() {
+    let text = frame(&mut view_of(gaming_run(0..2)), 100, 30);
+    let header = text.lines().find(|line| line.contains("PID")).unwrap();
+    assert_eq!(header.matches("GPU").count(), header.matches("GPU MEM").count(), "{header}");
+    assert!(text.contains(" Cyberpunk2077.exe") && !text.contains("Z:\\"), "{text}");
+}
+
+#[test]
+fn nearly_full_memory_has_a_mark_and_not_only_a_colour() {
+    let mut snapshot = with_gpus(demo_snapshot(0), 1);
+    let memory = &mut snapshot.gpus[0].memory;
+    memory.set_pool(Ok(16 << 30), Reading::Value(16_282 << 20));
+    for (columns, rows) in [(80, 24), (30, 40), (80, 1)] {
+        let text = frame(&mut view_of([snapshot.clone()]), columns, rows);
+        assert!(text.contains("!15.9"), "{text}");
+    }
+}
+
+#[test]
+fn ascii_writes_a_lower_bound_in_full() {
+    for (gpus, columns, rows) in [(1, 80, 24), (1, 30, 40), (1, 80, 1), (8, 80, 24), (8, 30, 40)] {
+        let mut snapshot = with_gpus(demo_snapshot(0), gpus);
+        let gpu = &mut snapshot.gpus[0];
+        gpu.busy_percent = Reading::Partial(100.0, Why::NOT_REPORTED);
+        gpu.processes.items_mut()[0].memory_bytes = Reading::Partial(77 << 30, Why::NOT_REPORTED);
+        let mut state = view_of([snapshot]);
+        (state.look.glyphs, state.settings.units.ascii) = (Glyphs::Ascii, true);
+        let text = frame(&mut state, columns, rows);
+        assert!(text.contains(">=100%"), "{text}");
+        assert!(rows == 1 || text.contains(">=77"), "{text}");
+    }
+}
+
+#[test]
+fn help_explains_each_verdict() {
+    let mut state = demo_view(1, 1);
+    state.menu = Some(Menu { kind: MenuKind::Help, cursor: 0 });
+    let text = frame(&mut state, 200, 55);
+    assert!(VerdictKind::iter().all(|kind| text.contains(kind.meaning())), "{text}");
+}
+
+#[test]
+fn setup_says_why_something_ticked_is_not_on_screen() {
+    let mut state = demo_view(1, 2);
+    state.settings.charts = vec!["busy", "hotspot"];
+    state.menu = Some(Menu { kind: MenuKind::Setup, cursor: 0 });
+    let text = frame(&mut state, 120, 60);
+    let note = |label: &str| {
+        let (_, rest) = text.split_once(label).unwrap();
+        rest.split('│').next().unwrap().trim().to_owned()
+    };
+    assert_eq!(
+        ["[x] Busy", "[x] Hotspot", "[x] GPU "].map(note),
+        ["", "no data", "nothing to say"]
+    );
+}

@@ -1,6 +1,7 @@
 //! The live view's loop: wait for an event, change the state, draw.
 
 mod actions;
+pub mod backend;
 mod background;
 mod events;
 mod jump;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use ratatui::{Terminal, TerminalOptions, Viewport};
 
+use crate::app::backend::CompactBackend;
 use crate::backends::{Demand, Options};
 use crate::model::judge::Judge;
 use crate::platform::Root;
@@ -20,7 +20,7 @@ pub struct View {
     local: Local,
     state: State,
     seconds: i64,
-    screen: Option<(Rect, Terminal<CrosstermBackend<Sink>>)>,
+    screen: Option<(Rect, Terminal<CompactBackend<Sink>>)>,
 }
 
 impl View {
@@ -49,7 +49,7 @@ impl View {
         let options = TerminalOptions { viewport: Viewport::Fixed(area) };
         let mut screen = match self.screen.take() {
             Some((last, screen)) if last == area => screen,
-            _ => Terminal::with_options(CrosstermBackend::new(io::sink()), options)?,
+            _ => Terminal::with_options(CompactBackend::new(io::sink()), options)?,
         };
         screen.draw(|frame| self.state.drawn = ui::draw(frame, &self.state))?;
         self.screen = Some((area, screen));

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::style::force_color_output;
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
-use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use ratatui::{TerminalOptions, Viewport};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use signal_hook::consts::SIGSTOP;
 
+use super::backend::CompactBackend;
 use crate::ui;
 use crate::ui::state::State;
 
@@ -30,7 +30,7 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
     /// Dropping it would print an error, and so panic, on a terminal that has gone.
-    screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    screen: ManuallyDrop<ratatui::Terminal<CompactBackend<BufWriter<Stdout>>>>,
     mouse: bool,
     needs_repaint: bool,
 }
@@ -67,7 +67,7 @@ impl Terminal {
     pub fn enter() -> io::Result<Self> {
         // The theme has already heeded NO_COLOR, which `--color always` overrides.
         force_color_output(true);
-        let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
+        let backend = CompactBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
         let options = TerminalOptions { viewport: Viewport::Fixed(size()) };
         let screen = ManuallyDrop::new(ratatui::Terminal::with_options(backend, options)?);
         let mut terminal = Self { screen, mouse: false, needs_repaint: true };

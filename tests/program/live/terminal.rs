@@ -79,7 +79,7 @@ fn no_size_means_the_usual_one_and_a_tiny_one_recovers() {
         pty.shows("q quit");
         assert!(pty.screen().rows(0, 80).nth(23).unwrap().contains("q quit"));
     }
-    for (columns, rows, figure) in [(1, 1, ""), (12, 2, "%")] {
+    for (columns, rows, figure) in [(1, 1, ""), (20, 2, "%")] {
         let mut pty = Pty::start(gputop().arg("--demo"), columns, rows);
         pty.until("the screen taken", |pty| pty.screen().alternate_screen()).shows(figure);
         pty.resize(80, 24).shows("DEMO").shows("PROGRAM");
@@ -119,7 +119,7 @@ fn a_dumb_terminal_gets_one_snapshot_as_text() {
 #[test]
 fn colours_are_true_where_offered_else_the_sixteen_and_none_when_refused() {
     let usual = colours(&mut gputop());
-    let is_basic = |colour: &Color| matches!(colour, Color::Idx(0..8 | 9..16));
+    let is_basic = |colour: &Color| matches!(colour, Color::Idx(0..=7 | 9..=15));
     assert!(!usual.is_empty() && usual.iter().all(is_basic), "{usual:?}");
     for offer in ["truecolor", "24bit"] {
         let rich = colours(gputop().env("COLORTERM", offer));

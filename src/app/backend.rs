@@ -7,8 +7,8 @@ use std::io::{self, Write};
 
 use crossterm::cursor::{MoveRight, MoveTo};
 use crossterm::queue;
-use crossterm::style::{Attribute, Print, SetAttribute, SetStyle};
-use ratatui::backend::{Backend, ClearType, CrosstermBackend, IntoCrossterm, WindowSize};
+use crossterm::style::Print;
+use ratatui::backend::{Backend, ClearType, CrosstermBackend, WindowSize};
 use ratatui::buffer::Cell;
 use ratatui::layout::{Position, Size};
 use ratatui::style::{Color, Style};
@@ -51,7 +51,9 @@ impl<W: Write> Backend for CompactBackend<W> {
     {
         let mut cursor: Option<Position> = None;
         for (style, changes) in by_style(content) {
-            queue!(self.0, SetStyle(style.into_crossterm()))?;
+            // crossterm would write the sixteen colours in a form that only later terminals know.
+            let style = anstyle::Style::from(style);
+            style.write_to(&mut self.0)?;
             for (at, symbol) in changes {
                 let on_the_way = cursor.filter(|cursor| cursor.y == at.y && cursor.x <= at.x);
                 match on_the_way.map(|cursor| at.x - cursor.x) {
@@ -64,7 +66,7 @@ impl<W: Write> Backend for CompactBackend<W> {
                 let is_plain = symbol.width() == 1 && symbol.chars().count() == 1;
                 cursor = is_plain.then_some(Position { x: at.x + 1, ..at });
             }
-            queue!(self.0, SetAttribute(Attribute::Reset))?;
+            style.write_reset_to(&mut self.0)?;
         }
         Ok(())
     }

@@ -4,7 +4,6 @@ use std::io::{self, BufWriter, Stdout, Write};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crossterm::style::force_color_output;
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use ratatui::layout::Rect;
 use ratatui::{TerminalOptions, Viewport};
@@ -65,8 +64,6 @@ fn size() -> Rect {
 
 impl Terminal {
     pub fn enter() -> io::Result<Self> {
-        // The theme has already heeded NO_COLOR, which `--color always` overrides.
-        force_color_output(true);
         let backend = CompactBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
         let options = TerminalOptions { viewport: Viewport::Fixed(size()) };
         let screen = ManuallyDrop::new(ratatui::Terminal::with_options(backend, options)?);

@@ -62,7 +62,8 @@ pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
     };
     // In a short window, GPUs come first.
     let most = (body.height.saturating_sub(4) / 2).max(2);
-    let [roomy, tight] = [wanted, least].map(|rows| body.height.saturating_sub(rows.min(most)));
+    let [roomy, tight, tightest] = [wanted, least, least.min(PROCESS_ROWS[1])]
+        .map(|rows| body.height.saturating_sub(rows.min(most)));
     let for_each_gpu = |room| match body.width < card::NARROWEST {
         _ if needs.headings > 0 => None,
         true => sidebar(body, room, needs),
@@ -70,7 +71,7 @@ pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
     };
     let with_card = |room| rows_and_card(body, room, needs, least < wanted);
     let plan = for_each_gpu(roomy).or_else(|| for_each_gpu(tight));
-    let plan = plan.or_else(|| with_card(roomy)).or_else(|| with_card(tight));
+    let plan = plan.or_else(|| [roomy, tight, tightest].into_iter().find_map(with_card));
     plan.unwrap_or_else(|| rows_and_headline(body, tight, needs))
 }
 

@@ -3,7 +3,7 @@
 use strum::IntoEnumIterator;
 
 use super::view_of;
-use crate::model::{Engine, EngineClass, GpuState, Reading, Reason, VerdictKind, Why};
+use crate::model::{Engine, EngineClass, GpuState, Process, Reading, Reason, VerdictKind, Why};
 use crate::testing::{demo_snapshot, demo_view, frame, gaming_run, with_gpus};
 use crate::ui::glyphs::Glyphs;
 use crate::ui::state::{Menu, MenuKind};
@@ -26,6 +26,14 @@ fn a_sidebar_and_a_strip_give_each_gpus_load_or_count_the_rest() {
 fn the_overflow_hint_names_hidden_gpus_that_need_attention() {
     let text = frame(&mut demo_view(16, 70), 80, 24);
     assert!(text.lines().any(|line| line.contains(" ↓") && line.contains("!12 hot")), "{text}");
+}
+
+#[test]
+fn two_gpus_keep_a_chart_in_80_by_24_however_many_processes_they_have() {
+    let mut snapshot = with_gpus(demo_snapshot(0), 2);
+    snapshot.gpus[0].processes = Reading::Value((1..30).map(Process::new).collect());
+    let text = frame(&mut view_of([snapshot]), 80, 24);
+    assert!(text.contains(" -2m "), "{text}");
 }
 
 #[test]

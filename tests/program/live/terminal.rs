@@ -121,6 +121,7 @@ fn colours_are_true_where_offered_else_the_sixteen_and_none_when_refused() {
     let usual = colours(&mut gputop());
     let is_basic = |colour: &Color| matches!(colour, Color::Idx(0..=7 | 9..=15));
     assert!(!usual.is_empty() && usual.iter().all(is_basic), "{usual:?}");
+    assert!(!written(&mut gputop()).contains("38;5;"));
     for offer in ["truecolor", "24bit"] {
         let rich = colours(gputop().env("COLORTERM", offer));
         assert!(!rich.is_empty() && rich.iter().all(|colour| matches!(colour, Color::Rgb(..))));

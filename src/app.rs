@@ -5,7 +5,9 @@ pub mod backend;
 mod background;
 mod events;
 mod jump;
+mod selection;
 mod setup;
+mod signals;
 pub mod terminal;
 
 use std::path::PathBuf;
@@ -25,11 +27,11 @@ use crate::backends::Demand;
 use crate::config;
 use crate::model::filter::Filter;
 use crate::model::playback::Control;
+use crate::output::notifier::Notifier;
 use crate::output::recording::Recorder;
-use crate::platform::signal;
 use crate::sources::{Source, Waker};
 use crate::ui::glyphs::Glyphs;
-use crate::ui::state::{Colors, Notice, Pane, Screen, Signal, SignalTarget, State};
+use crate::ui::state::{Colors, Notice, Pane, Recipient, Screen, Signal, State};
 
 pub type Open<'a> = Box<dyn FnOnce(Demand, Waker) -> Result<Box<dyn Source>> + 'a>;
 
@@ -39,6 +41,7 @@ pub struct App<'a> {
     pub saving: Option<JoinHandle<()>>,
     pub filter: Filter,
     pub recorder: Option<Recorder>,
+    pub notifier: Option<Notifier>,
     pub open_demo: Option<Open<'a>>,
 }
 
@@ -105,9 +108,10 @@ impl App<'_> {
         let charted =
             state.charts().iter().any(|chart| matches!(chart.name, "pcie_rx" | "pcie_tx"));
         Demand {
-            interval: state.settings.interval,
             detail: stored || matches!(state.screen, Screen::Gpu(Pane::Details | Pane::Counters)),
             link_rates: stored || charted || state.drawn.shows_link_rates,
+            relatives: state.screen == Screen::Process,
+            ..Demand::gauges(state.settings.interval)
         }
     }
 
@@ -127,14 +131,15 @@ impl App<'_> {
                 Some(Effect::Suspend) => kill_current_process_group(Os::TSTP)?,
                 Some(Effect::Repaint) => running.terminal.repaint(),
                 Some(Effect::Save) => self.save(running.events.clone())?,
-                Some(Effect::Send(signal_target, signal)) => {
-                    send(signal_target, signal, running.events.clone())?
+                Some(Effect::Send(recipients, signal)) => {
+                    send(recipients, signal, running.events.clone())?
                 }
                 Some(Effect::Replay(control)) => running.source.control(control),
                 Some(Effect::StartDemo) => {
                     let Some(open) = self.open_demo.take() else { return Ok(None) };
                     running.source = open(self.demand(), Arc::clone(&running.waker))?;
                     self.recorder = None;
+                    self.notifier = None;
                     self.state.recording = false;
                     self.filter = Filter::default();
                     self.state.signals_off = Some(SIMULATED);
@@ -149,7 +154,9 @@ impl App<'_> {
     fn take_snapshots(&mut self, source: &mut dyn Source) {
         let mut snapshots = source.poll();
         snapshots.iter_mut().for_each(|snapshot| self.filter.apply(snapshot));
-        if let Some(problem) = source.take_warning() {
+        self.notifier.iter_mut().for_each(|notifier| notifier.offer(&snapshots));
+        let warning = source.take_warning().map(|warning| warning.to_string());
+        if let Some(problem) = warning.or_else(|| self.notifier.as_ref()?.take_problem()) {
             self.state.notice = Some(Notice::problem(problem));
         }
         if let Some(Err(error)) = self.recorder.as_mut().map(|recorder| recorder.offer(&snapshots))
@@ -182,27 +189,9 @@ impl App<'_> {
 
 pub const SIMULATED: &str = "these processes are simulated";
 
-/// Checking who has the PID reads `/proc`, which the thread that draws never does.
-fn send(signal_target: SignalTarget, chosen: Signal, events: Sender<Event>) -> Result<()> {
-    let number = match chosen {
-        Signal::Term => Os::TERM,
-        Signal::Kill => Os::KILL,
-        Signal::Int => Os::INT,
-        Signal::Hup => Os::HUP,
-        Signal::Quit => Os::QUIT,
-        Signal::Stop => Os::STOP,
-        Signal::Cont => Os::CONT,
-        Signal::Usr1 => Os::USR1,
-        Signal::Usr2 => Os::USR2,
-    };
-    thread::Builder::new().spawn(move || {
-        let SignalTarget { pid, start_ticks, user, .. } = signal_target;
-        events.send(Event::Notice(match signal::send(pid, start_ticks, number) {
-            Ok(()) => Notice::news(format!("Sent {chosen} to {pid}.")),
-            Err(cause) => {
-                Notice::problem(format!("{chosen} was not sent to {pid} of {user}: {cause}."))
-            }
-        }))
-    })?;
+/// On a thread, as the one that draws never reads `/proc`.
+fn send(recipients: Vec<Recipient>, chosen: Signal, events: Sender<Event>) -> Result<()> {
+    let work = move || events.send(Event::Notice(signals::send(&recipients, chosen)));
+    thread::Builder::new().spawn(work)?;
     Ok(())
 }

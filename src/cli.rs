@@ -67,6 +67,9 @@ pub struct OutputArgs {
     /// Also append every sample to a recording; gzipped if the name ends in .gz
     #[arg(long, value_name = "FILE", value_parser = recording(), value_hint = ValueHint::AnyPath)]
     pub record: Option<PathBuf>,
+    /// Run this shell command when a job ends or a GPU is in trouble, with the event as JSON on stdin
+    #[arg(long, global = true, value_name = "COMMAND", conflicts_with_all = ["once", "brief"], value_hint = ValueHint::CommandString)]
+    pub on_event: Option<String>,
 }
 
 #[derive(Args)]
@@ -171,12 +174,8 @@ pub enum Command {
         /// The recording
         file: PathBuf,
     },
-    /// Run a command, and then report on stderr what it used
-    Run {
-        /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
-        command: Vec<OsString>,
-    },
+    /// Run a command, with -n on GPUs that are reserved for it, and then report what it used
+    Run(RunArgs),
     /// Print free GPUs, for CUDA_VISIBLE_DEVICES or, with --amd, ROCR_VISIBLE_DEVICES
     Pick(PickArgs),
     /// Serve Prometheus metrics at /metrics
@@ -243,16 +242,57 @@ pub struct CountersArgs {
 }
 
 #[derive(Args)]
-pub struct PickArgs {
-    /// How many GPUs
-    #[arg(short = 'n', long, value_name = "N", default_value = "1", value_parser = positive)]
-    pub number: u32,
+pub struct NeedArgs {
+    /// How many GPUs to take [default: 1]
+    #[arg(short = 'n', long, value_name = "N", value_parser = positive)]
+    pub number: Option<u32>,
     /// Also take GPUs in use, if their load is low and they have this much free, such as 40GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub free: Option<u64>,
-    /// Wait until enough are free
+    /// Wait in turn until enough are free
     #[arg(long)]
     pub wait: bool,
+    /// Wait, but fail after this time, such as 90s or 2h
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true, value_parser = longest_wait)]
+    pub max_wait: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct PickArgs {
+    #[command(flatten)]
+    pub need: NeedArgs,
+    /// Keep other callers off them for this time; --wait alone does so for a minute
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true, value_parser = reservation_time)]
+    pub reserve: Option<Duration>,
+    /// Print numbers, and not UUIDs
+    #[arg(long)]
+    pub indices: bool,
+}
+
+#[derive(Args)]
+#[command(mut_arg("number", |arg| arg.help("Reserve this many free GPUs, and give it only those")))]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub need: NeedArgs,
+    /// Write the report to this file, and not to stderr
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Also append every sample to a recording; gzipped if the name ends in .gz
+    #[arg(long, value_name = "FILE", value_parser = recording(), value_hint = ValueHint::AnyPath)]
+    pub record: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+impl NeedArgs {
+    pub fn waits(&self) -> bool {
+        self.wait || self.max_wait.is_some()
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.number.is_some() || self.free.is_some() || self.waits()
+    }
 }
 
 impl OutputArgs {
@@ -275,7 +315,7 @@ impl Cli {
     pub fn runs_users_choice(&self) -> bool {
         let source = &self.source;
         let starts_a_program = match &self.command {
-            Some(Command::Run { .. }) => true,
+            Some(Command::Run(_)) => true,
             Some(Command::Counters(args)) => args.cupti || args.cupti_child,
             _ => false,
         };
@@ -335,6 +375,17 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text)
         .filter(|time| allowed.contains(time))
         .ok_or("expected a time from 100ms to 1h, such as 30")
+}
+
+fn longest_wait(text: &str) -> Result<Duration, &'static str> {
+    parse_duration(text).ok_or("expected a time, such as 90s, 10m or 2h")
+}
+
+fn reservation_time(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(3600);
+    parse_duration(text)
+        .filter(|time| allowed.contains(time))
+        .ok_or("expected a time from 1s to 1h; `gputop run -n N` holds GPUs for a whole job")
 }
 
 fn folder(text: &str) -> Result<PathBuf, &'static str> {

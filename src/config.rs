@@ -21,6 +21,8 @@ pub struct Config {
     pub settings: Settings,
     /// The user's own counters and suites.
     pub counters: Catalogue,
+    /// The command that is told of events.
+    pub on_event: Option<String>,
     /// Why the file, or a key of it, was not used.
     pub problem: Option<String>,
 }
@@ -59,6 +61,7 @@ impl Config {
         struct Sections {
             #[serde(default)]
             counters: Catalogue,
+            on_event: Option<String>,
         }
         let mut settings = Settings::default();
         for key in KEYS {
@@ -66,24 +69,25 @@ impl Config {
                 (key.read)(&mut settings, item).map_err(|cause| file.error_at(key.name, &cause))?;
             }
         }
-        let Sections { counters } = file.deserialize()?;
-        Ok(Self { settings, counters, problem: find_typo(file), path: None })
+        let Sections { counters, on_event } = file.deserialize()?;
+        Ok(Self { settings, counters, on_event, problem: find_typo(file), path: None })
     }
 }
 
 /// Unknown keys are kept, for other versions, but one that is nearly ours is a slip.
 fn find_typo(file: &TomlFile) -> Option<String> {
+    let known = || KEYS.iter().map(|key| key.name).chain(["on_event"]);
     file.document.iter().find_map(|(name, item)| {
-        if KEYS.iter().any(|key| key.name == name) {
+        if known().any(|key| key == name) {
             return None;
         }
-        let resembled = KEYS.iter().find(|key| {
-            strsim::damerau_levenshtein(&name.to_lowercase(), key.name) <= 1 + key.name.len() / 8
+        let resembled = known().find(|key| {
+            strsim::damerau_levenshtein(&name.to_lowercase(), key) <= 1 + key.len() / 8
         });
-        let nested = || KEYS.iter().find(|key| item.get(key.name).is_some());
+        let nested = || known().find(|&key| item.get(key).is_some());
         let advice = match (resembled, nested()) {
-            (Some(key), _) => format!("ignored; did you mean {}?", key.name),
-            (_, Some(key)) => format!("ignored; {} belongs above any [table]", key.name),
+            (Some(key), _) => format!("ignored; did you mean {key}?"),
+            (_, Some(key)) => format!("ignored; {key} belongs above any [table]"),
             _ => return None,
         };
         Some(file.error_at(name, &advice))

@@ -10,8 +10,9 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::{Buffer, Cell};
 
 use crate::backends::Demand;
-use crate::model::Snapshot;
+use crate::model::job::find_jobs;
 use crate::model::judge::Judge;
+use crate::model::{Reading, Snapshot};
 use crate::sources::demo::{Demo, Scene};
 use crate::ui::{self, state::State};
 
@@ -48,7 +49,17 @@ pub fn with_gpus(mut snapshot: Snapshot, count: usize) -> Snapshot {
     for (index, gpu) in (0..).zip(&mut snapshot.gpus) {
         gpu.index = index;
         gpu.id = format!("0000:{:02x}:00.0", 0x10 + index).into();
-        gpu.processes.items_mut().iter_mut().for_each(|job| job.pid += index / kinds * 100_000);
+        for process in gpu.processes.items_mut().iter_mut().filter(|_| index >= kinds) {
+            process.pid += index / kinds * 100_000;
+            (process.parent_pid, process.workload) = (Reading::Value(1), None);
+        }
+    }
+    let judged = std::mem::take(&mut snapshot.jobs);
+    find_jobs(&mut snapshot);
+    for job in &mut snapshot.jobs {
+        let same = judged.iter().find(|old| old.id == job.id && old.gpus == job.gpus);
+        let first_gpu = snapshot.gpus.iter().find(|gpu| gpu.id == job.gpus[0]).unwrap();
+        job.verdict = same.map_or(&first_gpu.verdict, |old| &old.verdict).clone();
     }
     snapshot
 }

@@ -6,18 +6,17 @@ use crossterm::event::{
 use strum::IntoEnumIterator;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{jump, setup};
+use super::{jump, selection, setup, signals};
 use crate::model::Text;
 use crate::model::metrics::METRICS;
 use crate::model::playback::Control;
-use crate::model::reading::Explained;
-use crate::presentation::columns::{Column, DASH};
+use crate::presentation::columns::Column;
 use crate::ui::keys::action_for;
 use crate::ui::menus::{self, Item};
-use crate::ui::rows::{ProcessRef, Row};
+use crate::ui::rows::Row;
 use crate::ui::state::{
-    Action, GpuKey, Grouping, Menu, MenuKind, Notice, Pane, Prompt, Screen, Signal, SignalTarget,
-    State, Target,
+    Action, GpuKey, Grouping, Menu, MenuKind, Notice, Pane, Prompt, Recipient, RowKey, Screen,
+    Signal, State, Target,
 };
 
 const COMMAND_SCROLL_STEP: isize = 12;
@@ -30,7 +29,7 @@ pub enum Effect {
     Repaint,
     Save,
     StartDemo,
-    Send(SignalTarget, Signal),
+    Send(Vec<Recipient>, Signal),
     Replay(Control),
 }
 
@@ -108,8 +107,8 @@ fn type_in(state: &mut State, key: KeyCode) -> Option<Effect> {
 fn submit(state: &mut State) -> Option<Effect> {
     let Prompt::Jump(text) = state.prompt.take()? else {
         // The first match is most likely what the user was looking for.
-        state.process = None;
-        move_selection(state, 1);
+        state.row = None;
+        selection::step(state, 1);
         return None;
     };
     let now = state.hosts().iter().map(|host| host.snapshot.time).max()?;
@@ -153,11 +152,11 @@ fn click(state: &mut State, target: Target) -> Option<Effect> {
             state.menu.as_mut()?.cursor = number;
             return perform(state, Action::Open);
         }
-        Target::Gpu(key) if state.process.is_some() || state.gpu.as_ref() != Some(&key) => {
+        Target::Gpu(key) if state.row.is_some() || state.gpu.as_ref() != Some(&key) => {
             select_gpu(state, key)
         }
-        Target::Process(key) if state.process.as_ref() != Some(&key) => state.process = Some(key),
-        Target::Gpu(_) | Target::Process(_) => return perform(state, Action::Open),
+        Target::Row(key) if state.row.as_ref() != Some(&key) => state.row = Some(key),
+        Target::Gpu(_) | Target::Row(_) => return perform(state, Action::Open),
     }
     None
 }
@@ -172,10 +171,12 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
             return Some(Effect::Replay(Control::TogglePause));
         }
         Action::Open if state.menu.is_some() => return choose(state),
-        Action::Open => show(
-            state,
-            if state.process.is_some() { Screen::Process } else { Screen::Gpu(Pane::Details) },
-        ),
+        Action::Open => match state.row {
+            Some(RowKey::Job(_)) => selection::open_or_close(state),
+            Some(RowKey::Process(_)) => show(state, Screen::Process),
+            None => show(state, Screen::Gpu(Pane::Details)),
+        },
+        Action::Mark => selection::mark(state),
         Action::Back => go_back(state),
         Action::Help => toggle_menu(state, MenuKind::Help, 0),
         Action::Setup => toggle_menu(state, MenuKind::Setup, 0),
@@ -184,8 +185,8 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
             MenuKind::Sort,
             Column::sortable().position(|column| column == state.settings.sort)?,
         ),
-        Action::Signal => match signal_target(state) {
-            Ok(signal_target) => toggle_menu(state, MenuKind::Signal(signal_target), 0),
+        Action::Signal => match signals::recipients(state) {
+            Ok(recipients) => toggle_menu(state, MenuKind::Signal(recipients), 0),
             Err(why) => {
                 state.notice = Some(Notice::problem(format!("No signal can be sent: {why}.")))
             }
@@ -196,14 +197,19 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
         Action::Jump => state.prompt = Some(Prompt::Jump(String::new())),
         Action::Narrow => {
             state.only_selected_gpu = !state.only_selected_gpu;
-            state.process = None;
+            state.row = None;
         }
         Action::Group => {
-            state.grouping = setup::cycle(
-                [Grouping::None, Grouping::User, Grouping::Workload],
-                state.grouping,
-                1,
-            )
+            let has_jobs = state.hosts().iter().any(|host| !host.snapshot.jobs.is_empty());
+            state.grouping = match state.grouping {
+                Grouping::Job => Grouping::User,
+                Grouping::User => Grouping::Workload,
+                Grouping::Workload if has_jobs => Grouping::None,
+                Grouping::Workload | Grouping::None => Grouping::Job,
+            };
+            // A row stands for a job in one grouping, and for a process in another.
+            state.marked.clear();
+            state.row.take_if(|key| matches!(key, RowKey::Job(_)));
         }
         Action::Pause => state.frozen = state.frozen.is_none().then(|| state.live.clone()),
         Action::Window(direction) => setup::change(&mut state.settings, Item::Window, direction),
@@ -228,14 +234,14 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
 
 fn select_gpu(state: &mut State, key: GpuKey) {
     state.gpu = Some(key);
-    state.process = None;
+    state.row = None;
     if state.screen == Screen::Process {
         show(state, Screen::Overview);
     }
 }
 
 fn show(state: &mut State, screen: Screen) {
-    if let (Screen::Gpu(_), Some(process)) = (screen, &state.process) {
+    if let (Screen::Gpu(_), Some(RowKey::Process(process))) = (screen, &state.row) {
         state.gpu = Some(process.gpu.clone());
     }
     state.screen = screen;
@@ -245,7 +251,7 @@ fn show(state: &mut State, screen: Screen) {
 fn toggle_menu(state: &mut State, kind: MenuKind, cursor: usize) {
     let was_open = state.menu.as_ref().is_some_and(|menu| menu.kind == kind);
     state.menu = (!was_open).then_some(Menu { kind, cursor });
-    state.drawn.help_scroll = 0;
+    state.drawn.dialog_scroll = 0;
 }
 
 /// Undoes one thing, the most recent kind first.
@@ -257,7 +263,8 @@ fn go_back(state: &mut State) {
         state.filter = String::new();
         state.only_selected_gpu = false;
     } else {
-        state.process = None;
+        state.marked.clear();
+        state.row = None;
     }
 }
 
@@ -265,11 +272,12 @@ fn choose(state: &mut State) -> Option<Effect> {
     let menu = state.menu.take()?;
     let item = menus::items(state, &menu.kind).into_iter().nth(menu.cursor);
     match (menu.kind.clone(), item) {
-        (MenuKind::Confirm(signal_target, signal), _) => {
-            return Some(Effect::Send(signal_target, signal));
+        (MenuKind::Confirm(recipients, signal), _) => {
+            state.marked.clear();
+            return Some(Effect::Send(recipients, signal));
         }
-        (MenuKind::Signal(signal_target), Some(Item::Send(signal))) => {
-            toggle_menu(state, MenuKind::Confirm(signal_target, signal), 0)
+        (MenuKind::Signal(recipients), Some(Item::Send(signal))) => {
+            toggle_menu(state, MenuKind::Confirm(recipients, signal), 0)
         }
         (kind, Some(item)) => {
             setup::change(&mut state.settings, item, 1);
@@ -278,42 +286,6 @@ fn choose(state: &mut State) -> Option<Effect> {
         (_, None) => {}
     }
     None
-}
-
-/// The selected process, or with none selected, the one that holds the most of the selected GPU.
-fn signal_target(state: &State) -> Result<SignalTarget, Text> {
-    state.signals_off.map_or(Ok(()), Err)?;
-    let ProcessRef { gpu_ref, process } = match &state.process {
-        Some(_) => state.selected_process().ok_or("the selected process has left the GPU")?,
-        None => {
-            let gpu_ref = state.selected_gpu().ok_or("there is no GPU")?;
-            let listed = state
-                .rows()
-                .iter()
-                .filter_map(Row::process_ref)
-                .filter(|process_ref| std::ptr::eq(process_ref.gpu_ref.gpu, gpu_ref.gpu))
-                .collect::<Vec<_>>();
-            let largest = listed
-                .into_iter()
-                .rev()
-                .max_by_key(|process_ref| process_ref.process.memory_bytes.get());
-            largest.ok_or("no process of the selected GPU is listed")?
-        }
-    };
-    let unknown = || {
-        process
-            .command
-            .missing()
-            .map_or("its start time is unknown".into(), |why| why.detail.clone())
-    };
-    let memory = Column::Memory.cell(gpu_ref.gpu, process, state.settings.units);
-    Ok(SignalTarget {
-        holding: format!("{}, {memory}", state.title_of(gpu_ref)).into(),
-        pid: process.pid,
-        start_ticks: process.start_ticks.ok_or_else(unknown)?,
-        user: process.user.value().cloned().unwrap_or(DASH.into()),
-        command: process.short_label().into(),
-    })
 }
 
 /// Puts the next metric that this GPU has in first place. If it has a later place too, it keeps
@@ -341,35 +313,13 @@ fn move_vertically(state: &mut State, distance: isize) {
             menu.cursor = menu.cursor.saturating_add_signed(distance).min(count - 1)
         }
         (Some(_), _) => {
-            state.drawn.help_scroll = state.drawn.help_scroll.saturating_add_signed(distance)
+            state.drawn.dialog_scroll = state.drawn.dialog_scroll.saturating_add_signed(distance)
         }
         (None, _) if matches!(state.screen, Screen::Overview | Screen::Gpu(Pane::Charts)) => {
-            move_selection(state, distance)
+            selection::step(state, distance)
         }
         _ => state.drawn.sheet_scroll = state.drawn.sheet_scroll.saturating_add_signed(distance),
     }
-}
-
-fn move_selection(state: &mut State, distance: isize) {
-    let process_refs: Vec<ProcessRef<'_>> =
-        state.rows().iter().filter_map(Row::process_ref).collect();
-    let place = match &state.process {
-        // After the selected process has ended, go on from where it was.
-        Some(key) => process_refs
-            .iter()
-            .position(|process_ref| process_ref.is(key))
-            .map_or(state.drawn.process_row, |place| place.saturating_add_signed(distance)),
-        None => {
-            let of_chosen_gpu = state.gpu.as_ref().and_then(|key| {
-                process_refs.iter().position(|process_ref| process_ref.gpu_ref.is(key))
-            });
-            of_chosen_gpu
-                .unwrap_or(0)
-                .saturating_add_signed(distance.saturating_sub(distance.signum()))
-        }
-    };
-    state.process =
-        process_refs.get(place).or(process_refs.last()).map(|process_ref| process_ref.key());
 }
 
 fn move_sideways(state: &mut State, direction: isize) {

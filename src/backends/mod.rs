@@ -95,15 +95,20 @@ pub struct Demand {
     pub detail: bool,
     /// PCIe traffic, which most drivers measure by blocking.
     pub link_rates: bool,
+    /// The parents and children of every process, and not only of compute jobs.
+    pub relatives: bool,
+    /// Which GPUs are joined by NVLink. It counts only in a GPU's first sample.
+    pub peers: bool,
 }
 
 impl Demand {
     pub fn gauges(interval: Duration) -> Self {
-        Self { interval, detail: false, link_rates: false }
+        Self { interval, detail: false, link_rates: false, relatives: false, peers: false }
     }
 
+    /// All that a recording stores.
     pub fn everything(interval: Duration) -> Self {
-        Self { interval, detail: true, link_rates: true }
+        Self { detail: true, link_rates: true, ..Self::gauges(interval) }
     }
 }
 

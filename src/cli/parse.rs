@@ -33,6 +33,11 @@ const REFUSED: &[(&[&str], &[&str], &str)] = &[
     ),
     (&["pick"], &["json", "csv", "once", "count"], "it prints one line, for a shell variable"),
     (&["pick", "run"], &["ssh"], "it is for this machine; start gputop there, through `ssh HOST`"),
+    (
+        &["doctor", "specs", "counters", "replay", "report", "pick"],
+        &["on_event"],
+        "that is for the live view, a stream, `record`, `serve` and `run`",
+    ),
     (&["serve"], &["json", "csv", "once", "count"], "it serves Prometheus's format until stopped"),
 ];
 
@@ -61,9 +66,10 @@ fn ends_early(words: &[OsString]) -> bool {
 
 fn refusal(command: &str, matches: &ArgMatches) -> Option<String> {
     let given = |flag: &&&str| matches.value_source(flag) == Some(ValueSource::CommandLine);
-    let beside = (&["record"][..], "run `gputop record FILE` beside it");
+    let beside =
+        (command != "run").then_some((&["record"][..], "run `gputop record FILE` beside it"));
     let rows = REFUSED.iter().filter(|(commands, ..)| commands.contains(&command));
-    rows.map(|&(_, flags, advice)| (flags, advice)).chain([beside]).find_map(|(flags, advice)| {
+    rows.map(|&(_, flags, advice)| (flags, advice)).chain(beside).find_map(|(flags, advice)| {
         let flag = flags.iter().find(given)?.replace('_', "-");
         Some(format!("`gputop {command}` does not take --{flag}: {advice}\n"))
     })

@@ -17,6 +17,7 @@ use crate::model::judge::Judge;
 use crate::model::specs::SpecFile;
 use crate::model::text::join;
 use crate::model::units::Units;
+use crate::output::notifier::Notifier;
 use crate::platform::Root;
 use crate::presentation::text::to_ascii;
 use crate::sources::demo::{Demo, Scene};
@@ -97,9 +98,17 @@ impl Context {
         emit(self.legible(text).as_bytes())
     }
 
+    /// Simulated events reach only a command that was asked for by the flag.
+    pub fn notifier(&self) -> Option<Notifier> {
+        let saved = self.config.on_event.as_ref().filter(|_| self.cli.source.demo.is_none());
+        let command = self.cli.output.on_event.as_ref().or(saved)?;
+        (!command.trim().is_empty()).then(|| Notifier::new(command))
+    }
+
     /// Starts the source that the flags name.
     pub fn open(
         &self,
+        options: &Options,
         demand: Demand,
         first_snapshot: FirstSnapshot,
         waker: Waker,
@@ -112,7 +121,10 @@ impl Context {
                 Scene::Server => "--demo".into(),
                 scene => format!("--demo={scene}"),
             });
-            let flags = vendors.chain(source.wake.then(|| "--wake".into())).chain(demo);
+            // The config file there may be this one, and would tell each event a second time.
+            let no_config = self.config.on_event.as_ref().map(|_| "--config /dev/null".into());
+            let wake = source.wake.then(|| "--wake".into());
+            let flags = vendors.chain(wake).chain(demo).chain(no_config);
             let remote = Ssh::start(
                 &source.ssh,
                 &join(flags, " "),
@@ -126,7 +138,7 @@ impl Context {
         if source.demo.is_some() {
             return self.open_demo(demand, first_snapshot, waker);
         }
-        let local = Local::new(&self.options, Judge::new(self.spec_files.clone()));
+        let local = Local::new(options, Judge::new(self.spec_files.clone()));
         Ok(Box::new(Periodic::start(local, demand, first_snapshot, waker)?))
     }
 

@@ -13,9 +13,10 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::{Context, Exit};
-use crate::backends::Demand;
+use crate::backends::{Demand, Options};
 use crate::model::filter::Filter;
-use crate::model::{Snapshot, Text};
+use crate::model::{Snapshot, Text, Vendor};
+use crate::output::notifier::Notifier;
 use crate::platform::signal::is_ignored;
 use crate::sources::Source;
 use crate::sources::periodic::FirstSnapshot;
@@ -40,6 +41,7 @@ pub struct Feed {
     /// Whether the next batch is one that must have a GPU.
     needs_gpus: bool,
     status: c_int,
+    notifier: Option<Notifier>,
 }
 
 impl Feed {
@@ -48,7 +50,23 @@ impl Feed {
         Self::limited(context, demand, context.cli.output.sample_count())
     }
 
+    /// For choosing GPUs. It has every process, whatever the filters, and wakes sleeping GPUs.
+    pub fn of_vendor(context: &Context, vendor: Vendor, demand: Demand) -> Result<Self> {
+        let options = Options { vendors: vec![vendor], wake: true, ..context.options.clone() };
+        let feed = Self::with_options(context, &options, demand, None)?;
+        Ok(Self { filter: Filter { vendors: vec![vendor], ..Filter::default() }, ..feed })
+    }
+
     pub fn limited(context: &Context, demand: Demand, count: Option<u32>) -> Result<Self> {
+        Self::with_options(context, &context.options, demand, count)
+    }
+
+    fn with_options(
+        context: &Context,
+        options: &Options,
+        demand: Demand,
+        count: Option<u32>,
+    ) -> Result<Self> {
         let single = count == Some(1);
         // A single snapshot is of the present, so its load covers a second at most.
         let longest = if single { Duration::from_secs(1) } else { Duration::MAX };
@@ -58,7 +76,12 @@ impl Feed {
         let waker = Arc::new(move || drop(wake.send(Event::Snapshots)));
         let first_snapshot = if single { FirstSnapshot::Only } else { FirstSnapshot::Complete };
         Ok(Self {
-            source: context.open(demand, first_snapshot(context.cli.source.timeout), waker)?,
+            source: context.open(
+                options,
+                demand,
+                first_snapshot(context.cli.source.timeout),
+                waker,
+            )?,
             filter: context.filter.clone(),
             events,
             sender,
@@ -66,12 +89,18 @@ impl Feed {
             // A remote host may yet come up, so only a single snapshot fails for want of it.
             needs_gpus: single || context.cli.source.ssh.is_empty(),
             status: 0,
+            notifier: None,
         })
     }
 
     /// One snapshot of each host.
     pub fn once(context: &Context, demand: Demand) -> Result<Vec<Snapshot>> {
         Ok(Self::limited(context, demand, Some(1))?.flatten().collect())
+    }
+
+    /// Tells the user's command of each event in what it yields.
+    pub fn notifying(self, context: &Context) -> Self {
+        Self { notifier: context.notifier(), ..self }
     }
 
     /// Makes a signal end the feed between two snapshots, so that no line is torn.
@@ -128,6 +157,10 @@ impl Iterator for Feed {
                 });
             }
             snapshots.iter_mut().for_each(|snapshot| self.filter.apply(snapshot));
+            if let Some(notifier) = &mut self.notifier {
+                notifier.offer(&snapshots);
+                notifier.take_problem().into_iter().for_each(super::warn);
+            }
             if !snapshots.is_empty() {
                 return Some(snapshots);
             }

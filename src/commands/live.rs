@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use super::{Context, Exit};
 use crate::app::{App, Open, SIMULATED};
 use crate::model::units::Units;
+use crate::output::notifier::Notifier;
 use crate::output::recording::Recorder;
 use crate::presentation::settings::Settings;
 use crate::sources::periodic::FirstSnapshot;
@@ -78,7 +79,12 @@ pub fn state(context: &Context) -> State {
     }
 }
 
-pub fn show(context: &Context, mut state: State, open: Open<'_>) -> Result<Exit> {
+pub fn show(
+    context: &Context,
+    mut state: State,
+    open: Open<'_>,
+    notifier: Option<Notifier>,
+) -> Result<Exit> {
     let recorder = context.cli.output.record.as_deref().map(Recorder::start).transpose()?;
     state.recording = recorder.is_some();
     let open_demo: Open<'_> =
@@ -89,6 +95,7 @@ pub fn show(context: &Context, mut state: State, open: Open<'_>) -> Result<Exit>
         saving: None,
         filter: context.filter.clone(),
         recorder,
+        notifier,
         open_demo: Some(open_demo),
     };
     app.run(open).map(Exit)
@@ -98,6 +105,9 @@ pub fn run(context: &Context) -> Result<Exit> {
     show(
         context,
         state(context),
-        Box::new(|demand, waker| context.open(demand, FirstSnapshot::Prompt, waker)),
+        Box::new(|demand, waker| {
+            context.open(&context.options, demand, FirstSnapshot::Prompt, waker)
+        }),
+        context.notifier(),
     )
 }

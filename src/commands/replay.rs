@@ -87,6 +87,7 @@ fn play(context: &Context, file: &Path) -> Result<Exit> {
         context,
         state,
         Box::new(|_, waker| Ok(Box::new(Replay::start(recording, first, waker)?))),
+        None,
     )
 }
 

@@ -1,66 +1,111 @@
-//! `gputop run`: like `time`, for what a command does on the GPUs.
+//! `gputop run`: like `time`, for what a command does on the GPUs. It can reserve them too.
 
 mod group_signals;
 mod job;
+mod observer;
 
-use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
-use self::job::Descendants;
+use self::observer::Observer;
 use super::feed::{Event, Feed};
-use super::{Context, Exit, report, warn};
+use super::pick::{self, DEVICE_ORDER, Reserve};
+use super::{Context, Exit, UsageError, report, warn};
 use crate::backends::Demand;
-use crate::model::Snapshot;
-use crate::model::report::Report;
+use crate::cli::{NeedArgs, RunArgs};
+use crate::model::{Snapshot, Text};
+use crate::output::recording::Recorder;
 
 /// The shell's statuses for a command that cannot be run, and for one that is not found.
 const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 const AT_ONCE: Duration = Duration::from_millis(50);
 
-pub fn run(context: &mut Context, command: &[OsString]) -> Result<Exit> {
+pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     // Only its processes tell which GPUs the command used, so `-P` applies just to the report.
     let no_processes = std::mem::take(&mut context.filter.no_processes);
-    let (program, arguments) = command.split_first().context("no command was given")?;
-    let mut feed = Feed::limited(context, Demand::gauges(context.interval()), None)?;
+    let (program, arguments) = args.command.split_first().context("no command was given")?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    // A file that cannot be written should not come to light after hours of waiting or work.
+    let is_one_file = args.output.is_some() && args.output == args.record;
+    ensure!(!is_one_file, UsageError("-o and --record name the same file".into()));
+    let output = args.output.as_deref().map(open).transpose()?;
+    let recorder = args.record.as_deref().map(Recorder::start).transpose()?;
+    let interval = context.interval();
+    let demand = if recorder.is_some() { Demand::everything } else { Demand::gauges };
+
+    let reserved = reserve(context, &args.need, &mut command)?;
+    let mut feed = Feed::limited(context, demand(interval), None)?;
     let first = feed.next().unwrap_or_default();
     let no_gpus = context.require_gpus(&first).err();
-
+    let is_plain = |path: &Path| path.symlink_metadata().is_ok_and(|entry| entry.is_file());
+    // `/dev/stdout` may lead to a log that has more in it.
+    if let Some(file) = output.as_ref().filter(|_| args.output.as_deref().is_some_and(is_plain)) {
+        file.set_len(0).context("cannot empty the report's file")?;
+    }
     let events = feed.sender.clone();
-    let ended = move |status| drop(events.send(Event::Stop(status)));
-    if let Err(error) = job::start(program, arguments, ended) {
+    if let Err(error) = job::start(command, move |status| drop(events.send(Event::Stop(status)))) {
         warn(format_args!("cannot run {}: {error}", program.display()));
         return Ok(Exit(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }));
     }
-    let (mut report, mut descendants) = (Report::default(), Descendants::default());
-    let mut add = |mut snapshot: Snapshot| {
-        for processes in snapshot.gpus.iter_mut().filter_map(|gpu| gpu.processes.value_mut()) {
-            processes.retain(|process| descendants.includes(process));
-        }
-        report.add(&Snapshot { interval_seconds: context.interval().as_secs_f64(), ..snapshot });
-    };
+    let mut observer = Observer::new(reserved, recorder, context.notifier());
+    let interval_seconds = interval.as_secs_f64();
+    let mut add = |snapshot| observer.add(Snapshot { interval_seconds, ..snapshot });
     first.into_iter().chain(feed.by_ref().flatten()).for_each(&mut add);
     // The time since the last sample counts too. For a short command it is all there is.
     feed.demand(Demand::gauges(AT_ONCE));
     feed.next().into_iter().flatten().for_each(add);
 
-    let used_any = report.gpus.iter().any(|gpu| !gpu.processes.is_empty());
-    report.gpus.retain(|gpu| !used_any || !gpu.processes.is_empty());
+    let Exit(status) = feed.exit();
+    let mut report = observer.finish(&Text::new(&program.to_string_lossy()), status);
     if no_processes {
         for gpu in &mut report.gpus {
             gpu.processes = Vec::new();
             gpu.processes_left_out = 0;
         }
     }
+    let held_any = report.total.as_ref().is_some_and(|total| !total.gpus_held.is_empty());
     match no_gpus {
-        _ if context.cli.output.json || used_any => {}
+        _ if context.cli.output.json || held_any => {}
         Some(problem) => warn(problem),
         None => warn("no process of the command was seen on a GPU, so all GPUs are reported"),
     }
-    // The command's status matters more than a report that nobody reads.
-    let _ = io::stderr().write_all(report::render(context, &report)?.as_bytes());
-    Ok(feed.exit())
+    deliver(&report::render(context, &report)?, output);
+    Ok(Exit(status))
+}
+
+/// Returns the ids of the GPUs, which stay reserved until gputop exits.
+fn reserve(context: &Context, need: &NeedArgs, command: &mut Command) -> Result<Vec<Text>> {
+    if !need.is_given() {
+        return Ok(Vec::new());
+    }
+    let taken = pick::take(context, need, Reserve::Asked)?;
+    // DeepSpeed and some versions of vLLM fail on UUIDs.
+    command.env(taken.variable, taken.indices()?).envs([DEVICE_ORDER]);
+    taken.held.keep()?;
+    Ok(taken.gpus.into_iter().map(|gpu| gpu.id).collect())
+}
+
+/// An earlier report stays until the command is sure to start.
+fn open(path: &Path) -> Result<File> {
+    ensure!(path != "-", UsageError("-o takes a file; for stdout, give /dev/stdout".into()));
+    let file = File::options().append(true).create(true).open(path);
+    file.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The command's status matters more than a report that nobody reads.
+fn deliver(report: &str, file: Option<File>) {
+    if let Some(mut file) = file {
+        match file.write_all(report.as_bytes()) {
+            Ok(()) => return,
+            Err(error) => warn(format_args!("cannot write the report ({error}), so here it is:")),
+        }
+    }
+    let _ = io::stderr().write_all(report.as_bytes());
 }

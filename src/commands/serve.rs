@@ -27,7 +27,7 @@ pub fn run(context: &Context, address: SocketAddr) -> Result<Exit> {
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address} (--listen chooses another)"))?;
     let demand = Demand { link_rates: true, ..Demand::gauges(context.interval()) };
-    let mut feed = Feed::limited(context, demand, None)?;
+    let mut feed = Feed::limited(context, demand, None)?.notifying(context);
     feed.stop_on_signals()?;
     warn(format_args!("serving http://{}/metrics", listener.local_addr()?));
 

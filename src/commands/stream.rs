@@ -32,7 +32,9 @@ impl<'a> Printer<'a> {
         let view = &self.context.cli.view;
         let units = Units { fahrenheit: view.fahrenheit, ascii: view.ascii, ..Units::default() };
         if output.json {
-            for verdict in snapshot.gpus.iter_mut().filter_map(|gpu| gpu.verdict.value_mut()) {
+            let of_gpus = snapshot.gpus.iter_mut().map(|gpu| &mut gpu.verdict);
+            let verdicts = of_gpus.chain(snapshot.jobs.iter_mut().map(|job| &mut job.verdict));
+            for verdict in verdicts.filter_map(|verdict| verdict.value_mut()) {
                 verdict.evidence = verdict.evidence_in(units).into();
             }
             emit(&wire::encode(snapshot)?)
@@ -76,14 +78,15 @@ pub fn run(context: &Context) -> Result<Exit> {
     let count = output.sample_count().or((!output.is_stream()).then_some(1));
     let is_printed = |name| output.format.as_ref().is_some_and(|template| template.uses(name));
     let demand = Demand {
-        interval: context.interval(),
         detail: output.json,
         link_rates: output.json || output.csv || is_printed("pcie_rx") || is_printed("pcie_tx"),
+        ..Demand::gauges(context.interval())
     };
     let mut recorder = output.record.as_deref().map(Recorder::start).transpose()?;
     let demand = if recorder.is_some() { Demand::everything(demand.interval) } else { demand };
     let mut feed = Feed::limited(context, demand, count)?;
     if count != Some(1) {
+        feed = feed.notifying(context);
         feed.stop_on_signals()?;
     }
     let mut printer = Printer::new(context);

@@ -56,10 +56,8 @@ impl Gpu {
 
     /// Of the programs that also draw, most are games, and only Python's are taken for jobs.
     pub fn compute_jobs(&self) -> impl Iterator<Item = &Process> {
-        let is_python =
-            |process: &Process| process.name.value().is_some_and(|name| name.starts_with("python"));
         let processes = self.processes.items().iter();
-        processes.filter(move |process| process.compute && (!process.draws || is_python(process)))
+        processes.filter(|process| process.compute && (!process.draws || process.is_python()))
     }
 
     pub fn has_compute_job(&self) -> bool {
@@ -89,7 +87,7 @@ impl Gpu {
         self.processes.items().iter().rev().max_by_key(|process| process.memory_bytes.get())
     }
 
-    /// Each user with the bytes that they hold, the most first.
+    /// Each user with the bytes that they hold, the most first. Whoever has reserved it is one.
     pub fn users(&self) -> Vec<(&str, Option<u64>)> {
         let mut held = BTreeMap::<&str, Option<u64>>::new();
         for process in self.processes.items() {
@@ -97,6 +95,9 @@ impl Gpu {
             let sum = held.entry(user).or_default();
             *sum =
                 sum.iter().copied().chain(process.memory_bytes.get()).reduce(u64::saturating_add);
+        }
+        if let Some(user) = self.reservation.as_ref().and_then(|it| it.user.as_ref()) {
+            held.entry(user).or_default();
         }
         let mut users: Vec<_> = held.into_iter().collect();
         users.sort_by_key(|&(_, bytes)| Reverse(bytes));

@@ -28,6 +28,7 @@ impl Filter {
                 self.narrow(&mut gpu.processes);
             }
         }
+        snapshot.drop_absent_jobs();
     }
 
     /// The list turns partial if it loses a process whose user might be one of those asked for.

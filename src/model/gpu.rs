@@ -42,6 +42,8 @@ pub struct Gpu {
     pub hardware: Hardware,
     pub processes: Reading<Vec<Process>>,
     pub verdict: Reading<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Reservation>,
     pub detail: Vec<Section>,
     #[serde(skip_serializing_if = "Notes::is_empty")]
     pub missing: Notes,
@@ -188,6 +190,8 @@ pub struct Memory {
     pub free_bytes: Reading<u64>,
     /// System memory that a discrete GPU has mapped.
     pub gtt_used_bytes: Reading<u64>,
+    /// At its steady rate of growth, if it has one.
+    pub full_in_seconds: Option<u64>,
 }
 
 impl Memory {
@@ -347,4 +351,17 @@ pub struct Hardware {
     /// On an SR-IOV virtual function, the address of the GPU that it is a share of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub virtual_function_of: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub numa_node: Option<u32>,
+    /// The addresses of the GPUs and switches at the far ends of its NVLinks. They are read only to
+    /// choose several GPUs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nvlink_peers: Vec<Text>,
+}
+
+/// A claim of `gputop run` or `gputop pick` on a GPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reservation {
+    pub user: Option<Text>,
 }

@@ -21,6 +21,18 @@ pub struct ProcessHistory {
     seen: i64,
 }
 
+impl ProcessHistory {
+    fn record(&mut self, step: Step, busy: Option<f64>, memory: Option<u64>) {
+        self.seen = step.to;
+        self.memory.push_briefly(
+            step,
+            memory.map(|bytes| Bucket::of(bytes as f64)),
+            PROCESS_SECONDS,
+        );
+        self.busy.push_briefly(step, busy.map(Bucket::of), PROCESS_SECONDS);
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct MetricHistory {
     pub series: Series,
@@ -82,11 +94,7 @@ impl GpuHistory {
                 *history = ProcessHistory::default();
             }
             history.start_ticks = process.start_ticks;
-            history.seen = step.to;
-            let memory = process.memory_bytes.get().map(|bytes| Bucket::of(bytes as f64));
-            history.memory.push_briefly(step, memory, PROCESS_SECONDS);
-            let busy = process.busy_percent.get().map(Bucket::of);
-            history.busy.push_briefly(step, busy, PROCESS_SECONDS);
+            history.record(step, process.busy_percent.get(), process.memory_bytes.get());
         }
         self.processes.retain(|_, history| history.seen == step.to);
     }
@@ -99,6 +107,8 @@ pub struct History {
     end: i64,
     interval_seconds: f64,
     gpus: HashMap<Text, (i64, GpuHistory)>,
+    /// Of those that are more than one process on one GPU.
+    pub jobs: HashMap<Text, ProcessHistory>,
 }
 
 impl History {
@@ -116,6 +126,7 @@ impl History {
         let now = snapshot.time.as_millisecond();
         if !(0..=HOUR * 2).contains(&(now - self.end)) {
             self.gpus.clear();
+            self.jobs.clear();
         }
         let unbroken =
             (now - self.end) as f64 <= snapshot.longest_step_seconds() * 1e3 && now >= self.end;
@@ -127,6 +138,11 @@ impl History {
             *seen = now;
             history.record(gpu, step);
         }
+        for job in snapshot.jobs.iter().filter(|job| job.has_parts()) {
+            let history = self.jobs.entry(job.id.clone()).or_default();
+            history.record(step, job.busy_percent.get(), job.memory_bytes.get());
+        }
+        self.jobs.retain(|_, history| history.seen == now);
         let crowded = self.gpus.len() > snapshot.gpus.len() + MAX_NAMED_SERIES;
         self.gpus.retain(|_, (seen, _)| now - *seen < if crowded { 1 } else { HOUR });
     }

@@ -1,6 +1,8 @@
-//! Decides each GPU's verdict from its specs and recent samples.
+//! Decides each GPU's verdict from its specs and recent samples, and then each job's.
 
 mod case;
+mod growth;
+mod job;
 mod lag;
 #[cfg(test)]
 mod recorded;
@@ -12,9 +14,13 @@ mod scenarios;
 use std::collections::{HashMap, VecDeque};
 
 use self::case::{Case, IDLE_PERCENT};
+use self::growth::Growth;
+use self::job::{JobJudge, Standing};
 use self::lag::Past;
 use self::sample::{LONG_WINDOW, Sample, mean, recent};
+use super::job::find_jobs;
 use super::specs::{Spec, SpecFile, Specs};
+use super::units::rough_span;
 use super::{Gpu, GpuState, Reading, Snapshot, Text, Verdict, VerdictKind, Why};
 
 /// The long window at the shortest interval.
@@ -25,6 +31,7 @@ const MAX_SAMPLES: usize = 1200;
 pub struct Judge {
     spec_files: Vec<SpecFile>,
     records: HashMap<Text, Record>,
+    jobs: JobJudge,
 }
 
 #[derive(Default)]
@@ -33,6 +40,8 @@ struct Record {
     samples: VecDeque<Sample>,
     quiet_since: Option<f64>,
     standing: Option<VerdictKind>,
+    standing_since: f64,
+    growth: Growth,
     lagging: bool,
     /// Looked up only for a GPU whose counters can be set against it.
     peak_bandwidth: Option<Option<f64>>,
@@ -40,12 +49,13 @@ struct Record {
 
 impl Judge {
     pub fn new(spec_files: Vec<SpecFile>) -> Self {
-        Self { spec_files, records: HashMap::new() }
+        Self { spec_files, ..Self::default() }
     }
 
     pub fn judge(&mut self, snapshot: &mut Snapshot) {
         let now = snapshot.time.as_millisecond() as f64 / 1e3;
         let longest_step = snapshot.longest_step_seconds();
+        find_jobs(snapshot);
         self.records.retain(|id, _| snapshot.gpus.iter().any(|gpu| gpu.id == *id));
         for gpu in &mut snapshot.gpus {
             let record = self.records.entry(gpu.id.clone()).or_default();
@@ -57,8 +67,9 @@ impl Judge {
             }
             record.observe(gpu, now, &self.spec_files);
             gpu.verdict = record.decide(gpu, now);
+            record.forecast(gpu, now);
         }
-        lag::point_out(&mut snapshot.gpus, &|id| {
+        lag::point_out(snapshot, &|id| {
             let record = self.records.get(id)?;
             Some(Past { samples: record.samples.as_slices().0, was_lagging: record.lagging })
         });
@@ -66,10 +77,19 @@ impl Judge {
             if let (Some(record), Some(verdict)) =
                 (self.records.get_mut(&gpu.id), gpu.verdict.value())
             {
-                record.standing = Some(verdict.kind);
+                if record.standing.replace(verdict.kind) != Some(verdict.kind) {
+                    record.standing_since = now;
+                }
                 record.lagging = verdict.lagging;
             }
         }
+        self.jobs.judge(snapshot, now, &|gpu| {
+            let standing = |record: &Record| Standing {
+                seconds: now - record.standing_since,
+                busy: record.recent_mean(|sample| sample.busy),
+            };
+            self.records.get(&gpu.id).map(standing).unwrap_or_default()
+        });
     }
 }
 
@@ -88,6 +108,19 @@ impl Record {
         let outdated = |oldest: &Sample| now - oldest.time > LONG_WINDOW;
         while self.samples.len() > MAX_SAMPLES || self.samples.front().is_some_and(outdated) {
             self.samples.pop_front();
+        }
+    }
+
+    fn recent_mean(&self, value: fn(&Sample) -> f64) -> f64 {
+        mean(recent(self.samples.as_slices().0), |sample| Some(value(sample))).unwrap_or(0.0)
+    }
+
+    fn forecast(&mut self, gpu: &mut Gpu, now: f64) {
+        self.growth.observe(gpu, now, self.recent_mean(|sample| sample.work));
+        gpu.memory.full_in_seconds = self.growth.full_in_seconds(gpu);
+        if let Some((verdict, seconds)) = gpu.verdict.value_mut().zip(gpu.memory.full_in_seconds) {
+            let left = rough_span(seconds as f64);
+            verdict.evidence = format!("memory full in about {left}; {}", verdict.evidence).into();
         }
     }
 
@@ -111,6 +144,7 @@ impl Record {
             quiet_seconds: self.quiet_since.map_or(0.0, |since| now - since),
             peak_bandwidth: self.peak_bandwidth.flatten(),
             standing: self.standing,
+            standing_seconds: now - self.standing_since,
         })
     }
 }

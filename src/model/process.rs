@@ -1,10 +1,12 @@
 //! One process on one GPU.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::milliseconds::Moment;
 use super::notes::Notes;
 use super::{Engine, Reading, Text};
 
@@ -68,6 +70,21 @@ pub struct Process {
     #[serde(default)]
     pub workload: Option<Workload>,
     pub state: ProcessState,
+    #[serde(default)]
+    pub parent_pid: Reading<u32>,
+    #[serde(default)]
+    pub started: Reading<Moment>,
+    #[serde(default)]
+    pub rank: Option<u32>,
+    /// The id of its job, if it is a compute process.
+    #[serde(default)]
+    pub job: Option<Text>,
+    /// Like the next field, it is not stored or sent.
+    #[serde(skip)]
+    pub environment: Reading<Arc<Environment>>,
+    /// Read only while its job gives a GPU too little to do.
+    #[serde(skip)]
+    pub waits: Option<Waits>,
     /// When it started, in clock ticks since boot. It tells a reused PID from the first owner,
     /// and never leaves this machine, so a process that has one can be signalled.
     #[serde(skip)]
@@ -78,9 +95,40 @@ pub struct Process {
     pub partial: Notes,
 }
 
+/// Its working directory, and the few variables that gputop reads.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Environment {
+    pub directory: Option<Text>,
+    pub rank: Option<u32>,
+    /// The host and port at which the ranks of its job meet.
+    pub rendezvous: Option<Text>,
+    pub slurm_job: Option<u32>,
+    /// `CUDA_VISIBLE_DEVICES` and its like, by name.
+    pub visible_devices: Vec<(&'static str, Text)>,
+}
+
+/// What held a process up since the last sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Waits {
+    /// The share of the time that its busiest thread ran, or waited for a core.
+    pub core_percent: f64,
+    /// Whether a thread is in uninterruptible sleep now.
+    pub on_disk: bool,
+    /// The share of scheduling periods in which its cgroup used up its CPU quota.
+    pub throttled_percent: f64,
+}
+
 impl Process {
     pub fn new(pid: u32) -> Self {
         Self { pid, ..Self::default() }
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name.value().is_some_and(|own| *own == name)
+    }
+
+    pub fn is_python(&self) -> bool {
+        self.name.value().is_some_and(|name| name.starts_with("python"))
     }
 
     /// Whether it is a compositor, a browser's GPU process or a game under Wine. Drivers give

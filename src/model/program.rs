@@ -3,8 +3,9 @@
 //! Only the line's text is known, in recordings and from other hosts too, so a space may part two
 //! words or lie within a path.
 
-use super::Process;
+use super::{Process, Reading, Text};
 
+pub const JUPYTER_KERNEL: &str = "jupyter kernel";
 const INTERPRETERS: [&str; 10] =
     ["python", "pypy", "node", "julia", "ruby", "perl", "Rscript", "java", "bash", "sh"];
 /// Those of Python's and Java's options that take the next word.
@@ -28,6 +29,11 @@ impl Process {
         let name = self.name.value();
         let command = self.command.value().or(name)?;
         Some(parse(command, name.map_or("", |name| name)))
+    }
+
+    pub fn program_name(&self) -> Reading<Text> {
+        self.invocation()
+            .map_or_else(|| self.command.clone(), |call| Reading::Value(call.program.into()))
     }
 }
 
@@ -94,7 +100,7 @@ fn interpreted<'a>(interpreter: &str, all: &'a str) -> Invocation<'a> {
         match word {
             "" | "-c" | "-e" => return Invocation { program: interpreter.into(), arguments: all },
             "-m" if value == "ipykernel_launcher" => {
-                return Invocation { program: "jupyter kernel".into(), arguments: after_value };
+                return Invocation { program: JUPYTER_KERNEL.into(), arguments: after_value };
             }
             "-m" => return named(&format!("-m {value}"), after_value),
             _ if OPTIONS_WITH_VALUES.contains(&word) => rest = after_value,

@@ -113,6 +113,24 @@ impl<T> Reading<T> {
         }
     }
 
+    /// A lower bound if only some of the parts are known.
+    pub fn total<'a>(parts: impl IntoIterator<Item = &'a Self>, add: impl Fn(T, T) -> T) -> Self
+    where
+        T: Copy + 'a,
+    {
+        let (mut sum, mut caveat) = (None, None);
+        for part in parts {
+            sum = sum.into_iter().chain(part.get()).reduce(&add);
+            if let Self::Partial(_, why) | Self::Missing(why) = part {
+                caveat.get_or_insert_with(|| why.clone());
+            }
+        }
+        match sum {
+            Some(sum) => Self::with_caveat(sum, caveat),
+            None => Self::Missing(caveat.unwrap_or(Why::NOT_REPORTED)),
+        }
+    }
+
     pub fn value(&self) -> Option<&T> {
         self.attempt().ok()
     }

@@ -4,16 +4,17 @@
 mod events;
 mod outages;
 mod spread;
+mod total;
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::events::Events;
 pub use self::outages::Outages;
 pub use self::spread::Spread;
-use super::milliseconds;
+pub use self::total::Total;
+pub use super::milliseconds::Moment;
 use super::wire::HostName;
 use super::{Gpu, Process, Snapshot, Text, VerdictKind, Workload};
 
@@ -31,13 +32,13 @@ pub struct Report {
     #[serde(flatten)]
     pub outages: Outages,
     pub gpus: Vec<GpuReport>,
+    /// Only `gputop run` has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<Total>,
     /// The place in `gpus` of each host and id.
     #[serde(skip)]
     places: HashMap<(Text, Text), usize>,
 }
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Moment(#[serde(with = "milliseconds")] pub Timestamp);
 
 #[derive(Default, Serialize)]
 pub struct GpuReport {
@@ -81,12 +82,6 @@ pub struct ProcessReport {
     pub busy_percent: Spread,
     #[serde(serialize_with = "Spread::in_whole_numbers")]
     pub memory_bytes: Spread,
-}
-
-impl Moment {
-    pub fn seconds_since(self, earlier: Self) -> f64 {
-        self.0.duration_since(earlier.0).as_secs_f64()
-    }
 }
 
 /// Adds seconds to the millisecond, which is all that a snapshot's time has.
@@ -213,6 +208,8 @@ impl ProcessReport {
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
     use crate::model::{Host, Reading, Throttle};
 

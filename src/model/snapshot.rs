@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::notes::Notes;
-use super::{Gpu, Reading, Reason, Text, Vendor, Why, gpu_list, milliseconds};
+use super::tree::ProcessTree;
+use super::{Gpu, Job, Reading, Reason, Text, Vendor, Why, gpu_list, milliseconds};
 
 pub const SCHEMA: u32 = 1;
 
@@ -27,6 +28,10 @@ pub struct Snapshot {
     pub backends: Vec<BackendStatus>,
     #[serde(deserialize_with = "gpu_list::bounded")]
     pub gpus: Vec<Gpu>,
+    #[serde(default)]
+    pub jobs: Vec<Job>,
+    #[serde(skip)]
+    pub tree: ProcessTree,
 }
 
 impl Snapshot {
@@ -40,6 +45,8 @@ impl Snapshot {
             host,
             backends: Vec::new(),
             gpus: Vec::new(),
+            jobs: Vec::new(),
+            tree: ProcessTree::default(),
         }
     }
 

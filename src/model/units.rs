@@ -122,6 +122,17 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
+/// A time in one unit, or for hours in two: `45s`, `9m`, `3h12m`, `6d`.
+pub fn rough_span(seconds: f64) -> String {
+    match seconds as u64 {
+        whole @ 0..60 => format!("{whole}s"),
+        whole @ 60..3600 => format!("{}m", whole / 60),
+        whole @ 3600..36_000 => span((whole - whole % 60) as f64),
+        whole @ 36_000..172_800 => format!("{}h", whole / 3600),
+        whole => format!("{}d", whole / 86_400),
+    }
+}
+
 /// A finite number that is not negative, times the factor of its suffix, in any letter case.
 pub fn parse_scaled(text: &str, suffixes: &[(&str, f64)]) -> Option<f64> {
     let text = text.trim();

@@ -22,7 +22,11 @@ pub struct Verdict {
     /// What to try or check next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<Text>,
-    /// Set on the GPU that falls behind the others of its job.
+    /// Why it is starved or underused, where that can be seen.
+    #[serde(default)]
+    pub cause: Option<Cause>,
+    /// Set on the GPU that falls behind the others of its job, and on a job that some of its ranks
+    /// hold back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lagging: bool,
 }
@@ -35,6 +39,7 @@ impl Verdict {
             figures: Vec::new(),
             likely: false,
             advice: None,
+            cause: None,
             lagging: false,
         }
     }
@@ -63,6 +68,17 @@ impl Verdict {
         }
         done + rest
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Cpu,
+    CpuQuota,
+    Disk,
+    /// A cause from a later version.
+    #[serde(other)]
+    Other,
 }
 
 /// A number whose unit the reader may choose. It displays in the default one.
@@ -109,4 +125,10 @@ pub enum VerdictKind {
     Spilling,
     #[serde(other)]
     Busy,
+}
+
+impl VerdictKind {
+    pub fn may_have_cause(self) -> bool {
+        matches!(self, Self::Starved | Self::Underused)
+    }
 }

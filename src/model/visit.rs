@@ -1,8 +1,8 @@
-//! Walks over every reading of a GPU or a process.
+//! Walks over every reading of a GPU, a process or a job.
 
 use super::metrics::METRICS;
 use super::reading::Explained;
-use super::{Engine, Gpu, GpuState, Process, Reading, Why};
+use super::{Engine, Gpu, GpuState, Job, Process, Reading, Why};
 
 impl Gpu {
     /// The same GPU in a state where nothing can be measured, all for one reason. It keeps the
@@ -50,6 +50,21 @@ impl Process {
         Engine::visit_readings(&mut self.engines, visit);
         visit("cpu_percent", &mut self.cpu_percent);
         visit("host_memory_bytes", &mut self.host_memory_bytes);
+        visit("parent_pid", &mut self.parent_pid);
+        visit("started", &mut self.started);
+    }
+}
+
+impl Job {
+    /// Calls `visit` with the name of every reading.
+    pub fn visit_readings(&mut self, visit: &mut dyn FnMut(&str, &mut dyn Explained)) {
+        visit("program", &mut self.program);
+        visit("user", &mut self.user);
+        visit("started", &mut self.started);
+        visit("busy_percent", &mut self.busy_percent);
+        visit("memory_bytes", &mut self.memory_bytes);
+        visit("cpu_percent", &mut self.cpu_percent);
+        visit("verdict", &mut self.verdict);
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::notes::Notes;
 use super::reading::Explained;
 use super::snapshot::SCHEMA;
-use super::{Host, Reading, Snapshot, Text};
+use super::{Host, Snapshot, Text};
 
 /// How each gzip member of a recording begins: the magic number, deflate, no flags and no time.
 /// A reader finds its place by it, after a jump or after damage.
@@ -58,10 +58,7 @@ pub fn encode(mut snapshot: Snapshot) -> serde_json::Result<Vec<u8>> {
         gpu.missing = notes.missing;
         gpu.partial = notes.partial;
         for process in gpu.processes.items_mut() {
-            process.program = match (process.command.attempt(), process.invocation()) {
-                (_, Some(invocation)) => Reading::Value(invocation.program.into()),
-                (command, None) => command.cloned().map_err(Clone::clone).into(),
-            };
+            process.program = process.program_name();
             let notes = gather(|visit| {
                 process.visit_readings(visit);
                 visit("program", &mut process.program);
@@ -69,6 +66,10 @@ pub fn encode(mut snapshot: Snapshot) -> serde_json::Result<Vec<u8>> {
             process.missing = notes.missing;
             process.partial = notes.partial;
         }
+    }
+    for job in &mut snapshot.jobs {
+        Gathered { missing: job.missing, partial: job.partial } =
+            gather(|visit| job.visit_readings(visit));
     }
     let mut line = serde_json::to_vec(&snapshot)?;
     line.push(b'\n');
@@ -125,6 +126,9 @@ pub fn decode(line: &[u8]) -> Result<Snapshot, DecodeError> {
             let (missing, partial) = (take(&mut process.missing), take(&mut process.partial));
             scatter(missing, partial, |visit| process.visit_readings(visit));
         }
+    }
+    for job in &mut snapshot.jobs {
+        scatter(take(&mut job.missing), take(&mut job.partial), |visit| job.visit_readings(visit));
     }
     limits::enforce(&mut snapshot).map_err(DecodeError::Excessive)?;
     Ok(snapshot)

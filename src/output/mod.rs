@@ -5,6 +5,7 @@ pub mod counters;
 pub mod csv;
 #[cfg(test)]
 mod metrics_page;
+pub mod notifier;
 pub mod prometheus;
 pub mod recording;
 pub mod report;

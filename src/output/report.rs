@@ -1,6 +1,7 @@
 //! A report as text.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
@@ -8,12 +9,12 @@ use jiff::tz::TimeZone;
 
 use super::table::Align::{Left, Right};
 use super::table::Table;
-use crate::model::report::{Events, GpuReport, Moment, Outages, Report, Spread};
+use crate::model::report::{Events, GpuReport, Moment, Outages, Report, Spread, Total};
 use crate::model::text::join;
 use crate::model::units::{Units, span};
-use crate::model::{GpuState, Unit};
+use crate::model::{GpuState, Unit, VerdictKind};
 use crate::presentation::columns::DASH;
-use crate::presentation::text::{cut, spark};
+use crate::presentation::text::{cut, ranges, spark};
 
 const MAX_PROCESSES: usize = 20;
 const MAX_EVENTS: usize = 12;
@@ -51,11 +52,11 @@ impl fmt::Display for Summary<'_> {
             write!(f, "{}", self.gauges(gpu))?;
             energy(f, gpu)?;
             unread(f, gpu)?;
-            verdicts(f, gpu)?;
+            verdicts(f, &gpu.verdict_seconds)?;
             self.events(f, &gpu.events)?;
             self.processes(f, gpu)?;
         }
-        Ok(())
+        self.report.total.as_ref().map_or(Ok(()), |total| self.total(f, total))
     }
 }
 
@@ -94,6 +95,26 @@ impl Summary<'_> {
             writeln!(f, "{} gave no data at {period}: {}", outage.host.name, outage.detail)?;
         }
         more(f, "outages", outages.kept.len() - shown.len(), outages.left_out)
+    }
+
+    fn total(&self, f: &mut fmt::Formatter<'_>, total: &Total) -> fmt::Result {
+        if total.gpus_held.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "\nThe job in all")?;
+        write!(f, "  GPUs         {} held", ranges(&total.gpus_held))?;
+        if !total.gpus_unused.is_empty() {
+            write!(f, "; {} unused", ranges(&total.gpus_unused))?;
+        }
+        writeln!(f, "\n  GPU-hours    {}", amount(total.gpu_hours))?;
+        if let Some(watt_hours) = total.energy_watt_hours {
+            writeln!(f, "  energy       {} Wh for those GPUs", amount(watt_hours))?;
+        }
+        if let Some(bytes) = total.peak_memory_bytes {
+            writeln!(f, "  peak memory  {}", self.units.format(Unit::Bytes, bytes as f64))?;
+        }
+        verdicts(f, &total.verdict_seconds)?;
+        total.advice.iter().try_for_each(|advice| writeln!(f, "  advice       {advice}"))
     }
 
     fn gauges(&self, gpu: &GpuReport) -> Table {
@@ -172,10 +193,13 @@ fn sparkline(spread: &Spread, unit: Unit, width: usize) -> String {
     spread.trend(width).map(|point| point.map_or(' ', block)).collect()
 }
 
+fn amount(value: f64) -> String {
+    format!("{value:.0$}", if value < 10.0 { 3 } else { 1 })
+}
+
 fn energy(f: &mut fmt::Formatter<'_>, gpu: &GpuReport) -> fmt::Result {
     let Some(watt_hours) = gpu.energy_watt_hours else { return Ok(()) };
-    let decimals = if watt_hours < 10.0 { 3 } else { 1 };
-    write!(f, "  energy       {watt_hours:.decimals$} Wh for the whole GPU")?;
+    write!(f, "  energy       {} Wh for the whole GPU", amount(watt_hours))?;
     if gpu.energy_seconds < gpu.seconds {
         write!(f, ", in the {} that its power was known", span(gpu.energy_seconds))?;
     }
@@ -191,8 +215,8 @@ fn unread(f: &mut fmt::Formatter<'_>, gpu: &GpuReport) -> fmt::Result {
     }
 }
 
-fn verdicts(f: &mut fmt::Formatter<'_>, gpu: &GpuReport) -> fmt::Result {
-    let mut verdicts: Vec<_> = gpu.verdict_seconds.iter().collect();
+fn verdicts(f: &mut fmt::Formatter<'_>, seconds: &BTreeMap<VerdictKind, f64>) -> fmt::Result {
+    let mut verdicts: Vec<_> = seconds.iter().collect();
     verdicts.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     let spells =
         verdicts.iter().map(|(kind, seconds)| format!("{} {}", kind.word(), span(**seconds)));

@@ -12,13 +12,19 @@ use super::table::Table;
 use crate::model::reading::Explained;
 use crate::model::text::join;
 use crate::model::units::Units;
-use crate::model::{Gpu, GpuState, ProcessState, Reason, Snapshot, Unit};
-use crate::presentation::columns::{Column, DASH, figure};
-use crate::presentation::text::{cut, wrap};
+use crate::model::{Gpu, GpuState, ProcessState, Reading, Reason, Snapshot, Text, Unit};
+use crate::presentation::columns::{Column, DASH, age, figure};
+use crate::presentation::text::{cut, ranges, wrap};
 
 /// The least useful first.
-const SPARE_OF_PROCESSES: [Column; 4] =
-    [Column::HostMemory, Column::Engine, Column::Cpu, Column::Workload];
+const SPARE_OF_PROCESSES: [Column; 6] = [
+    Column::HostMemory,
+    Column::Parent,
+    Column::Engine,
+    Column::Cpu,
+    Column::Workload,
+    Column::Age,
+];
 
 pub struct Readable<'a> {
     pub snapshot: &'a Snapshot,
@@ -43,9 +49,15 @@ impl fmt::Display for Readable<'_> {
             self.gpus().fit(self.width, &["ADDRESS", "FAN", "CLOCK", "POWER", "TEMP"], Cut),
             self.engines().fit(self.width, &["ENGINES"], Wrap),
             self.processes().fit(self.width, &SPARE_OF_PROCESSES.map(Column::header), Cut),
+            self.jobs().fit(self.width, &["CPU", "AGE", "BUSY", "GPU MEM"], Cut),
         ];
         for table in tables.iter().filter(|table| !table.is_empty()) {
             write!(f, "\n{table}")?;
+        }
+        for job in &self.snapshot.jobs {
+            if let Some(verdict) = job.verdict.value().filter(|verdict| verdict.lagging) {
+                self.sentence(f, &format!("Job {}: {}", job.pid, verdict.explanation(self.units)))?;
+            }
         }
         for remarks in [self.by_remark(advice_on), self.by_remark(notes_on)] {
             if !remarks.is_empty() {
@@ -97,7 +109,12 @@ impl Readable<'_> {
                 gpu.power_text(self.units),
                 gpu.fan_text(self.units).unwrap_or_else(|| DASH.into()),
                 figure(&gpu.clock_mhz, Unit::Mhz, self.units),
-                gpu.state_word().into(),
+                if gpu.reservation.is_some() {
+                    gpu.status(self.snapshot)
+                } else {
+                    gpu.state_word()
+                }
+                .into(),
             ]);
         }
         table
@@ -137,9 +154,33 @@ impl Readable<'_> {
                 table.row(columns().map(|column| match column {
                     // A terminal would show little but the path.
                     Column::Command if self.width.is_some() => process.short_label(),
-                    _ => column.cell(gpu, process, self.units),
+                    _ => column.cell(gpu, process, self.snapshot.time, self.units),
                 }));
             }
+        }
+        table
+    }
+
+    /// Only those that the table of processes does not show whole.
+    fn jobs(&self) -> Table {
+        let who = [("JOB", Right), ("USER", Left), ("GPUS", Right), ("AGE", Right)];
+        let usage = [("BUSY", Right), ("GPU MEM", Right), ("CPU", Right)];
+        let mut table =
+            Table::new(who.into_iter().chain(usage).chain([("STATE", Left), ("PROGRAM", Left)]));
+        let text = |reading: &Reading<Text>| reading.value().map_or(DASH, |text| text).to_owned();
+        for job in self.snapshot.jobs.iter().filter(|job| job.has_parts()) {
+            let gpus: Vec<u32> = self.snapshot.gpus_of(job).map(|gpu| gpu.index).collect();
+            table.row([
+                job.pid.to_string(),
+                text(&job.user),
+                ranges(&gpus),
+                age(&job.started, self.snapshot.time),
+                figure(&job.busy_percent, Unit::Percent, self.units),
+                figure(&job.memory_bytes, Unit::Bytes, self.units),
+                figure(&job.cpu_percent, Unit::Percent, self.units),
+                job.verdict.value().map_or(DASH, |verdict| verdict.kind.word()).into(),
+                text(&job.program),
+            ]);
         }
         table
     }

@@ -16,8 +16,11 @@ pub use self::linux::{
     devices::{Device, DeviceList},
     host::{HostMeter, own_name},
     namespace::is_container,
-    processes::{FOREIGN, Facts, Inspector, ReportedPid, parent_pid},
+    processes::{FOREIGN, Facts, ReportedPid, ancestor_pids},
+    relatives::{TreeReader, TreeRequest},
+    reservations::{Held, Reservations},
     scan::{OpenFiles, Scanner, Target},
     signal, startup,
     sysfs::Root,
+    users::UserNames,
 };

@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering;
 
+use jiff::Timestamp;
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
+use crate::model::milliseconds::Moment;
 use crate::model::reading::Numeric;
-use crate::model::units::Units;
-use crate::model::{Gpu, Process, Unit};
+use crate::model::units::{Units, rough_span};
+use crate::model::{Gpu, Process, Reading, Unit};
 
 /// What stands for a missing value in text.
 pub const DASH: &str = "-";
@@ -21,12 +23,18 @@ pub fn figure(reading: &dyn Numeric, unit: Unit, units: Units) -> String {
     }
 }
 
+pub fn age(started: &Reading<Moment>, now: Timestamp) -> String {
+    started.get().map_or(DASH.into(), |started| rough_span(Moment(now).seconds_since(started)))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, EnumString)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Column {
     Pid,
+    Parent,
     User,
     Gpu,
+    Age,
     Busy,
     /// A sparkline of the load, which only the live view has.
     History,
@@ -36,18 +44,23 @@ pub enum Column {
     Cpu,
     HostMemory,
     Workload,
+    /// A job's verdict, which only the live view has.
+    State,
     Command,
 }
 
 impl Column {
     /// Those that a menu offers to sort by.
     pub fn sortable() -> impl Iterator<Item = Self> {
-        Self::iter().filter(|&column| column != Self::History)
+        Self::iter().filter(|&column| !matches!(column, Self::History | Self::State))
     }
 
     pub fn header(self) -> &'static str {
         match self {
             Self::Pid => "PID",
+            Self::Parent => "PARENT",
+            Self::Age => "AGE",
+            Self::State => "STATE",
             Self::User => "USER",
             Self::Gpu => "GPU",
             Self::Busy => "BUSY",
@@ -68,7 +81,8 @@ impl Column {
     }
 
     pub fn is_text(self) -> bool {
-        matches!(self, Self::User | Self::History | Self::Engine | Self::Workload | Self::Command)
+        use Column::*;
+        matches!(self, User | History | Engine | Workload | State | Command)
     }
 
     pub fn measure(self, process: &Process) -> Option<(&dyn Numeric, Unit)> {
@@ -82,8 +96,10 @@ impl Column {
         }
     }
 
-    pub fn cell(self, gpu: &Gpu, process: &Process, units: Units) -> String {
+    pub fn cell(self, gpu: &Gpu, process: &Process, now: Timestamp, units: Units) -> String {
         match self {
+            Self::Parent => process.parent_pid.get().map_or(DASH.into(), |pid| pid.to_string()),
+            Self::Age => age(&process.started, now),
             Self::Pid => process.pid.to_string(),
             Self::Gpu => gpu.index.to_string(),
             Self::User => process.user.value().map_or(DASH, |user| user).into(),
@@ -92,7 +108,7 @@ impl Column {
                 process.workload.as_ref().map(ToString::to_string).unwrap_or_default()
             }
             Self::Command => process.label().into(),
-            Self::History => String::new(),
+            Self::History | Self::State => String::new(),
             _ => self
                 .measure(process)
                 .map(|(reading, unit)| figure(reading, unit, units))
@@ -107,6 +123,8 @@ impl Column {
         };
         match self {
             Self::Pid => a.pid.cmp(&b.pid),
+            Self::Parent => a.parent_pid.get().cmp(&b.parent_pid.get()),
+            Self::Age => a.started.get().cmp(&b.started.get()),
             Self::Gpu => gpu_a.index.cmp(&gpu_b.index),
             Self::User => a.user.value().cmp(&b.user.value()),
             Self::Engine => main_engine(a).cmp(main_engine(b)),

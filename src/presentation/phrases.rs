@@ -34,14 +34,18 @@ impl Gpu {
         }
     }
 
-    /// As [`Self::state_word`], but it says if the GPU is free.
+    /// As [`Self::state_word`], but it says if the GPU is free or reserved.
     pub fn status(&self, host: &Snapshot) -> &'static str {
-        if self.is_free_among(host) { "free" } else { self.state_word() }
+        match self.reservation {
+            Some(_) if self.is_free() => "reserved",
+            _ if self.is_free_among(host) => "free",
+            _ => self.state_word(),
+        }
     }
 
     /// A machine's only GPU is merely idle: there is no choice to make.
     pub fn is_free_among(&self, host: &Snapshot) -> bool {
-        host.gpus.len() > 1 && self.is_free()
+        host.gpus.len() > 1 && self.is_free() && self.reservation.is_none()
     }
 
     pub fn memory_text(&self, units: Units) -> String {

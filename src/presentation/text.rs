@@ -5,12 +5,17 @@ use std::borrow::Cow;
 use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::model::text::join;
+
 /// The nearest ASCII to a character, for terminals that have nothing else.
 pub fn to_ascii(c: char) -> char {
     match c {
         _ if c.is_ascii() => c,
         '°' => ' ',
-        '▶' => '>',
+        '▶' | '▸' => '>',
+        '▾' => 'v',
+        '●' => '*',
+        '└' => '`',
         '…' => '~',
         '─' => '-',
         '·' => '.',
@@ -63,6 +68,15 @@ pub fn wrap(text: &str, width: u16) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Rising numbers, with runs shortened: `0-3,6`.
+pub fn ranges(numbers: &[u32]) -> String {
+    let range = |run: &[u32]| match run {
+        [first, _, .., last] => format!("{first}-{last}"),
+        short => join(short, ","),
+    };
+    join(numbers.chunk_by(|&one, &next| one.checked_add(1) == Some(next)).map(range), ",")
 }
 
 #[cfg(test)]

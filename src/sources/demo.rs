@@ -11,7 +11,9 @@ use super::periodic::{Sampler, Timeouts};
 use crate::backends::Demand;
 use crate::model::gpu::Temperature;
 use crate::model::judge::Judge;
+use crate::model::milliseconds::Moment;
 use crate::model::reading::tenths;
+use crate::model::tree::ProcessTree;
 use crate::model::units::{GIB, MIB};
 use crate::model::{
     BackendStatus, Engine, EngineClass, Gpu, Hardware, Host, Pcie, Process, Reading, Reason,
@@ -99,6 +101,10 @@ struct Program {
     /// Of the GPU's load.
     share: Option<f64>,
     workload: Option<(WorkloadKind, Text)>,
+    age_minutes: u32,
+    rank: Option<u32>,
+    /// Its PID and command.
+    launcher: Option<(u32, Text)>,
 }
 
 pub struct Demo {
@@ -106,6 +112,8 @@ pub struct Demo {
     machine: Machine,
     judge: Judge,
     unpublished_past: Option<Vec<Snapshot>>,
+    /// The time of the first sample, from which the programs' ages count.
+    origin: Option<Timestamp>,
 }
 
 /// A smooth wander between -1 and 1, different for each `seed`.
@@ -127,7 +135,7 @@ impl Demo {
             Scene::Server => server,
             Scene::Gaming => gaming,
         };
-        Ok(Self { models, machine, judge, unpublished_past: None })
+        Ok(Self { models, machine, judge, unpublished_past: None, origin: None })
     }
 
     pub fn at(&mut self, time: Timestamp, demand: Demand) -> Snapshot {
@@ -140,6 +148,7 @@ impl Demo {
             memory_total_bytes: Reading::Value(ram_total * GIB),
             ..Host::default()
         };
+        let origin = *self.origin.get_or_insert(time);
         let gpu = |(index, scenario): (u32, &GpuScenario)| {
             Some(scenario.play(self.models.get(&scenario.model)?, index, seconds, demand.detail))
         };
@@ -152,6 +161,12 @@ impl Demo {
             gpus: (0..).zip(gpus).filter_map(gpu).collect(),
             ..Snapshot::new(time, host)
         };
+        for (gpu, scenario) in snapshot.gpus.iter_mut().zip(gpus) {
+            for (process, program) in gpu.processes.items_mut().iter_mut().zip(&scenario.processes)
+            {
+                program.place(process, origin, &mut snapshot.tree);
+            }
+        }
         self.judge.judge(&mut snapshot);
         snapshot
     }
@@ -310,6 +325,24 @@ impl Model {
 }
 
 impl Program {
+    /// Gives the process its start and its parent.
+    fn place(&self, process: &mut Process, origin: Timestamp, tree: &mut ProcessTree) {
+        let started = origin.checked_sub(SignedDuration::from_mins(self.age_minutes.into()));
+        process.started = Reading::Value(Moment(started.unwrap_or(origin)));
+        process.parent_pid = Reading::Value(self.launcher.as_ref().map_or(1, |(pid, _)| *pid));
+        tree.insert(process.clone());
+        if let Some((pid, command)) = &self.launcher {
+            tree.insert(Process {
+                user: process.user.clone(),
+                command: Reading::Value(command.clone()),
+                started: process.started.clone(),
+                parent_pid: Reading::Value(1),
+                cpu_percent: Reading::Value(0.0),
+                ..Process::new(*pid)
+            });
+        }
+    }
+
     fn play(&self, model: &Model, gpu_busy: f64, drift: f64) -> Process {
         let busy = (gpu_busy * self.share.unwrap_or(1.0)).round();
         let named = model.engines.iter().find(|(name, _)| Some(name) == self.engine.as_ref());
@@ -332,6 +365,7 @@ impl Program {
             cpu_percent: Reading::Value(tenths(busy * 1.08)),
             host_memory_bytes: Reading::Value((self.mib * 0.11 + 240.0) as u64 * MIB),
             workload: self.workload.clone().map(|(kind, id)| Workload { kind, id }),
+            rank: self.rank,
             ..Process::new(self.pid)
         }
     }

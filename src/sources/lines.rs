@@ -143,10 +143,16 @@ mod tests {
         std::iter::from_fn(|| lines.next(&mut bytes).transpose()).collect()
     }
 
+    /// Without what never leaves the machine.
+    fn as_stored(mut snapshot: Snapshot) -> Snapshot {
+        snapshot.gpus.iter_mut().for_each(|gpu| gpu.temperatures.clear());
+        snapshot.jobs.iter_mut().for_each(|job| job.tops.clear());
+        Snapshot { tree: Default::default(), ..snapshot }
+    }
+
     #[test]
     fn a_snapshot_comes_back_with_its_reasons() {
-        let mut snapshot = demo_snapshot(0);
-        snapshot.gpus.iter_mut().for_each(|gpu| gpu.temperatures.clear());
+        let mut snapshot = as_stored(demo_snapshot(0));
         crate::model::reading::Explained::set_partial(
             &mut snapshot.gpus[7].engines.items_mut()[0].busy_percent,
             crate::model::Why::NOT_SHOWN,

@@ -1,7 +1,8 @@
 //! The one table behind the key bindings, the footer and the help.
 
 use crossterm::event::KeyCode::{
-    self, BackTab, Char, Down, End, Enter, Esc, F, Home, Left, PageDown, PageUp, Right, Tab, Up,
+    self, BackTab, Char, Down, End, Enter, Esc, F, Home, Insert, Left, PageDown, PageUp, Right,
+    Tab, Up,
 };
 use strum::{Display, EnumIter};
 
@@ -62,7 +63,7 @@ fn has_process(state: &State) -> bool {
 }
 
 fn can_open(state: &State) -> bool {
-    in_overview(state) || (listing(state) && state.process.is_some())
+    in_overview(state) || (listing(state) && state.row.is_some())
 }
 
 fn in_details(state: &State) -> bool {
@@ -74,7 +75,8 @@ fn can_go_back(state: &State) -> bool {
         || state.screen != Screen::Overview
         || !state.filter.is_empty()
         || state.only_selected_gpu
-        || state.process.is_some()
+        || state.row.is_some()
+        || !state.marked.is_empty()
 }
 
 fn choosing(state: &State) -> bool {
@@ -122,12 +124,13 @@ pub static BINDINGS: &[Binding] = &[
     bind(&[Tab, Char(']')], Action::StepGpu(1), "GPU", browsing, Some((Topic::Gpus, "next GPU; or its number"))),
     bind(&[BackTab, Char('[')], Action::StepGpu(-1), "", browsing, Some((Topic::Gpus, "previous GPU"))),
     bind(&[Char('/')], Action::Filter, "filter", listing, Some((Topic::Processes, "filter as you type"))),
-    bind(&[F(9), Char('x')], Action::Signal, "signal", has_process, Some((Topic::Processes, "signal a process"))),
+    bind(&[F(9), Char('x')], Action::Signal, "signal", has_process, Some((Topic::Processes, "signal a job or process"))),
     bind(&[F(2), Char('c')], Action::Setup, "setup", not_in_dialog, Some((Topic::General, "settings"))),
     bind(&[F(6), Char('s')], Action::Sort, "sort", listing, Some((Topic::Processes, "sort by a column"))),
     bind(&[Char('z')], Action::Show(Pane::Charts), "zoom", browsing, Some((Topic::Gpus, "zoom the GPU"))),
+    bind(&[Char('v'), Insert], Action::Mark, "mark", listing, Some((Topic::Processes, "mark several, to signal"))),
     bind(&[Char('o')], Action::Narrow, "this GPU", in_overview, Some((Topic::Processes, "only this GPU's processes"))),
-    bind(&[Char('g')], Action::Group, "group", listing, Some((Topic::Processes, "group by user, workload"))),
+    bind(&[Char('g')], Action::Group, "group", listing, Some((Topic::Processes, "by job, user, workload, none"))),
     bind(&[Char('r')], Action::Reverse, "", listing, Some((Topic::Processes, "reverse the order"))),
     bind(&[Char('d')], Action::Show(Pane::Details), "", browsing, Some((Topic::Gpus, "details; why a value is -"))),
     bind(&[Char('b')], Action::Show(Pane::Specs), "specs", browsing, Some((Topic::Gpus, "spec sheet"))),
@@ -163,6 +166,7 @@ pub fn key_name(key: KeyCode) -> String {
         Left => "←".into(),
         Right => "→".into(),
         BackTab => "S-Tab".into(),
+        Insert => "Ins".into(),
         PageUp => "PgUp".into(),
         PageDown => "PgDn".into(),
         other => other.to_string(),

@@ -1,10 +1,16 @@
 //! The process table's rows: filtered, sorted and grouped.
 
-use std::collections::HashMap;
+mod jobs;
 
-use super::state::{GpuRef, Grouping, Pane, ProcessKey, Screen, State};
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::slice;
+
+pub use self::jobs::JobRow;
+use super::state::{GpuRef, Grouping, Pane, ProcessKey, RowKey, Screen, State};
 use crate::model::Process;
 use crate::model::history::{PROCESS_SECONDS, ProcessHistory, Window};
+use crate::model::units::Units;
 use crate::presentation::columns::{Column, DASH};
 
 #[derive(Clone, Copy)]
@@ -14,6 +20,14 @@ pub struct ProcessRef<'a> {
 }
 
 impl<'a> ProcessRef<'a> {
+    fn all_on(gpu_ref: GpuRef<'a>) -> impl Iterator<Item = Self> {
+        gpu_ref.gpu.processes.items().iter().map(move |process| Self { gpu_ref, process })
+    }
+
+    pub fn cell(self, column: Column, units: Units) -> String {
+        column.cell(self.gpu_ref.gpu, self.process, self.gpu_ref.host.snapshot.time, units)
+    }
+
     pub fn key(self) -> ProcessKey {
         ProcessKey {
             gpu: self.gpu_ref.key(),
@@ -37,9 +51,7 @@ impl<'a> ProcessRef<'a> {
     fn matches(self, words: &[String], state: &State) -> bool {
         words.is_empty() || {
             let columns = [Column::Pid, Column::User, Column::Workload, Column::Command];
-            let mut text = columns
-                .map(|column| column.cell(self.gpu_ref.gpu, self.process, state.settings.units))
-                .join(" ");
+            let mut text = columns.map(|column| self.cell(column, state.settings.units)).join(" ");
             text.extend([" ", &self.process.short_label()]);
             text.extend(
                 state
@@ -57,6 +69,11 @@ impl<'a> ProcessRef<'a> {
 
 pub enum Row<'a> {
     Group(Group),
+    Job(Box<JobRow<'a>>),
+    /// On the job above it.
+    Remark(String),
+    /// Of the open job above it.
+    Member(ProcessRef<'a>),
     Process(ProcessRef<'a>),
 }
 
@@ -68,10 +85,39 @@ pub struct Group {
 }
 
 impl<'a> Row<'a> {
-    pub fn process_ref(&self) -> Option<ProcessRef<'a>> {
-        match *self {
-            Self::Process(process_ref) => Some(process_ref),
-            Self::Group(_) => None,
+    /// What its columns show.
+    pub fn process_ref(&self) -> Option<ProcessRef<'_>> {
+        match self {
+            Self::Job(row) => Some(row.summary()),
+            _ => self.members().first().copied(),
+        }
+    }
+
+    /// The GPU processes that it stands for.
+    pub fn members(&self) -> &[ProcessRef<'a>] {
+        match self {
+            Self::Job(row) => &row.members,
+            Self::Member(process_ref) | Self::Process(process_ref) => slice::from_ref(process_ref),
+            Self::Group(_) | Self::Remark(_) => &[],
+        }
+    }
+
+    /// Nothing if it cannot be selected.
+    pub fn key(&self) -> Option<RowKey> {
+        match self {
+            Self::Job(row) => Some(row.key()),
+            _ => Some(RowKey::Process(self.process_ref()?.key())),
+        }
+    }
+
+    pub fn history(&self) -> Option<(&'a ProcessHistory, Window)> {
+        let member = self.members().first()?;
+        match self {
+            Self::Job(row) if row.job.has_parts() => {
+                let history = member.gpu_ref.host.history.jobs.get(&row.job.id)?;
+                Some((history, member.gpu_ref.window(PROCESS_SECONDS)))
+            }
+            _ => member.history(),
         }
     }
 }
@@ -82,45 +128,54 @@ impl State {
     }
 
     pub fn selected_process(&self) -> Option<ProcessRef<'_>> {
-        let key = self.process.as_ref()?;
+        let Some(RowKey::Process(key)) = &self.row else { return None };
         let gpu_ref = self.gpu_refs().find(|gpu_ref| gpu_ref.is(&key.gpu))?;
-        gpu_ref
-            .gpu
-            .processes
-            .items()
-            .iter()
-            .map(|process| ProcessRef { gpu_ref, process })
-            .find(|process_ref| process_ref.is(key))
+        ProcessRef::all_on(gpu_ref).find(|process_ref| process_ref.is(key))
+    }
+
+    /// About how many rows there are with no filter.
+    pub fn row_count(&self) -> usize {
+        let processes = self.gpu_refs().flat_map(|gpu_ref| gpu_ref.gpu.processes.items());
+        if self.grouping != Grouping::Job || !self.opened.is_empty() {
+            return processes.count();
+        }
+        let jobs: usize = self.hosts().iter().map(|host| host.snapshot.jobs.len()).sum();
+        jobs + processes.filter(|process| process.job.is_none()).count()
     }
 
     pub fn rows(&self) -> Vec<Row<'_>> {
         let words: Vec<String> = self.filter.split_whitespace().map(str::to_lowercase).collect();
-        let gpu_refs: Vec<GpuRef<'_>> = if self.is_narrowed() {
-            self.selected_gpu().into_iter().collect()
-        } else {
-            self.gpu_refs().collect()
+        let only = self.selected_gpu().filter(|_| self.is_narrowed());
+        let gpu_refs = self.gpu_refs().filter(|&it| only.is_none_or(|only| only.is_same(it)));
+        let processes = gpu_refs.flat_map(ProcessRef::all_on);
+        let mut rows = match self.grouping {
+            Grouping::Job => jobs::gather(processes.collect()),
+            _ => processes.map(Row::Process).collect(),
         };
-        let all = gpu_refs.into_iter().flat_map(|gpu_ref| {
-            gpu_ref.gpu.processes.items().iter().map(move |process| ProcessRef { gpu_ref, process })
-        });
-        let mut process_refs: Vec<ProcessRef<'_>> =
-            all.filter(|process_ref| process_ref.matches(&words, self)).collect();
-        process_refs.sort_by(|a, b| {
-            let order =
-                self.settings.sort.compare((a.gpu_ref.gpu, a.process), (b.gpu_ref.gpu, b.process));
+        rows.retain(|row| !matches!(row, Row::Process(it) if !it.matches(&words, self)));
+        rows.sort_by(|a, b| {
+            let [a, b] = [a, b].map(|row| row.process_ref().map(|it| (it.gpu_ref.gpu, it.process)));
+            let order = a.zip(b).map_or(Ordering::Equal, |(a, b)| self.settings.sort.compare(a, b));
             if self.settings.reverse { order.reverse() } else { order }
         });
-        let column = match self.grouping {
-            Grouping::None => return process_refs.into_iter().map(Row::Process).collect(),
-            Grouping::User => Column::User,
-            Grouping::Workload => Column::Workload,
+        let unfolded = |row| match row {
+            Row::Job(job) => job.unfold(&words, self),
+            other => vec![other],
         };
-        // Groups come in the order of their first members.
+        match self.grouping {
+            Grouping::None => rows,
+            Grouping::Job => rows.into_iter().flat_map(unfolded).collect(),
+            Grouping::User => self.under_headings(&rows, Column::User),
+            Grouping::Workload => self.under_headings(&rows, Column::Workload),
+        }
+    }
+
+    /// Groups come in the order of their first members.
+    fn under_headings<'a>(&self, rows: &[Row<'a>], column: Column) -> Vec<Row<'a>> {
         let (mut places, mut groups) =
-            (HashMap::new(), Vec::<(String, Vec<ProcessRef<'_>>)>::new());
-        for process_ref in process_refs {
-            let name =
-                column.cell(process_ref.gpu_ref.gpu, process_ref.process, self.settings.units);
+            (HashMap::new(), Vec::<(String, Vec<ProcessRef<'a>>)>::new());
+        for &process_ref in rows.iter().flat_map(Row::members) {
+            let name = process_ref.cell(column, self.settings.units);
             let place = *places.entry(name.clone()).or_insert_with(|| {
                 groups.push((name, Vec::new()));
                 groups.len() - 1

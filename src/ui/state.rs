@@ -45,7 +45,10 @@ pub struct State {
     pub gpu: Option<GpuKey>,
     /// The last key, if it was the first digit of a GPU's index.
     pub typed_digit: Option<u32>,
-    pub process: Option<ProcessKey>,
+    /// The selected job or process, those marked for a signal, and the jobs that are open.
+    pub row: Option<RowKey>,
+    pub marked: Vec<RowKey>,
+    pub opened: Vec<RowKey>,
     pub filter: String,
     pub only_selected_gpu: bool,
     pub grouping: Grouping,
@@ -130,19 +133,19 @@ pub enum MenuKind {
     Help,
     Setup,
     Sort,
-    Signal(SignalTarget),
-    Confirm(SignalTarget, Signal),
+    Signal(Vec<Recipient>),
+    Confirm(Vec<Recipient>, Signal),
 }
 
-/// The process that a signal is for, fixed when the menu opens.
+/// A process that a signal is for, fixed when the menu opens.
 #[derive(Clone, Debug, PartialEq)]
-pub struct SignalTarget {
+pub struct Recipient {
     pub pid: u32,
     pub start_ticks: u64,
     pub user: Text,
     pub command: Text,
-    /// Its GPU, and what it holds there.
-    pub holding: Text,
+    /// Its GPUs, and what it holds there.
+    pub holding: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumIter)]
@@ -188,11 +191,11 @@ pub struct Drawn {
     pub targets: Vec<(Rect, Target)>,
     pub gpu_scroll: usize,
     pub process_scroll: usize,
-    /// The selected process's place among the processes, kept after it has ended.
+    /// The selected row's place among those that can be selected, kept after it has ended.
     pub process_row: usize,
     pub sheet_scroll: usize,
     pub menu_scroll: usize,
-    pub help_scroll: usize,
+    pub dialog_scroll: usize,
     pub page: usize,
     pub shows_link_rates: bool,
     /// The metrics that had a chart, and the columns of the process table.
@@ -216,7 +219,7 @@ impl Drawn {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
     Gpu(GpuKey),
-    Process(ProcessKey),
+    Row(RowKey),
     Column(Column),
     MenuItem(usize),
     Action(Action),
@@ -236,6 +239,7 @@ pub enum Action {
     Filter,
     Narrow,
     Group,
+    Mark,
     Move(isize),
     Page(isize),
     Sideways(isize),
@@ -253,12 +257,25 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Grouping {
     #[default]
+    Job,
     None,
     User,
     Workload,
 }
 
-/// Identifies the selected process while its row moves.
+/// Identifies a job or a process while its row moves.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RowKey {
+    Job(JobKey),
+    Process(ProcessKey),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobKey {
+    pub host: Text,
+    pub id: Text,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProcessKey {
     pub gpu: GpuKey,
@@ -287,6 +304,10 @@ impl<'a> GpuRef<'a> {
 
     pub fn is(self, key: &GpuKey) -> bool {
         self.gpu.id == key.id && self.host.snapshot.host.name == key.host
+    }
+
+    pub fn is_same(self, other: GpuRef<'_>) -> bool {
+        std::ptr::eq(self.gpu, other.gpu)
     }
 
     pub fn history(self) -> Option<&'a GpuHistory> {
@@ -374,9 +395,13 @@ impl State {
 
     /// "3", or "node7:3" on another machine.
     pub fn number_of(&self, gpu_ref: GpuRef<'_>) -> String {
+        self.on_host(gpu_ref, gpu_ref.gpu.index.to_string())
+    }
+
+    pub fn on_host(&self, gpu_ref: GpuRef<'_>, numbers: String) -> String {
         match self.look.remote {
-            true => format!("{}:{}", gpu_ref.host.snapshot.host.name, gpu_ref.gpu.index),
-            false => gpu_ref.gpu.index.to_string(),
+            true => format!("{}:{numbers}", gpu_ref.host.snapshot.host.name),
+            false => numbers,
         }
     }
 
@@ -401,8 +426,7 @@ impl State {
 
     /// Whether it is the selected one of several.
     pub fn is_marked(&self, gpu_ref: GpuRef<'_>) -> bool {
-        let is_it = |selected: GpuRef<'_>| std::ptr::eq(selected.gpu, gpu_ref.gpu);
-        self.has_several_gpus() && self.selected_gpu().is_some_and(is_it)
+        self.has_several_gpus() && self.selected_gpu().is_some_and(|it| it.is_same(gpu_ref))
     }
 
     /// The metrics to chart, each once.

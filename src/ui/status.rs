@@ -13,6 +13,7 @@ use crate::model::{Gpu, GpuState, Throttle, VerdictKind};
 
 /// Inference servers take 90% by design.
 const NEARLY_FULL: f64 = 0.95;
+const SOON_FULL_SECONDS: u64 = 3600;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -60,6 +61,7 @@ impl Status {
             (GpuState::Lost, _) => Level::Alarm,
             (GpuState::Stale | GpuState::Unavailable, _) => Level::Warning,
             _ if gpu.is_free_among(&host.snapshot) => Level::Free,
+            _ if gpu.reservation.is_some() && gpu.is_free() => Level::Working,
             (_, Some(verdict)) => Level::of_verdict(verdict.kind),
             (_, None) => Level::Quiet,
         };
@@ -85,6 +87,7 @@ impl Status {
 
 pub fn is_nearly_full(gpu: &Gpu) -> bool {
     gpu.memory.used_fraction().is_some_and(|fraction| fraction >= NEARLY_FULL)
+        || gpu.memory.full_in_seconds.is_some_and(|left| left <= SOON_FULL_SECONDS)
 }
 
 /// The fill of the memory's gauge, and the style and mark of its figure.

@@ -1,7 +1,13 @@
-//! `pick` and `run`: what goes before a job, and around it.
+//! Jobs, and what goes before one and around it.
 #![cfg(feature = "nvidia")]
 
+mod causes;
+mod events;
+mod host;
+mod launchers;
 mod pick;
+mod reservations;
 mod run;
+mod trees;
 
 const GIB: u64 = 1 << 30;

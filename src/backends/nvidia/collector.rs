@@ -6,7 +6,7 @@ use nvml_wrapper::enum_wrappers::device::{Clock, PcieUtilCounter};
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_MEMORY_TEMP;
 
-use super::detail::Detail;
+use super::detail::{Detail, nvlink_peers};
 use super::errors::{Explain, watts};
 use super::gpm::Gpm;
 use super::health::{self, Health, XidHistory};
@@ -85,7 +85,7 @@ impl NvidiaCollector {
         }
     }
 
-    fn identify(&self, gpu: &mut Gpu) -> Facts {
+    fn identify(&self, gpu: &mut Gpu, with_peers: bool) -> Facts {
         let (handle, device) = (&self.handle, self.handle.device());
         gpu.name = handle.name().unwrap_or_else(|_| gpu.name.clone());
         gpu.uuid = handle.uuid().into();
@@ -98,6 +98,9 @@ impl NvidiaCollector {
         // NVML's memory clock is half the data rate, for GDDR and HBM alike.
         let memory_clock = ranged(device.max_clock_info(Clock::Memory), 1, 50_000);
         gpu.hardware.memory_megatransfers_per_second = memory_clock.ok().map(|mhz| mhz * 2);
+        if with_peers {
+            gpu.hardware.nvlink_peers = nvlink_peers(handle);
+        }
         if self.memory.is_unified(handle, gpu) {
             gpu.set_kind(GpuKind::Integrated);
         }
@@ -211,7 +214,7 @@ impl Collector for NvidiaCollector {
             }
             load => load,
         };
-        let facts = self.facts.take().unwrap_or_else(|| self.identify(gpu));
+        let facts = self.facts.take().unwrap_or_else(|| self.identify(gpu, context.demand.peers));
         // The question takes 0.5 ms, and a GPU that gives a load is not under MIG.
         let partitioned =
             load.is_err() && self.handle.device().mig_mode().is_ok_and(|mode| mode.current == 1);

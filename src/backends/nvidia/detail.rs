@@ -1,5 +1,7 @@
 //! The rest of what NVML says: state, limits, NVLink and MIG.
 
+use std::collections::BTreeSet;
+
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureThreshold};
 use nvml_wrapper_sys::bindings::field_id::{
     NVML_FI_DEV_MEMORY_TEMP, NVML_FI_DEV_NVLINK_LINK_COUNT, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX,
@@ -10,6 +12,8 @@ use super::errors::{Explain, watts};
 use super::memory::Pool;
 use super::processes::holders;
 use super::raw::Handle;
+use crate::model::Text;
+use crate::model::filter::pci_address;
 use crate::model::reading::within;
 use crate::model::text::join;
 use crate::model::units::{KIB, plain};
@@ -109,4 +113,17 @@ fn mig_instance(slot: u32, instance: &Handle) -> Section {
     });
     section.text("processes", listed);
     section
+}
+
+/// The addresses of the GPUs and switches at the far ends of its active links.
+pub fn nvlink_peers(handle: &Handle) -> Vec<Text> {
+    let ([links], device) =
+        (handle.fields([NVML_FI_DEV_NVLINK_LINK_COUNT], false), handle.device());
+    let peer = |number| {
+        let link = device.link_wrapper_for(number);
+        link.is_active().ok().filter(|&active| active)?;
+        Some(pci_address(&link.remote_pci_info().ok()?.bus_id)?.into())
+    };
+    let peers: BTreeSet<Text> = (0..links.unwrap_or(0).min(64) as u32).filter_map(peer).collect();
+    peers.into_iter().collect()
 }

@@ -174,7 +174,9 @@ impl Tree {
 fn anonymous(mut snapshot: Snapshot, options: &Options) -> Result<String> {
     let removed = || Reading::Missing(Reason::NotRequested.because("removed from the capture"));
     snapshot.host.name = HOST.into();
+    snapshot.jobs.clear();
     for gpu in &mut snapshot.gpus {
+        gpu.reservation = None;
         gpu.uuid = removed();
         gpu.hardware.rocm_id = None;
         gpu.detail.iter_mut().for_each(|section| section.rows.retain(|row| !row.identifies));
@@ -184,6 +186,7 @@ fn anonymous(mut snapshot: Snapshot, options: &Options) -> Result<String> {
             process.name = removed();
             process.command = removed();
             process.workload = None;
+            process.job = None;
         }
     }
     let mut line = String::from_utf8(wire::encode(snapshot)?)?;

@@ -6,19 +6,26 @@ use anyhow::{Result, ensure};
 
 use crate::model::{Gpu, GpuState, Text, Vendor};
 
+/// It makes CUDA number GPUs as nvidia-smi does.
+pub const DEVICE_ORDER: (&str, &str) = ("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+
 pub struct VisibleDevices {
-    pub variable: &'static str,
+    variable: &'static str,
     list: String,
-    by_address: bool,
+}
+
+pub fn variable_of(vendor: Vendor) -> &'static str {
+    if vendor == Vendor::Amd { "ROCR_VISIBLE_DEVICES" } else { "CUDA_VISIBLE_DEVICES" }
+}
+
+pub fn is_ordered_by_address() -> bool {
+    env::var(DEVICE_ORDER.0).is_ok_and(|order| order == DEVICE_ORDER.1)
 }
 
 impl VisibleDevices {
     pub fn inherited(vendor: Vendor) -> Option<Self> {
-        let variable =
-            if vendor == Vendor::Amd { "ROCR_VISIBLE_DEVICES" } else { "CUDA_VISIBLE_DEVICES" };
-        let list = env::var_os(variable)?.to_string_lossy().into_owned();
-        let by_address = env::var("CUDA_DEVICE_ORDER").is_ok_and(|order| order == "PCI_BUS_ID");
-        Some(Self { variable, list, by_address })
+        let variable = variable_of(vendor);
+        Some(Self { variable, list: env::var_os(variable)?.to_string_lossy().into_owned() })
     }
 
     /// Their ids. As for CUDA, the list ends at an entry that names no GPU, or several.
@@ -31,7 +38,7 @@ impl VisibleDevices {
             );
             let number = entry.parse::<u32>().ok();
             ensure!(
-                number.is_none() || self.numbers_are_known(gpus),
+                number.is_none() || numbers_are_known(gpus, is_ordered_by_address()),
                 "{variable} has numbers, and CUDA may not number these GPUs as nvidia-smi does; \
                  put UUIDs in it, or for unlike GPUs set CUDA_DEVICE_ORDER=PCI_BUS_ID"
             );
@@ -53,14 +60,14 @@ impl VisibleDevices {
         );
         Ok(allowed)
     }
+}
 
-    /// CUDA puts the fastest GPU first unless it is told otherwise, and may skip a lost one.
-    fn numbers_are_known(&self, gpus: &[Gpu]) -> bool {
-        let nvidias = || {
-            let own_driver = |gpu: &&Gpu| gpu.driver.value().is_some_and(|name| *name == "nvidia");
-            gpus.iter().filter(own_driver)
-        };
-        let alike = nvidias().zip(nvidias().skip(1)).all(|(one, next)| one.name == next.name);
-        (self.by_address || alike) && nvidias().all(|gpu| gpu.state != GpuState::Lost)
-    }
+/// CUDA puts the fastest GPU first unless it is told otherwise, and may skip a lost one.
+pub fn numbers_are_known(gpus: &[Gpu], by_address: bool) -> bool {
+    let nvidias = || {
+        let own_driver = |gpu: &&Gpu| gpu.driver.value().is_some_and(|name| *name == "nvidia");
+        gpus.iter().filter(own_driver)
+    };
+    let alike = nvidias().zip(nvidias().skip(1)).all(|(one, next)| one.name == next.name);
+    (by_address || alike) && nvidias().all(|gpu| gpu.state != GpuState::Lost)
 }

@@ -1,9 +1,9 @@
 //! A command and its descendants, which behave as if gputop were not in between.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString, c_int};
+use std::ffi::c_int;
 use std::process::Command;
-use std::{io, iter, thread};
+use std::{io, thread};
 
 use rustix::io::Errno;
 use rustix::process::{
@@ -15,25 +15,19 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::group_signals::GroupSignals;
 use crate::model::Process;
-use crate::platform::parent_pid;
+use crate::platform::ancestor_pids;
 use crate::platform::signal::is_ignored;
 
 const RELAYED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-/// PIDs are reused while we walk up, so the walk could go round in a circle.
-const MAX_ANCESTORS: usize = 1024;
 
 /// Starts the command, and calls `ended` with its status as a shell would give it.
-pub fn start(
-    program: &OsStr,
-    arguments: &[OsString],
-    ended: impl FnOnce(c_int) + Send + 'static,
-) -> io::Result<()> {
+pub fn start(mut command: Command, ended: impl FnOnce(c_int) + Send + 'static) -> io::Result<()> {
     // A descendant whose parent exits is then handed to us, and so stays a descendant.
     let _ = set_child_subreaper(Some(getpid()));
     // The command inherits a signal as ignored only if we leave it so, and `nohup` counts on that.
     let signals = SignalsInfo::new(RELAYED.into_iter().filter(|&signal| !is_ignored(signal)))?;
     let group_signals = GroupSignals::start(&RELAYED);
-    let child = Pid::from_child(&Command::new(program).args(arguments).spawn()?);
+    let child = Pid::from_child(&command.spawn()?);
     let relaying = signals.handle();
     thread::Builder::new()
         .name("signals".into())
@@ -83,6 +77,5 @@ impl Descendants {
 }
 
 fn descends_from_us(pid: u32) -> bool {
-    let ancestors = iter::successors(parent_pid(pid), |&pid| parent_pid(pid));
-    ancestors.take(MAX_ANCESTORS).any(|pid| pid == std::process::id())
+    ancestor_pids(pid).any(|pid| pid == std::process::id())
 }

@@ -28,6 +28,8 @@ pub struct Case<'a> {
     pub quiet_seconds: f64,
     pub peak_bandwidth: Option<f64>,
     pub standing: Option<VerdictKind>,
+    /// For how long that verdict has stood.
+    pub standing_seconds: f64,
 }
 
 impl Case<'_> {

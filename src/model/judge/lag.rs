@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::case::LOADED_PERCENT;
 use super::sample::{Sample, mean, recent};
-use crate::model::{Gpu, Text, Workload, WorkloadKind};
+use crate::model::{Gpu, Job, Snapshot, Text};
 
 /// As a share of the others' clock.
 const CLOCK_SHORTFALL: f64 = 0.15;
@@ -24,30 +24,18 @@ pub struct Past<'a> {
 /// A GPU's place in the snapshot, and its last ten seconds.
 type Member<'a> = (usize, Past<'a>);
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Job<'a> {
-    Workload(&'a Workload),
-    /// A user, a program and its first argument: ranks differ only further on.
-    Command(Option<&'a Text>, Vec<&'a str>),
-}
-
-/// The job of the compute process that holds the most memory.
-fn job(gpu: &Gpu) -> Option<Job<'_>> {
+/// The job of the compute process that holds the most memory, unless that is a sweep.
+fn job<'a>(gpu: &Gpu, jobs: &'a [Job]) -> Option<&'a Text> {
     let main = gpu.compute_jobs().max_by_key(|process| process.memory_bytes.get())?;
-    match main.workload.as_ref().filter(|workload| workload.kind != WorkloadKind::Systemd) {
-        Some(workload) => Some(Job::Workload(workload)),
-        None => {
-            let words = main.command.value()?.split(' ').filter(|word| !word.starts_with('-'));
-            Some(Job::Command(main.user.value(), words.take(2).collect()))
-        }
-    }
+    jobs.iter().find(|job| job.has(main) && !job.is_sweep).map(|job| &job.id)
 }
 
-pub fn point_out<'a>(gpus: &mut [Gpu], past_of: &dyn Fn(&Text) -> Option<Past<'a>>) {
+pub fn point_out<'a>(snapshot: &mut Snapshot, past_of: &dyn Fn(&Text) -> Option<Past<'a>>) {
+    let gpus = &mut snapshot.gpus;
     // Only cards of one model can be compared.
-    let mut jobs: BTreeMap<(Job<'_>, &Text), Vec<Member<'_>>> = BTreeMap::new();
+    let mut jobs: BTreeMap<(&Text, &Text), Vec<Member<'_>>> = BTreeMap::new();
     for (place, gpu) in gpus.iter().enumerate() {
-        if let (Some(job), Some(past)) = (job(gpu), past_of(&gpu.id)) {
+        if let (Some(job), Some(past)) = (job(gpu, &snapshot.jobs), past_of(&gpu.id)) {
             let lately = Past { samples: recent(past.samples), ..past };
             jobs.entry((job, &gpu.name)).or_default().push((place, lately));
         }

@@ -25,7 +25,7 @@ const LOADS: [(&str, VerdictKind); 12] = [
     ("quick_bursts", Underused),
 ];
 
-fn recording(load: &str) -> Vec<Snapshot> {
+pub fn recording(load: &str) -> Vec<Snapshot> {
     let path = format!("{}/tests/hardware/h200/{load}.jsonl.gz", env!("CARGO_MANIFEST_DIR"));
     let lines = BufReader::new(GzDecoder::new(File::open(path).unwrap())).lines();
     lines.map(|line| wire::decode(line.unwrap().as_bytes()).ok().unwrap()).collect()

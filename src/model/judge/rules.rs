@@ -10,6 +10,7 @@ use crate::model::reading::Explained;
 use crate::model::{Reading, Throttle, Verdict, VerdictKind};
 
 pub use self::health::reported_fault;
+pub use self::waiting::held_without_work;
 
 type Rule = fn(&Case<'_>) -> Option<Verdict>;
 

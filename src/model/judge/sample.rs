@@ -4,7 +4,7 @@ use crate::model::specs::link_bytes_per_second;
 use crate::model::{Gpu, Throttle};
 
 /// Seconds of samples that most rules look at, and that the search for bursts does.
-const SHORT_WINDOW: f64 = 10.0;
+pub const SHORT_WINDOW: f64 = 10.0;
 pub const LONG_WINDOW: f64 = 60.0;
 
 #[derive(Clone, Copy, PartialEq)]

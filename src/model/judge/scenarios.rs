@@ -236,7 +236,7 @@ fn the_slow_gpu_of_a_job_is_pointed_out_but_not_that_of_another_job() {
     assert_eq!(lagging(&|gpu| gpu.clock_mhz = Value(1900)), [false; 4]);
     let other_job = |gpu: &mut Gpu| {
         gpu.clock_mhz = Value(1200);
-        gpu.processes.items_mut()[0].command = Value("python eval.py".into());
+        gpu.processes.items_mut()[0].pid = 2;
     };
     assert_eq!(lagging(&other_job), [false; 4]);
 }

@@ -1,7 +1,7 @@
 //! Bounds on what one line may hold, far above any real machine's. Nothing further in has to
 //! think about sizes.
 
-use crate::model::{Engine, Gpu, Process, Reading, Snapshot, Text};
+use crate::model::{Engine, Gpu, Job, Process, Reading, Snapshot, Text, Verdict};
 
 const MAX_PROCESSES: usize = 20_000;
 /// About what the longest line holds, if gputop wrote it.
@@ -36,7 +36,22 @@ pub fn enforce(snapshot: &mut Snapshot) -> Result<(), Text> {
     for backend in &mut snapshot.backends {
         cut_names([backend.driver_version.as_mut(), backend.cuda_version.as_mut()]);
     }
+    at_most(MAX_PROCESSES, snapshot.jobs.len(), "jobs")?;
+    snapshot.jobs.iter_mut().try_for_each(on_job)?;
     snapshot.gpus.iter_mut().try_for_each(on_gpu)
+}
+
+fn on_job(job: &mut Job) -> Result<(), Text> {
+    let workload = job.workload.as_mut().map(|workload| &mut workload.id);
+    cut_names([Some(&mut job.id), job.user.value_mut(), workload]);
+    at_most(MAX_ITEMS, job.gpus.len(), "GPUs in a job")?;
+    cut_names(job.gpus.iter_mut().map(Some));
+    on_verdict(&job.verdict)
+}
+
+fn on_verdict(verdict: &Reading<Verdict>) -> Result<(), Text> {
+    let figures = verdict.value().map_or(0, |verdict| verdict.figures.len());
+    at_most(MAX_ITEMS, figures, "figures in a verdict")
 }
 
 fn on_gpu(gpu: &mut Gpu) -> Result<(), Text> {
@@ -44,8 +59,9 @@ fn on_gpu(gpu: &mut Gpu) -> Result<(), Text> {
     at_most(MAX_ITEMS, rows, "rows of detail on a GPU")?;
     at_most(MAX_ITEMS, gpu.faults.items().len(), "faults on a GPU")?;
     at_most(MAX_ITEMS, gpu.throttle.items().len(), "throttle causes on a GPU")?;
-    let figures = gpu.verdict.value().map_or(0, |verdict| verdict.figures.len());
-    at_most(MAX_ITEMS, figures, "figures in a verdict")?;
+    on_verdict(&gpu.verdict)?;
+    at_most(MAX_ITEMS, gpu.hardware.nvlink_peers.len(), "NVLink peers of a GPU")?;
+    cut_names([gpu.reservation.as_mut().and_then(|reservation| reservation.user.as_mut())]);
     if let Some(counters) = gpu.counters.value_mut() {
         at_most(MAX_ITEMS, counters.len(), "counters on a GPU")?;
         // Cut, the name would still match no counter.
@@ -64,7 +80,7 @@ fn on_gpu(gpu: &mut Gpu) -> Result<(), Text> {
 
 fn on_process(process: &mut Process) -> Result<(), Text> {
     let workload = process.workload.as_mut().map(|workload| &mut workload.id);
-    cut_names([process.user.value_mut(), process.name.value_mut(), workload]);
+    cut_names([process.user.value_mut(), process.name.value_mut(), workload, process.job.as_mut()]);
     on_engines(process.engines.items_mut())
 }
 

@@ -97,6 +97,11 @@ impl Device {
     pub fn physical_function(&self) -> Option<Text> {
         Some(Text::new(self.dir.link_target("physfn")?.file_name()?.to_str()?))
     }
+
+    /// The kernel gives -1 where there is none.
+    pub fn numa_node(&self) -> Option<u32> {
+        self.dir.number("numa_node").ok()
+    }
 }
 
 pub struct DeviceList {

@@ -2,6 +2,7 @@
 
 pub mod capabilities;
 mod cgroup;
+mod children;
 pub mod client_reader;
 pub mod clients;
 mod cpu_clock;
@@ -13,6 +14,7 @@ pub mod hwmon;
 pub mod ioctl;
 pub mod journal;
 pub mod known_names;
+mod launch;
 pub mod link;
 pub mod meter;
 pub mod names;
@@ -23,8 +25,11 @@ pub mod pmu;
 mod power;
 pub mod processes;
 mod procfs_files;
+pub mod relatives;
+pub mod reservations;
 pub mod scan;
 pub mod signal;
 pub mod startup;
 pub mod sysfs;
-mod users;
+pub mod users;
+mod waits;

@@ -1,36 +1,39 @@
 //! What `/proc` knows of a GPU process: who runs it, what it is, and what else it uses.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
+use jiff::Timestamp;
 use procfs::FromRead;
 use procfs::process::Stat;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use super::cpu_clock::cpu_nanoseconds;
+use super::launch::LaunchReader;
 use super::meter::Meter;
 use super::sysfs::{Dir, Root, read_small};
 use super::users::UserNames;
 use super::{cgroup, namespace, procfs_files};
+use crate::model::milliseconds::Moment;
+use crate::model::process::{Environment, Waits};
 use crate::model::reading::tenths;
-use crate::model::{Attempt, Fix, Process, ProcessState, Reading, Reason, Text, Why, Workload};
-use crate::platform::worker::Worker;
+use crate::model::tree::MAX_ANCESTORS;
+use crate::model::{
+    Attempt, Fix, Process, ProcessState, Reading, Reason, Text, Why, Workload, WorkloadKind,
+};
 
-/// Command lines are cut here, in bytes.
-const MAX_COMMAND: u64 = 4096;
 /// Programs rewrite their command line and change user as they run.
 const REREAD_IDENTITY: Duration = Duration::from_secs(30);
 /// `cmdline` waits for the process's memory lock, and a user's name may come from a server.
 const LOOK_UP_TIMEOUT: Duration = Duration::from_millis(200);
-/// Each costs a thread for as long as it blocks.
-const MAX_BLOCKED_COMMANDS: usize = 4;
 
 const GONE: Why = Why::new(Reason::Lost, "the process has ended");
+const BLOCKED: Why = Why::new(Reason::TimedOut, "the process holds its memory lock");
+const NO_BOOT_TIME: Why = Why::new(Reason::Unsupported, "/proc/stat has no boot time");
 pub const HIDDEN: Why = Why::with_fix(
     Reason::Permission,
     "/proc hides other users' processes; run as root",
@@ -44,6 +47,7 @@ pub const FOREIGN: Why = Why::new(
 /// A PID that a driver named.
 pub struct ReportedPid {
     pub pid: u32,
+    pub compute: bool,
     /// In a container, a process is taken for the one meant only if it has one of these open.
     pub device_files: &'static [&'static str],
 }
@@ -55,11 +59,15 @@ pub struct Facts {
     user: Reading<Text>,
     cpu_percent: Attempt<f64>,
     host_memory_bytes: Attempt<u64>,
+    pub waits: Option<Waits>,
 }
 
 #[derive(Clone)]
 struct Identity {
     start_ticks: u64,
+    started: Option<Moment>,
+    parent_pid: u32,
+    environment: Attempt<Arc<Environment>>,
     name: Text,
     command: Text,
     uid: Option<u32>,
@@ -78,6 +86,7 @@ impl Facts {
             user: Reading::Missing(why.clone()),
             cpu_percent: Err(why.clone()),
             host_memory_bytes: Err(why.clone()),
+            waits: None,
         }
     }
 
@@ -85,6 +94,15 @@ impl Facts {
     pub fn expire(&mut self, why: &Why) {
         self.cpu_percent = Err(why.clone());
         self.host_memory_bytes = Err(why.clone());
+        self.waits = None;
+    }
+
+    /// Nothing unless it is there to be seen.
+    pub fn process(&self, pid: u32) -> Option<Process> {
+        self.identity.as_ref().ok()?;
+        let mut process = Process::new(pid);
+        self.apply_to(&mut process);
+        Some(process)
     }
 
     pub fn apply_to(&self, process: &mut Process) {
@@ -95,6 +113,12 @@ impl Facts {
         process.user = self.user.clone();
         process.uid = identity.clone().ok().and_then(|known| known.uid);
         process.workload = identity.clone().ok().and_then(|known| known.workload.clone());
+        process.parent_pid = identity.clone().map(|known| known.parent_pid).into();
+        process.started =
+            identity.clone().and_then(|known| known.started.ok_or(NO_BOOT_TIME)).into();
+        process.environment = identity.clone().and_then(|known| known.environment.clone()).into();
+        process.rank = process.environment.value().and_then(|environment| environment.rank);
+        process.waits = self.waits;
         process.start_ticks = identity.ok().map(|known| known.start_ticks);
         process.cpu_percent = self.cpu_percent.clone().into();
         process.host_memory_bytes = self.host_memory_bytes.clone().into();
@@ -109,6 +133,8 @@ enum PidMatch {
     Refuted,
     /// Its descriptors are another user's.
     Unknowable,
+    /// No driver named it. It is a parent or a child of one that was named.
+    Relative,
 }
 
 struct Tracked {
@@ -121,17 +147,14 @@ struct Tracked {
     zombie: bool,
 }
 
-type CommandReader = Worker<PathBuf, Option<Text>>;
-
 pub struct Inspector {
     proc: Dir,
     nested: bool,
     is_ours: bool,
     tracked: HashMap<u32, Tracked>,
     user_names: UserNames,
-    command_reader: CommandReader,
-    /// The readers that a process is holding up, by its PID.
-    blocked_readers: HashMap<u32, CommandReader>,
+    launches: LaunchReader,
+    boot_time: Option<Timestamp>,
 }
 
 pub fn read_stat(proc: &Dir, pid: u32) -> io::Result<Stat> {
@@ -145,8 +168,11 @@ pub fn read_stat(proc: &Dir, pid: u32) -> io::Result<Stat> {
     shaped.then(|| Stat::from_read(&*bytes).ok()).flatten().ok_or(io::ErrorKind::InvalidData.into())
 }
 
-pub fn parent_pid(pid: u32) -> Option<u32> {
-    read_stat(&Root::default().dir("proc"), pid).ok()?.ppid.try_into().ok()
+/// The nearest first.
+pub fn ancestor_pids(pid: u32) -> impl Iterator<Item = u32> {
+    let proc = Root::default().dir("proc");
+    let parent = move |&pid: &u32| read_stat(&proc, pid).ok()?.ppid.try_into().ok();
+    std::iter::successors(Some(pid), parent).skip(1).take(MAX_ANCESTORS)
 }
 
 impl Inspector {
@@ -155,40 +181,56 @@ impl Inspector {
         Self {
             nested: namespace::is_nested(&proc),
             is_ours: namespace::own_pid(&proc).is_some(),
+            boot_time: boot_time(&proc),
             proc,
             tracked: HashMap::new(),
             user_names: UserNames::new(LOOK_UP_TIMEOUT),
-            command_reader: command_reader(),
-            blocked_readers: HashMap::new(),
+            launches: LaunchReader::new(LOOK_UP_TIMEOUT),
         }
     }
 
     pub fn inspect(&mut self, reported_pids: &[ReportedPid]) -> HashMap<u32, Facts> {
         let mut facts = HashMap::with_capacity(reported_pids.len());
         for reported in reported_pids {
-            facts.entry(reported.pid).or_insert_with(|| self.read(reported));
+            let pid = reported.pid;
+            // A relative that has begun to use a GPU has more to be read.
+            if self.tracked.get(&pid).is_some_and(|known| known.pid_match == PidMatch::Relative) {
+                self.tracked.remove(&pid);
+            }
+            facts.entry(pid).or_insert_with(|| self.read(pid, Some(reported)));
         }
-        self.tracked.retain(|pid, _| facts.contains_key(pid));
         // A PID that cannot be checked is believed only if several others also match here.
         let numbering_differs =
             facts.len() < 2 || facts.values().any(|f| f.state == ProcessState::Foreign);
-        for (pid, tracked) in &self.tracked {
-            if tracked.pid_match == PidMatch::Unknowable && numbering_differs {
-                facts.insert(*pid, Facts::absent(ProcessState::Foreign, &FOREIGN));
+        for (pid, facts) in facts.iter_mut().filter(|_| numbering_differs) {
+            if self.tracked.get(pid).is_some_and(|known| known.pid_match == PidMatch::Unknowable) {
+                *facts = Facts::absent(ProcessState::Foreign, &FOREIGN);
             }
         }
         facts
     }
 
-    fn read(&mut self, reported: &ReportedPid) -> Facts {
-        let (pid, now) = (reported.pid, Instant::now());
+    pub fn relative(&mut self, pid: u32) -> Facts {
+        self.read(pid, None)
+    }
+
+    pub fn forget_all_but(&mut self, facts: &HashMap<u32, Facts>) {
+        self.tracked.retain(|pid, _| facts.contains_key(pid));
+    }
+
+    pub fn user_name(&mut self, uid: u32) -> Reading<Text> {
+        self.user_names.of(uid)
+    }
+
+    fn read(&mut self, pid: u32, reported: Option<&ReportedPid>) -> Facts {
+        let now = Instant::now();
         let clock = self.is_ours.then(|| cpu_nanoseconds(pid)).flatten();
         // A process that has had no CPU time since the last look has nothing new to say.
         let unchanged =
             |known: &Tracked| Some(known.cpu_nanoseconds) == clock && now < known.reread_at;
         if !self.tracked.get(&pid).is_some_and(unchanged) {
             match read_stat(&self.proc, pid) {
-                Ok(stat) => self.update(reported, &stat, clock, now),
+                Ok(stat) => self.update(pid, reported, &stat, clock, now),
                 Err(error) => return self.explain_absence(pid, &error),
             }
         }
@@ -206,29 +248,36 @@ impl Inspector {
                     .per_second(Ok(tracked.cpu_nanoseconds))
                     .map(|rate| tenths(rate / 1e7)),
                 host_memory_bytes: Ok(tracked.resident_bytes),
+                waits: None,
             },
         }
     }
 
-    fn update(&mut self, reported: &ReportedPid, stat: &Stat, clock: Option<u64>, now: Instant) {
-        let known = self
-            .tracked
-            .remove(&reported.pid)
-            .filter(|known| known.identity.start_ticks == stat.starttime);
+    fn update(
+        &mut self,
+        pid: u32,
+        reported: Option<&ReportedPid>,
+        stat: &Stat,
+        clock: Option<u64>,
+        now: Instant,
+    ) {
+        let known =
+            self.tracked.remove(&pid).filter(|known| known.identity.start_ticks == stat.starttime);
         let mut tracked = match known {
             Some(known)
                 if now < known.reread_at && known.identity.name == Text::new(&stat.comm) =>
             {
                 known
             }
-            known => self.identify(reported, stat, known, now),
+            known => self.identify(pid, reported, stat, known, now),
         };
         let tick = 1_000_000_000 / procfs::ticks_per_second();
         tracked.cpu_nanoseconds =
             clock.unwrap_or(stat.utime.saturating_add(stat.stime).saturating_mul(tick));
         tracked.resident_bytes = stat.rss.saturating_mul(procfs::page_size());
         tracked.zombie = stat.state == 'Z';
-        self.tracked.insert(reported.pid, tracked);
+        tracked.identity.parent_pid = stat.ppid.try_into().unwrap_or_default();
+        self.tracked.insert(pid, tracked);
     }
 
     fn explain_absence(&self, pid: u32, error: &io::Error) -> Facts {
@@ -251,31 +300,43 @@ impl Inspector {
 
     fn identify(
         &mut self,
-        reported: &ReportedPid,
+        pid: u32,
+        reported: Option<&ReportedPid>,
         stat: &Stat,
         before: Option<Tracked>,
         now: Instant,
     ) -> Tracked {
-        let dir = self.proc.join(reported.pid.to_string());
+        let dir = self.proc.join(pid.to_string());
         let name = Text::new(&stat.comm);
-        let command = self.command(reported.pid, &dir);
-        let earlier_command = before.as_ref().map(|known| known.identity.command.clone());
-        let pid_match = match &before {
-            Some(known) if known.pid_match == PidMatch::Confirmed => PidMatch::Confirmed,
-            _ if self.nested && stat.state == 'Z' => {
+        let launch = self.launches.read(pid, &dir, reported.is_some());
+        // A newcomer is read again soon, since many rename themselves as they start.
+        let settled = before.is_some() && launch.is_some();
+        let earlier = before.as_ref().map(|known| &known.identity);
+        let (command, environment) = match (launch, earlier) {
+            (Some(launch), _) => (launch.command, launch.environment.map(Arc::new)),
+            (None, Some(earlier)) => (Some(earlier.command.clone()), earlier.environment.clone()),
+            (None, None) => (None, Err(BLOCKED)),
+        };
+        let pid_match = match (&before, reported) {
+            (_, None) => PidMatch::Relative,
+            (Some(known), _) if known.pid_match == PidMatch::Confirmed => PidMatch::Confirmed,
+            _ if !self.nested => PidMatch::Confirmed,
+            (_, Some(reported)) if stat.state == 'Z' => {
                 match_pid(&living_thread(&dir), reported.device_files)
             }
-            _ if self.nested => match_pid(&dir, reported.device_files),
-            _ => PidMatch::Confirmed,
+            (_, Some(reported)) => match_pid(&dir, reported.device_files),
         };
-        // A newcomer is read again soon, since many rename themselves as they start.
-        let settled = before.is_some() && command.is_some();
+        let since_boot = stat.starttime.saturating_mul(1000) / procfs::ticks_per_second();
+        let started = |boot: Timestamp| boot.checked_add(Duration::from_millis(since_boot)).ok();
         let identity = Identity {
             start_ticks: stat.starttime,
-            command: command.unwrap_or(earlier_command).unwrap_or_else(|| name.clone()),
+            started: self.boot_time.and_then(started).map(Moment),
+            parent_pid: 0,
+            command: command.unwrap_or_else(|| name.clone()),
             name,
             uid: owner(&dir),
-            workload: dir.text("cgroup").ok().and_then(|cgroups| cgroup::workload(&cgroups)),
+            workload: workload(&dir, environment.as_deref().ok()),
+            environment,
         };
         let reread_at = now + if settled { REREAD_IDENTITY } else { Duration::from_secs(1) };
         Tracked {
@@ -288,20 +349,6 @@ impl Inspector {
             zombie: false,
         }
     }
-
-    /// Nothing if the read blocks. Its reader is then set aside, so that others still get theirs.
-    fn command(&mut self, pid: u32, process: &Dir) -> Option<Option<Text>> {
-        self.blocked_readers.retain(|_, reader| !reader.has_answer());
-        if self.blocked_readers.contains_key(&pid) {
-            return None;
-        }
-        let command = self.command_reader.call(process.path().join("cmdline"), LOOK_UP_TIMEOUT);
-        if command.is_none() && self.blocked_readers.len() < MAX_BLOCKED_COMMANDS {
-            let blocked = std::mem::replace(&mut self.command_reader, command_reader());
-            self.blocked_readers.insert(pid, blocked);
-        }
-        command
-    }
 }
 
 fn owner(process: &Dir) -> Option<u32> {
@@ -309,17 +356,23 @@ fn owner(process: &Dir) -> Option<u32> {
     real.or_else(|| Some(process.path().metadata().ok()?.uid()))
 }
 
-fn command_reader() -> CommandReader {
-    Worker::spawn("cmdline", || read_command)
+/// `/proc/stat` gives it after a line for each CPU, so the file may be large.
+fn boot_time(proc: &Dir) -> Option<Timestamp> {
+    let text = fs::read_to_string(proc.path().join("stat")).ok()?;
+    Timestamp::from_second(text.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok())?)
+        .ok()
 }
 
-fn read_command(path: PathBuf) -> Option<Text> {
-    let mut bytes = Vec::new();
-    File::open(path).ok()?.take(MAX_COMMAND).read_to_end(&mut bytes).ok()?;
-    let cut = if bytes.len() as u64 == MAX_COMMAND { "…" } else { "" };
-    let words = String::from_utf8_lossy(&bytes).replace('\0', " ");
-    let command = words.trim();
-    (!command.is_empty()).then(|| format!("{command}{cut}").into())
+/// Slurm may be set up without cgroups.
+fn workload(process: &Dir, environment: Option<&Environment>) -> Option<Workload> {
+    let of_cgroup = process.text("cgroup").ok().and_then(|cgroups| cgroup::workload(&cgroups));
+    let job = environment.and_then(|environment| environment.slurm_job);
+    match (of_cgroup, job) {
+        (None | Some(Workload { kind: WorkloadKind::Systemd, .. }), Some(job)) => {
+            Some(Workload { kind: WorkloadKind::Slurm, id: job.to_string().into() })
+        }
+        (of_cgroup, _) => of_cgroup,
+    }
 }
 
 /// A zombie's descriptors are listed only under the threads that are left.

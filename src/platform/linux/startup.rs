@@ -1,4 +1,4 @@
-//! Settings of gputop's own process, made before any thread starts.
+//! Settings of gputop's own process.
 #![allow(unsafe_code)]
 
 use anyhow::{Context, Result, ensure};
@@ -6,12 +6,23 @@ use rustix::process::{geteuid, getuid};
 use rustix::thread::CapabilitySet;
 
 use super::capabilities;
+use super::sysfs::Root;
 
 /// While SIGCHLD is ignored, as a parent may leave it, the kernel discards a child's status.
 pub fn keep_exit_statuses() {
     // SAFETY: it installs no handler, and no other thread is running.
     unsafe {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+    }
+}
+
+/// A child that outlives gputop must not keep a script's pipes open, or its `flock` held.
+pub fn close_all_on_exec() {
+    for (number, _) in Root::default().dir("proc/self/fd").numbered("") {
+        if let Ok(descriptor @ 3..) = i32::try_from(number) {
+            // SAFETY: it only sets a flag, and fails on a descriptor that has been closed.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
     }
 }
 

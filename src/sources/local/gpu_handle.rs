@@ -8,6 +8,7 @@ use super::failure_log::FailureLog;
 use super::gpu_sampler::{GpuSampler, SampleRequest, SampleResponse, blank, named};
 use crate::backends::{Backend, FoundGpu, Options};
 use crate::model::{Gpu, GpuState, Reason, Why};
+use crate::platform::ReportedPid;
 use crate::platform::worker::Worker;
 
 /// A first answer takes longer, as the GPU is opened for it.
@@ -84,8 +85,10 @@ impl GpuHandle {
         self.watches_holders || (self.backend.needs_clients() && is_read)
     }
 
-    pub fn pids(&self) -> impl Iterator<Item = u32> {
-        self.latest.processes.items().iter().map(|process| process.pid)
+    pub fn reported_pids(&self) -> impl Iterator<Item = ReportedPid> {
+        let device_files = self.backend.device_files();
+        let processes = self.latest.processes.items().iter();
+        processes.map(move |it| ReportedPid { pid: it.pid, compute: it.compute, device_files })
     }
 
     pub fn ask(&mut self, request: SampleRequest) {

@@ -45,6 +45,7 @@ pub fn blank(vendor: Vendor, found: &FoundGpu) -> Gpu {
         gpu.driver = device.driver.clone().ok_or(Device::UNBOUND).into();
         gpu.hardware.pci_id = device.pci_id();
         gpu.hardware.virtual_function_of = device.physical_function();
+        gpu.hardware.numa_node = device.numa_node();
     }
     gpu
 }

@@ -83,6 +83,9 @@ fn identity(sheet: &mut Sheet<'_>, gpu: &Gpu) {
             &if causes.is_empty() { "nothing".into() } else { join(causes, ", ") },
         );
     }
+    if let Some(reservation) = &gpu.reservation {
+        sheet.pair("reserved by", reservation.user.as_deref().unwrap_or(DASH));
+    }
     sheet.pair("address", &format!("{}, {}, {}", gpu.id, gpu.kind, gpu.state));
     sheet.pair("driver, target", &format!("{}, {}", text(&gpu.driver), text(&gpu.arch)));
     if let Some(uuid) = gpu.uuid.value() {

@@ -9,15 +9,16 @@ use ratatui::widgets::{Clear, Paragraph};
 use super::help;
 use super::process_columns::says_something;
 use super::sheet::draw_more;
+use crate::presentation::columns::Column;
 use crate::ui::menus::{self, Item};
-use crate::ui::rows::Row;
-use crate::ui::state::{Menu, MenuKind, Signal, SignalTarget, Target};
-use crate::ui::text::wrap_within;
+use crate::ui::state::{Menu, MenuKind, Recipient, Signal, Target};
+use crate::ui::text::{width_of, wrap_within};
 use crate::ui::view::{View, border_below, scroll_to};
 
 /// What the border and the padding take of a dialog's width, and of its height.
 const FRAME: (u16, u16) = (4, 2);
 const SIGNAL_WIDTH: u16 = 56;
+const LIST_WIDTH: u16 = 78;
 /// A dialog with fewer rows has no border.
 const SHORTEST_FRAMED: u16 = 5;
 
@@ -34,21 +35,26 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
             draw_list(view, inside, menu);
         }
         MenuKind::Sort => {
-            let inside = open(view, centred(32, 13), "Sort by");
+            let inside =
+                open(view, centred(32, Column::sortable().count() as u16 + FRAME.1), "Sort by");
             draw_list(view, inside, menu);
         }
-        MenuKind::Signal(target) => {
+        MenuKind::Signal(recipients) => {
             let inside = open(view, centred(SIGNAL_WIDTH, 14), "Send a signal");
             let [about, list] = inside.layout(&Layout::vertical([
                 Length(inside.height.saturating_sub(1).min(3)),
                 Fill(1),
             ]));
-            view.render(describe(view, target, about), about);
+            view.render(describe(view, recipients, about), about);
             draw_list(view, list, menu);
         }
-        MenuKind::Confirm(target, signal) => {
-            let inside = open(view, centred(SIGNAL_WIDTH, 7), "Confirm");
-            draw_confirmation(view, inside, target, *signal);
+        MenuKind::Confirm(recipients, signal) => {
+            let (width, height) = match recipients.len() {
+                1 => (SIGNAL_WIDTH, 7),
+                count => (LIST_WIDTH, count.min(1000) as u16 + 2 + FRAME.1),
+            };
+            let inside = open(view, centred(width, height), "Confirm");
+            draw_confirmation(view, inside, recipients, *signal);
         }
     }
 }
@@ -66,22 +72,56 @@ fn open(view: &mut View<'_>, area: Rect, title: &str) -> Rect {
     inside
 }
 
-/// The program, and whose it is.
-fn describe(view: &View<'_>, target: &SignalTarget, area: Rect) -> Paragraph<'static> {
-    let SignalTarget { pid, user, holding, command, .. } = target;
+/// The first one's program, whose it is, and how many follow it.
+fn describe(view: &View<'_>, recipients: &[Recipient], area: Rect) -> Paragraph<'static> {
+    let Some((first, others)) = recipients.split_first() else { return Paragraph::default() };
+    let Recipient { pid, user, holding, command, .. } = first;
     let program = wrap_within(command, area.width, 1).into_iter();
     let program = program.map(|line| Line::styled(line, view.theme.strong));
-    let owner = wrap_within(&format!("{pid} of {user} ({holding})"), area.width, 2);
+    let holding = holding.as_ref().map(|holding| format!(" ({holding})")).unwrap_or_default();
+    let more = (!others.is_empty()).then(|| format!(", and {} more", others.len()));
+    let owner = format!("{pid} of {user}{holding}{}", more.unwrap_or_default());
+    let owner = wrap_within(&owner, area.width, 2);
     Paragraph::new(Vec::from_iter(program.chain(owner.into_iter().map(Line::raw))))
 }
 
-fn draw_confirmation(view: &mut View<'_>, area: Rect, target: &SignalTarget, signal: Signal) {
-    let question = format!("Send {signal} to {}?  y: yes   n: no", target.pid);
+fn draw_confirmation(view: &mut View<'_>, area: Rect, recipients: &[Recipient], signal: Signal) {
+    let whom = match recipients {
+        [only] => only.pid.to_string(),
+        all => format!("these {}, in this order", all.len()),
+    };
+    let question = format!("Send {signal} to {whom}?  y: yes   n: no");
     let question = wrap_within(&question, area.width, area.height.into());
     let [about, last] = area.layout(&Layout::vertical([Fill(1), Length(question.len() as u16)]));
-    view.render(describe(view, target, about), about);
+    match recipients {
+        [_] => view.render(describe(view, recipients, about), about),
+        _ => draw_recipients(view, about, border_below(area), recipients),
+    }
     let lines = Vec::from_iter(question.into_iter().map(Line::raw));
     view.render(Paragraph::new(lines).style(view.theme.warning), last);
+}
+
+fn draw_recipients(view: &mut View<'_>, area: Rect, border: Rect, recipients: &[Recipient]) {
+    let theme = view.theme;
+    let hidden = recipients.len().saturating_sub(area.height.into());
+    let scroll = view.drawn.dialog_scroll.min(hidden);
+    view.drawn.dialog_scroll = scroll;
+    view.drawn.page = area.height.into();
+    let widest = |text: fn(&Recipient) -> &str| {
+        usize::from(recipients.iter().map(|it| width_of(text(it))).max().unwrap_or(0))
+    };
+    let user_width = widest(|it| &it.user);
+    let holding_width = widest(|it| it.holding.as_deref().unwrap_or(""));
+    for (line, recipient) in area.rows().zip(&recipients[scroll..]) {
+        let Recipient { pid, user, holding, command, .. } = recipient;
+        let holding = holding.as_deref().unwrap_or("");
+        let about = format!("{pid:>7}  {:user_width$}  {holding:holding_width$}  ", &**user);
+        view.line(
+            Line::from_iter([Span::raw(about), Span::styled(&**command, theme.strong)]),
+            line,
+        );
+    }
+    draw_more(view, border, hidden - scroll);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -137,8 +177,7 @@ fn why_not_shown(view: &View<'_>, item: &Item) -> Option<&'static str> {
             })
         }
         Item::Column(column) if item.is_ticked(state) && !drawn.columns.contains(&column) => {
-            let processes: Vec<_> = state.rows().iter().filter_map(Row::process_ref).collect();
-            Some(match (state.look.processes, says_something(state, column, &processes)) {
+            Some(match (state.look.processes, says_something(state, column, &state.rows())) {
                 (false, _) => "off by -P",
                 (true, false) => "nothing to say",
                 (true, true) => "no room",
@@ -154,8 +193,8 @@ fn draw_help(view: &mut View<'_>, body: Rect) {
     let area = body.centered(Length(width), Length(lines.len() as u16 + FRAME.1));
     let inside = open(view, area, "Keys and verdicts");
     let hidden = lines.len().saturating_sub(inside.height.into());
-    let scroll = view.drawn.help_scroll.min(hidden);
-    view.drawn.help_scroll = scroll;
+    let scroll = view.drawn.dialog_scroll.min(hidden);
+    view.drawn.dialog_scroll = scroll;
     view.drawn.page = inside.height.into();
     view.render(Paragraph::new(lines).scroll((scroll as u16, 0)), inside);
     draw_more(view, border_below(inside).intersection(area), hidden - scroll);

@@ -44,7 +44,7 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
 pub fn scroll(view: &mut View<'_>, entries: &[Entry<'_>], room: usize) -> Range<usize> {
     let selected = view.state.selected_gpu();
     let is_selected = |entry: &Entry<'_>| match (entry, selected) {
-        (Entry::Gpu(gpu_ref), Some(selected)) => std::ptr::eq(gpu_ref.gpu, selected.gpu),
+        (Entry::Gpu(gpu_ref), Some(selected)) => gpu_ref.is_same(selected),
         _ => false,
     };
     let position = entries.iter().position(is_selected);

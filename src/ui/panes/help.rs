@@ -51,11 +51,12 @@ fn marks(view: &View<'_>, width: u16) -> Section {
     let theme = view.theme;
     let marks = [
         ("free", theme.good, "idle, with no job and its memory unused"),
+        ("reserved", theme.accent, "held by `gputop run` or `pick`, and unused"),
         ("lags", theme.warning, "it holds back the other GPUs of its job"),
         ("asleep", theme.muted, "left alone to save power, as is resting"),
         ("stale", theme.warning, "its driver has not answered in time"),
         ("(likely)", theme.strong, "inferred, as the GPU has no counters"),
-        ("!", theme.warning, "needs attention: memory is 95% full"),
+        ("!", theme.warning, "needs attention: memory is or will be full"),
         ("-", theme.strong, "missing; d says why"),
         (view.units.bound(true), theme.strong, "a lower bound; d says why"),
         ("charts", theme.strong, "strong up to the minimum, lighter up to"),

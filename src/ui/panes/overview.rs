@@ -14,12 +14,11 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
     let state = view.state;
     let (asleep, awake): (Vec<GpuRef<'_>>, Vec<_>) =
         state.gpu_refs().partition(|gpu_ref| gpu_ref.gpu.state.is_dormant());
-    let processes = awake.iter().map(|gpu_ref| gpu_ref.gpu.processes.items().len()).sum();
     let needs = Needs {
         awake: awake.len(),
         asleep: asleep.len(),
         headings: if state.hosts().len() > 1 { state.hosts().len() } else { 0 },
-        processes: state.look.processes.then_some(processes),
+        processes: state.look.processes.then(|| state.row_count()),
         charts: !state.charts().is_empty(),
     };
     let (plan, below) = layout::plan(body, needs);

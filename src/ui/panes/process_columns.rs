@@ -5,27 +5,28 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::model::reading::Explained;
-use crate::model::{Process, ProcessState, Reason, Unit};
+use crate::model::{Process, ProcessState, Reason, Unit, Verdict};
 use crate::presentation::columns::{Column, DASH};
-use crate::ui::rows::ProcessRef;
+use crate::presentation::text::ranges;
+use crate::ui::rows::Row;
 use crate::ui::state::State;
+use crate::ui::status::Level;
 use crate::ui::text::{compact, fit, width_of};
 use crate::ui::view::View;
 
 /// The first to go when room is short comes first.
-const DROP_ORDER: [Column; 9] = [
-    Column::HostMemory,
-    Column::SystemMemory,
-    Column::Workload,
-    Column::Engine,
-    Column::Cpu,
-    Column::History,
-    Column::User,
-    Column::Gpu,
-    Column::Busy,
-];
-/// What a program and the start of its arguments take.
+const DROP_ORDER: [Column; 12] = {
+    use Column::*;
+    [Parent, HostMemory, SystemMemory, Workload, Age, Engine, Cpu, History, State, User, Gpu, Busy]
+};
+/// A GPU's row has the history and the engines, and only a job's has its age and CPU.
+const DROP_ORDER_OF_JOBS: [Column; 12] = {
+    use Column::*;
+    [Parent, HostMemory, SystemMemory, Workload, Engine, History, Cpu, Age, State, User, Gpu, Busy]
+};
+/// What a program and the start of its arguments take, and the least that a job's must have.
 const COMMAND_WIDTH: u16 = 24;
+const JOB_WIDTH: u16 = 19;
 /// Below this width, GPU memory is written in so few columns, to leave room for the program.
 const SIDEBAR: u16 = 48;
 const COMPACT_WIDTH: u16 = 7;
@@ -35,15 +36,17 @@ pub fn gap(room: u16) -> u16 {
 }
 
 /// The columns that say something and fit, with their widths. The command takes the rest.
-pub fn choose(view: &View<'_>, processes: &[ProcessRef<'_>], room: u16) -> Vec<(Column, u16)> {
+pub fn choose(view: &View<'_>, rows: &[Row<'_>], room: u16) -> Vec<(Column, u16)> {
     let (state, is_narrow) = (view.state, room < 100);
+    let has_jobs = rows.iter().any(|row| matches!(row, Row::Job(_)));
     let widest = |column: Column, limit: u16| {
-        let widths =
-            processes.iter().map(|&process_ref| width_of(&*text(state, column, process_ref)));
+        let widths = rows.iter().filter_map(|row| Some(width_of(&*text(state, column, row)?)));
         widths.max().unwrap_or(0).min(limit).max(width_of(column.header()) + 1)
     };
     let width = |column: Column| match column {
-        Column::Pid => widest(column, 10),
+        Column::Pid | Column::Parent => widest(column, 10),
+        Column::Age => 5,
+        Column::State => 10,
         Column::User => widest(column, if is_narrow { 8 } else { 16 }),
         Column::Gpu => widest(column, 20),
         Column::Workload => widest(column, if is_narrow { 11 } else { 24 }),
@@ -52,15 +55,16 @@ pub fn choose(view: &View<'_>, processes: &[ProcessRef<'_>], room: u16) -> Vec<(
         Column::Engine => 7,
         Column::Memory if room < SIDEBAR => COMPACT_WIDTH,
         Column::Memory | Column::SystemMemory | Column::HostMemory => widest(column, 12).max(9),
+        Column::Command if has_jobs && is_narrow => JOB_WIDTH.min(room / 2),
         Column::Command => COMMAND_WIDTH.min(room / 2),
     };
     let wanted =
-        state.settings.columns.iter().filter(|&&column| says_something(state, column, processes));
+        state.settings.columns.iter().filter(|&&column| says_something(state, column, rows));
     let mut chosen: Vec<_> = wanted.map(|&column| (column, width(column))).collect();
     let needed = |chosen: &[(Column, u16)]| {
         chosen.iter().map(|(_, width)| width + gap(room)).sum::<u16>().saturating_sub(gap(room))
     };
-    for droppable in DROP_ORDER {
+    for droppable in if has_jobs { DROP_ORDER_OF_JOBS } else { DROP_ORDER } {
         if needed(&chosen) > room {
             chosen.retain(|(column, _)| *column != droppable);
         }
@@ -72,27 +76,49 @@ pub fn choose(view: &View<'_>, processes: &[ProcessRef<'_>], room: u16) -> Vec<(
     chosen
 }
 
-pub fn says_something(state: &State, column: Column, processes: &[ProcessRef<'_>]) -> bool {
-    let mut texts = processes.iter().map(|&process_ref| text(state, column, process_ref));
+pub fn says_something(state: &State, column: Column, rows: &[Row<'_>]) -> bool {
+    let mut texts = rows.iter().filter_map(|row| text(state, column, row));
     let is_offered = |process: &Process| {
         let missing = column.measure(process).and_then(|(reading, _)| reading.missing());
         missing.is_none_or(|why| why.reason != Reason::Unsupported)
     };
-    let mut offered = processes.iter().map(|process_ref| is_offered(process_ref.process));
+    let mut offered = rows.iter().filter_map(Row::process_ref).map(|it| is_offered(it.process));
     match column {
         Column::Gpu => state.has_several_gpus() && !state.is_narrowed(),
         Column::Engine => texts.any(|engine| !matches!(&*engine, "" | "compute")),
-        Column::Workload => texts.any(|workload| !workload.is_empty()),
+        // The only job of the only GPU would repeat its verdict.
+        Column::State if !state.has_several_gpus() && rows.len() == 1 => false,
+        Column::Workload | Column::State | Column::Age | Column::Parent => {
+            texts.any(|text| !matches!(&*text, "" | DASH))
+        }
         Column::History if !state.look.charts => false,
         Column::History | Column::SystemMemory => offered.any(|is_offered| is_offered),
-        _ => processes.is_empty() || offered.any(|is_offered| is_offered),
+        _ => rows.is_empty() || offered.any(|is_offered| is_offered),
     }
 }
 
-fn text(state: &State, column: Column, ProcessRef { gpu_ref, process }: ProcessRef<'_>) -> String {
-    match column {
-        Column::Gpu => state.number_of(gpu_ref),
-        _ => column.cell(gpu_ref.gpu, process, state.settings.units),
+/// Nothing for a row that has no columns.
+fn text(state: &State, column: Column, row: &Row<'_>) -> Option<String> {
+    let process_ref = row.process_ref()?;
+    let gpu_ref = process_ref.gpu_ref;
+    Some(match (column, row) {
+        (Column::Gpu, Row::Job(row)) => {
+            let indices: Vec<u32> =
+                gpu_ref.host.snapshot.gpus_of(row.job).map(|it| it.index).collect();
+            state.on_host(gpu_ref, ranges(&indices))
+        }
+        (Column::Gpu, _) => state.number_of(gpu_ref),
+        (Column::State, _) => verdict(row).map_or("", |verdict| verdict.kind.word()).into(),
+        _ => process_ref.cell(column, state.settings.units),
+    })
+}
+
+/// A job's own, or for one of its processes, that of its GPU.
+fn verdict<'a>(row: &Row<'a>) -> Option<&'a Verdict> {
+    match row {
+        Row::Job(row) => row.job.verdict.value(),
+        Row::Member(member) => member.gpu_ref.gpu.verdict.value(),
+        _ => None,
     }
 }
 
@@ -106,7 +132,8 @@ pub fn header(view: &View<'_>, column: Column, width: u16) -> Line<'static> {
     let line = match settings.sort == column {
         false => Line::raw(name),
         true => {
-            let starts_largest = !column.is_text() && !matches!(column, Column::Pid | Column::Gpu);
+            let starts_largest =
+                !column.is_text() && !matches!(column, Column::Pid | Column::Parent | Column::Gpu);
             let arrow = if starts_largest == settings.reverse { '▲' } else { '▼' };
             Line::styled(format!("{name}{arrow}"), view.theme.accent)
         }
@@ -114,28 +141,41 @@ pub fn header(view: &View<'_>, column: Column, width: u16) -> Line<'static> {
     if column.is_text() { line } else { line.right_aligned() }
 }
 
-pub fn cell(
-    view: &View<'_>,
-    column: Column,
-    width: u16,
-    process_ref: ProcessRef<'_>,
-) -> Line<'static> {
+pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Option<Line<'static>> {
+    let (theme, process) = (view.theme, row.process_ref()?.process);
     if column == Column::Command {
-        return fit(program(view, process_ref.process), width);
+        let mut line = Line::from(Span::styled(prefix(row, process), theme.accent));
+        line.extend(program(view, process));
+        return Some(fit(line, width));
     }
-    let memory = &process_ref.process.memory_bytes;
-    let text = match memory.get().filter(|_| is_compact(column, width)) {
+    let text = match process.memory_bytes.get().filter(|_| is_compact(column, width)) {
         Some(bytes) => {
-            let bound = view.units.bound(memory.partial().is_some());
+            let bound = view.units.bound(process.memory_bytes.partial().is_some());
             format!("{bound}{}", compact(Unit::Bytes, bytes as f64, view.units))
         }
-        None => text(view.state, column, process_ref),
+        None => text(view.state, column, row)?,
     };
-    let is_minor = matches!(column, Column::Pid | Column::Engine | Column::Workload);
-    let has_ended = process_ref.process.state != ProcessState::Running;
-    let style = if is_minor || has_ended || text == DASH { view.theme.muted } else { Style::new() };
+    let is_minor =
+        matches!(column, Column::Pid | Column::Parent | Column::Engine | Column::Workload);
+    let level = verdict(row).map(|verdict| Level::of_verdict(verdict.kind));
+    let style = match level.filter(|_| column == Column::State) {
+        Some(level) if level != Level::Working => level.style(&theme),
+        _ if is_minor || process.state != ProcessState::Running || text == DASH => theme.muted,
+        _ => Style::new(),
+    };
     let line = fit(Line::styled(text, style), width);
-    if column.is_text() { line } else { line.right_aligned() }
+    Some(if column.is_text() { line } else { line.right_aligned() })
+}
+
+/// What shows that a job opens, or that a process is in an open one.
+fn prefix(row: &Row<'_>, process: &Process) -> String {
+    match (row, process.rank) {
+        (Row::Job(row), _) if row.is_open => "▾ ".into(),
+        (Row::Job(row), _) if row.job.has_parts() => "▸ ".into(),
+        (Row::Member(_), Some(rank)) => format!("  rank {rank} "),
+        (Row::Member(_), None) => "  ".into(),
+        _ => String::new(),
+    }
 }
 
 /// The program in bold and then its arguments, less what has been scrolled past.

@@ -2,37 +2,43 @@
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Span;
 
 use super::charts::{self, Band};
 use super::details::explain;
 use super::sheet::Sheet;
-use crate::model::Unit;
-use crate::presentation::columns::{Column, figure};
+use crate::model::tree::ProcessTree;
+use crate::model::{Process, Reason, Unit};
+use crate::presentation::columns::{Column, DASH, figure};
 use crate::presentation::gaps::Gaps;
 use crate::ui::plot::Plot;
 use crate::ui::rows::ProcessRef;
+use crate::ui::state::GpuRef;
 use crate::ui::view::{View, border_below};
 
 const SHORTEST_CHARTS: u16 = 5;
+const MAX_INDENT: usize = 12;
 
 pub fn draw(view: &mut View<'_>, area: Rect) {
     let Some(process_ref) = view.state.selected_process() else {
         return view.line(" The process has left the GPU. Esc goes back.", area);
     };
-    let chart_rows = (area.height * 2 / 5).max(area.height.saturating_sub(18));
+    let chart_rows = (area.height / 4).max(area.height.saturating_sub(26));
     let chart_rows = if chart_rows >= SHORTEST_CHARTS { chart_rows } else { 0 };
     let [facts, history] = area.layout(&Layout::vertical([Fill(1), Length(chart_rows)]));
     draw_facts(view, facts, process_ref);
     draw_history(view, history, process_ref);
 }
 
-fn draw_facts(view: &mut View<'_>, area: Rect, ProcessRef { gpu_ref, process }: ProcessRef<'_>) {
-    let gpu = gpu_ref.gpu;
-    let cell = |column: Column| column.cell(gpu, process, view.units);
+fn draw_facts(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
+    let ProcessRef { gpu_ref: GpuRef { host, gpu }, process } = process_ref;
+    let cell = |column: Column| process_ref.cell(column, view.units);
     let mut sheet = Sheet::new(view, area, 14, 2);
     sheet.heading(&format!("Process {} on GPU {}, {}", process.pid, gpu.index, gpu.short_name()));
     sheet.pair("command", &process.label());
-    sheet.pair("user", &cell(Column::User));
+    sheet.pair("user, age", &format!("{}, {}", cell(Column::User), cell(Column::Age)));
+    surroundings(&mut sheet, process);
     if let Some(workload) = &process.workload {
         sheet.pair(&workload.kind.to_string(), &workload.id);
     }
@@ -41,6 +47,16 @@ fn draw_facts(view: &mut View<'_>, area: Rect, ProcessRef { gpu_ref, process }: 
     if process.system_memory_bytes.get().is_some() {
         sheet.pair("GTT", &cell(Column::SystemMemory));
     }
+    if let Some(job) = host.snapshot.jobs.iter().find(|job| job.has(process))
+        && let Some(verdict) = job.verdict.value()
+    {
+        sheet.pair(
+            "its job",
+            &format!("{}: {}", verdict.kind.word(), verdict.explanation(view.units)),
+        );
+        verdict.advice.iter().for_each(|advice| sheet.pair("", &format!("→ {advice}")));
+    }
+    family(&mut sheet, view, &host.snapshot.tree, process);
     if !process.engines.items().is_empty() {
         sheet.heading("Engines");
     }
@@ -49,6 +65,44 @@ fn draw_facts(view: &mut View<'_>, area: Rect, ProcessRef { gpu_ref, process }: 
     }
     explain(&mut sheet, view, Gaps::of_process(process));
     sheet.draw(view);
+}
+
+fn surroundings(sheet: &mut Sheet<'_>, process: &Process) {
+    if let Some(rank) = process.rank {
+        sheet.pair("rank", &rank.to_string());
+    }
+    match process.environment.attempt() {
+        Ok(environment) => {
+            sheet.pair("directory", environment.directory.as_deref().unwrap_or(DASH));
+            for (name, value) in &environment.visible_devices {
+                sheet.pair("sees", &format!("{name}={value}"));
+            }
+        }
+        Err(why) if why.reason == Reason::Unsupported => {}
+        Err(why) => sheet.pair("directory", &format!("{DASH} {why}")),
+    }
+}
+
+/// Its parents from the top down, itself, and all below it.
+fn family(sheet: &mut Sheet<'_>, view: &View<'_>, tree: &ProcessTree, process: &Process) {
+    let mut ancestors: Vec<&Process> = tree.ancestors(process).collect();
+    ancestors.reverse();
+    let (above, below) = (ancestors.len(), tree.families(&[process.pid]));
+    if below.is_empty() {
+        return process
+            .parent_pid
+            .get()
+            .into_iter()
+            .for_each(|pid| sheet.pair("parent", &pid.to_string()));
+    }
+    sheet.heading("Parents and children, with their CPU");
+    let below = below.into_iter().map(|(depth, relative)| (above + depth, relative));
+    for (depth, relative) in ancestors.into_iter().enumerate().chain(below) {
+        let cpu = figure(&relative.cpu_percent, Unit::Percent, view.units);
+        let style = if relative.pid == process.pid { view.theme.accent } else { Style::new() };
+        let (indent, label) = (" ".repeat(depth.min(MAX_INDENT)), relative.short_label());
+        sheet.line(Span::styled(format!("{:>7} {cpu:>5}  {indent}{label}", relative.pid), style));
+    }
 }
 
 fn draw_history(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {

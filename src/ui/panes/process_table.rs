@@ -1,4 +1,4 @@
-//! The table of processes.
+//! The table of jobs and processes.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -16,6 +16,9 @@ use crate::ui::state::{Grouping, State, Target};
 use crate::ui::text::width_of;
 use crate::ui::view::{View, scroll_to};
 
+/// For the mark of a row.
+const MARGIN: u16 = 1;
+
 pub fn draw(view: &mut View<'_>, area: Rect) {
     let (state, theme) = (view.state, view.theme);
     let rows = state.rows();
@@ -23,14 +26,14 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     let caveat = caveat(state, &processes);
     let has_room = area.height > 2 && (rows.len() + 1 < area.height.into() || area.height > 9);
     let note_rows = (caveat.is_some() && has_room).into();
-    let [_, area] = area.layout(&Layout::horizontal([Length(1), Fill(1)]));
+    let [_, area] = area.layout(&Layout::horizontal([Length(MARGIN), Fill(1)]));
     let [table, note] = area.layout(&Layout::vertical([Fill(1), Length(note_rows)]));
     let [header, body] = table.layout(&Layout::vertical([Length(1), Fill(1)]));
 
     let selected = rows.iter().position(|row| is_selected(state, row));
     let start = scroll(view, &rows, selected, body.height.into());
     let visible = &rows[start..rows.len().min(start + usize::from(body.height))];
-    let columns = process_columns::choose(view, &processes, area.width);
+    let columns = process_columns::choose(view, &rows, area.width);
     view.drawn.columns = columns.iter().map(|&(column, _)| column).collect();
     draw_rows(view, table, &columns, visible);
     draw_state(view, header, rows.len(), rows.len() - start - visible.len());
@@ -47,14 +50,13 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
 }
 
 fn is_selected(state: &State, row: &Row<'_>) -> bool {
-    let pair = row.process_ref().zip(state.process.as_ref());
-    pair.is_some_and(|(process_ref, key)| process_ref.is(key))
+    state.row.is_some() && state.row == row.key()
 }
 
 /// The first row to show.
 fn scroll(view: &mut View<'_>, rows: &[Row<'_>], selected: Option<usize>, room: usize) -> usize {
     // The first member of the first group brings its heading into view.
-    let at_top = view.state.process.is_none() || selected == Some(1);
+    let at_top = view.state.row.is_none() || selected == Some(1);
     let previous = if at_top { 0 } else { view.drawn.process_scroll };
     if let Some(row) = selected {
         view.drawn.process_row = rows[..row].iter().filter_map(Row::process_ref).count();
@@ -68,9 +70,8 @@ fn draw_rows(view: &mut View<'_>, area: Rect, columns: &[(Column, u16)], rows: &
     let (theme, gap) = (view.theme, gap(area.width));
     let widths = || columns.iter().map(|&(_, width)| Length(width));
     let table_row = |row: &Row<'_>| {
-        let Some(process_ref) = row.process_ref() else { return widgets::Row::default().height(1) };
-        let cell = |&(column, width)| process_columns::cell(view, column, width, process_ref);
-        let cells = widgets::Row::new(columns.iter().map(cell));
+        let cell = |&(column, width)| process_columns::cell(view, column, width, row);
+        let cells = widgets::Row::new(columns.iter().filter_map(cell));
         if is_selected(view.state, row) { cells.style(theme.selected) } else { cells }
     };
     let headers =
@@ -87,20 +88,22 @@ fn draw_rows(view: &mut View<'_>, area: Rect, columns: &[(Column, u16)], rows: &
         history = if column == Column::History { place } else { history };
     }
     for (line, row) in area.rows().skip(1).zip(rows) {
-        match *row {
-            Row::Group(ref group) => view.line(heading(view, group), line),
-            Row::Process(process_ref) => {
-                view.on_click(line, Target::Process(process_ref.key()));
-                draw_history(view, history.intersection(line), process_ref);
-            }
+        match row {
+            Row::Group(group) => view.line(heading(view, group), line),
+            Row::Remark(text) => view.line(format!("  {text}"), line),
+            _ => draw_history(view, history.intersection(line), row),
         }
+        let Some(key) = row.key() else { continue };
+        if view.state.marked.contains(&key) {
+            let margin = Rect { x: line.x.saturating_sub(MARGIN), width: MARGIN, ..line };
+            view.line(Span::styled("●", theme.accent), margin);
+        }
+        view.on_click(line, Target::Row(key));
     }
 }
 
-fn draw_history(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
-    let Some((history, window)) = process_ref.history().filter(|_| !area.is_empty()) else {
-        return;
-    };
+fn draw_history(view: &mut View<'_>, area: Rect, row: &Row<'_>) {
+    let Some((history, window)) = row.history().filter(|_| !area.is_empty()) else { return };
     let plot = Plot::new(&history.busy, window, Unit::Percent, view.theme.fills.load);
     view.render(plot.recent_over(area.width).sparkline(), area);
 }
@@ -109,10 +112,12 @@ fn draw_history(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
 fn draw_state(view: &mut View<'_>, header: Rect, rows: usize, below: usize) {
     let state = view.state;
     let narrowed = state.selected_gpu().filter(|_| state.only_selected_gpu);
+    let is_grouped = matches!(state.grouping, Grouping::User | Grouping::Workload);
     let parts = [
         narrowed.map(|gpu_ref| format!("only GPU {}", gpu_ref.gpu.index)),
         (!state.filter.is_empty()).then(|| format!("/{}", state.filter)),
-        (state.grouping != Grouping::None && rows > 0).then(|| "grouped".to_owned()),
+        (is_grouped && rows > 0).then(|| "grouped".to_owned()),
+        (!state.marked.is_empty()).then(|| format!("{} marked", state.marked.len())),
         (below > 0).then(|| format!("↓{below}{}", if header.width < 60 { "" } else { " more" })),
     ];
     let text = Span::styled(

@@ -6,7 +6,7 @@ use super::view_of;
 use crate::model::{Engine, EngineClass, GpuState, Process, Reading, Reason, VerdictKind, Why};
 use crate::testing::{demo_snapshot, demo_view, frame, gaming_run, with_gpus};
 use crate::ui::glyphs::Glyphs;
-use crate::ui::state::{Menu, MenuKind};
+use crate::ui::state::{Grouping, Menu, MenuKind, State};
 
 #[test]
 fn a_sidebar_and_a_strip_give_each_gpus_load_or_count_the_rest() {
@@ -82,7 +82,7 @@ fn ascii_writes_a_lower_bound_in_full() {
         let gpu = &mut snapshot.gpus[0];
         gpu.busy_percent = Reading::Partial(100.0, Why::NOT_REPORTED);
         gpu.processes.items_mut()[0].memory_bytes = Reading::Partial(77 << 30, Why::NOT_REPORTED);
-        let mut state = view_of([snapshot]);
+        let mut state = State { grouping: Grouping::None, ..view_of([snapshot]) };
         (state.look.glyphs, state.settings.units.ascii) = (Glyphs::Ascii, true);
         let text = frame(&mut state, columns, rows);
         assert!(text.contains(">=100%"), "{text}");

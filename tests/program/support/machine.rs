@@ -19,7 +19,7 @@ impl Machine {
     pub fn new() -> Self {
         let machine = Self { root: tempfile::tempdir().unwrap() };
         machine.put("proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 33554432 kB");
-        machine.put("proc/stat", "cpu  100 0 100 800 0 0 0 0 0 0");
+        machine.put("proc/stat", "cpu  100 0 100 800 0 0 0 0 0 0\nbtime 1700000000");
         machine.put("proc/sys/kernel/hostname", "testhost");
         machine.process(1, "systemd");
         machine.process(2, "kthreadd");
@@ -112,9 +112,13 @@ impl Machine {
 
     /// A process of root's, with 100 pages resident.
     pub fn process(&self, pid: u32, command: &str) {
+        self.child(1, pid, command);
+    }
+
+    pub fn child(&self, parent: u32, pid: u32, command: &str) {
         let (dir, name) = (format!("proc/{pid}"), command.split(' ').next().unwrap());
         let stat = format!(
-            "{pid} ({name}) S 1 1 1 0 -1 0 0 0 0 0 5 5 0 0 20 0 1 0 {pid} 0 100{}",
+            "{pid} ({name}) S {parent} 1 1 0 -1 0 0 0 0 0 5 5 0 0 20 0 1 0 {pid} 0 100{}",
             " 0".repeat(28)
         );
         self.fill(

@@ -148,6 +148,10 @@ calls! {
         put(out, nth(&gpu.pcie_kib_per_second, direction)?);
     nvmlDeviceGetNvLinkState(link: u32, out: *mut u32) |gpu|
         put(out, nth(&gpu.nvlinks, link)?.into());
+    nvmlDeviceGetNvLinkRemotePciInfo_v2(link: u32, out: *mut PciInfo) |gpu| {
+        let address = gpu.nvlink_peer.clone().filter(|_| nth(&gpu.nvlinks, link) == Ok(true));
+        put(out, Gpu { address: address.ok_or(NOT_SUPPORTED)?, ..gpu.clone() }.pci())
+    };
 
     nvmlDeviceGetPersistenceMode(out: *mut u32) |_| put(out, 1);
     nvmlDeviceGetEccMode(current: *mut u32, pending: *mut u32) |gpu|

@@ -72,6 +72,8 @@ pub struct Gpu {
     pub fields: BTreeMap<u32, u64>,
     /// Whether each link is active.
     pub nvlinks: Vec<bool>,
+    /// The address of the GPU or switch at their far end.
+    pub nvlink_peer: Option<String>,
     /// Sent and received, on each active link.
     pub nvlink_kib_per_second: [u64; 2],
     /// By `nvmlGpmMetricId_t`. A GPU with none has no GPM.

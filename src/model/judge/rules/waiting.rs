@@ -46,14 +46,18 @@ const UNDERUSED_POWER_PERCENT: f64 = 45.0;
 
 pub fn holding(case: &Case<'_>) -> Option<Verdict> {
     let gpu = case.gpu;
-    if case.quiet_seconds < HOLDING_SECONDS || !gpu.has_compute_job() {
+    if !gpu.has_compute_job() {
         return None;
     }
     let sizes = gpu.compute_jobs().filter_map(|process| process.memory_bytes.get());
     // Under WSL2 a process has no size.
     let held = sizes.reduce(u64::saturating_add).or(gpu.memory.used_bytes.get())?;
-    (held >= HELD_BYTES).then(|| {
-        let (held, quiet) = (Figure::bytes(held), span(case.quiet_seconds));
+    held_without_work(held, case.quiet_seconds)
+}
+
+pub fn held_without_work(held: u64, quiet_seconds: f64) -> Option<Verdict> {
+    (held >= HELD_BYTES && quiet_seconds >= HOLDING_SECONDS).then(|| {
+        let (held, quiet) = (Figure::bytes(held), span(quiet_seconds));
         Verdict::new(Kind::Holding, format!("{held} held, and no work for {quiet}"))
             .quoting([held])
             .advising("end the job or unload its model, if nobody is using it")
@@ -161,7 +165,12 @@ pub fn stalled(case: &Case<'_>) -> Option<Verdict> {
         && no_arithmetic.or(low_power)?
         && !signs.contains(&Some(false));
     stalled.then(|| {
-        let load = Some(format!("{:.0}% busy but does no work", case.busy));
+        let load = Some(match case.standing_seconds.floor() {
+            seconds @ 1.0.. if case.standing == Some(kind) => {
+                format!("{:.0}% busy but no work for {}", case.busy, span(seconds))
+            }
+            _ => format!("{:.0}% busy but does no work", case.busy),
+        });
         let parts = [load, case.sm_text(), case.memory_text(), case.power_text()];
         Verdict::new(kind, clauses(parts))
             .likely_if(arithmetic.is_none())

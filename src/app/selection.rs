@@ -1,0 +1,48 @@
+//! Moving through the table of jobs and processes, opening jobs, and marking rows.
+
+use crate::ui::rows::Row;
+use crate::ui::state::{RowKey, State};
+
+pub fn step(state: &mut State, distance: isize) {
+    let mut rows = state.rows();
+    rows.retain(|row| !row.members().is_empty());
+    let place = match (&state.row, &state.gpu) {
+        // After the selected row has gone, go on from where it was.
+        (Some(_), _) => rows
+            .iter()
+            .position(|row| row.key() == state.row)
+            .map_or(state.drawn.process_row, |place| place.saturating_add_signed(distance)),
+        (None, gpu) => {
+            let uses_gpu = |row: &Row<'_>| {
+                gpu.as_ref().is_some_and(|key| row.members().iter().any(|it| it.gpu_ref.is(key)))
+            };
+            let first = rows.iter().position(uses_gpu).unwrap_or(0);
+            first.saturating_add_signed(distance.saturating_sub(distance.signum()))
+        }
+    };
+    let key = rows.get(place).or(rows.last()).and_then(Row::key);
+    drop(rows);
+    state.row = key;
+}
+
+pub fn open_or_close(state: &mut State) {
+    let present: Vec<RowKey> = state.rows().iter().filter_map(Row::key).collect();
+    state.opened.retain(|key| present.contains(key));
+    toggle(&mut state.opened, state.row.clone());
+}
+
+/// Marks the selected row or unmarks it, and goes on to the next.
+pub fn mark(state: &mut State) {
+    if state.row.is_none() {
+        step(state, 1);
+    }
+    toggle(&mut state.marked, state.row.clone());
+    step(state, 1);
+}
+
+fn toggle(keys: &mut Vec<RowKey>, key: Option<RowKey>) {
+    match keys.iter().position(|known| Some(known) == key.as_ref()) {
+        Some(place) => drop(keys.remove(place)),
+        None => keys.extend(key),
+    }
+}

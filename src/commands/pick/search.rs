@@ -1,0 +1,171 @@
+//! Watches the GPUs until enough of them are free, and takes those.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::slice;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+
+use super::suitability::{Objection, check, check_for_good};
+use super::turn::{Outcome, Reserve, Turn};
+use super::visible::{VisibleDevices, numbers_are_known, variable_of};
+use crate::backends::Demand;
+use crate::cli::NeedArgs;
+use crate::commands::feed::Feed;
+use crate::commands::{Context, UsageError, warn};
+use crate::model::filter::Filter;
+use crate::model::text::join;
+use crate::model::units::span;
+use crate::model::{Gpu, GpuKind, Snapshot, Vendor};
+use crate::platform::{Held, Reservations};
+
+/// A GPU must be free for this long: one sample could fall between two bursts.
+const IDLE_TIME: Duration = Duration::from_secs(2);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(200);
+/// A caller that waits must queue for a GPU before a newcomer has watched it for long enough.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The GPUs of each sample, the newest first.
+type Recent = VecDeque<(Instant, Vec<Gpu>)>;
+/// By the GPU's index.
+type Objections = Vec<(u32, Objection)>;
+
+pub struct Taken {
+    pub gpus: Vec<Gpu>,
+    pub held: Held,
+    /// The variable that makes a program use them.
+    pub variable: &'static str,
+    /// All of the vendor's.
+    machine: Vec<Gpu>,
+}
+
+impl Taken {
+    /// In rising order. NVIDIA's hold if `CUDA_DEVICE_ORDER` is `PCI_BUS_ID`.
+    pub fn indices(&self) -> Result<String> {
+        if !numbers_are_known(&self.machine, true) {
+            bail!("a GPU is lost, so CUDA's numbers are unknown; `gputop pick` prints UUIDs");
+        }
+        let number = |gpu: &Gpu| gpu.hardware.rocm_index.unwrap_or(gpu.index);
+        let mut numbers: Vec<u32> = self.gpus.iter().map(number).collect();
+        numbers.sort();
+        Ok(join(numbers, ","))
+    }
+
+    pub fn indices_hold_in_any_order(&self) -> bool {
+        numbers_are_known(&self.machine, false)
+    }
+}
+
+pub fn take(context: &Context, need: &NeedArgs, reserve: Reserve) -> Result<Taken> {
+    let (vendor, others) = match *context.filter.vendors {
+        [] | [Vendor::Nvidia] => (Vendor::Nvidia, "\n`gputop pick --amd` looks for AMD's GPUs"),
+        [Vendor::Amd] => (Vendor::Amd, ""),
+        _ => bail!(UsageError("gputop takes NVIDIA GPUs, or with --amd alone, AMD's".into())),
+    };
+    let (wanted, is_demo) = (need.number.unwrap_or(1) as usize, context.cli.source.demo.is_some());
+    let visible = VisibleDevices::inherited(vendor).filter(|_| !is_demo);
+    let scope =
+        visible.as_ref().map(|_| format!(" in {}", variable_of(vendor))).unwrap_or_default();
+    let reservations =
+        if is_demo { Reservations::simulated() } else { Reservations::of(&context.options.root) };
+    let mut turn = Turn::new(reservations, reserve, wanted);
+
+    let demand = |interval| Demand { peers: wanted > 1, ..Demand::gauges(interval) };
+    let mut feed = Feed::of_vendor(context, vendor, demand(SAMPLE_INTERVAL))?;
+    let (started, mut recent, mut waiting) = (Instant::now(), Recent::new(), false);
+    loop {
+        let snapshot = feed.next().and_then(|mut batch| batch.pop()).context("sampling stopped")?;
+        let machine = snapshot.gpus.clone();
+        let candidates = candidates(context, snapshot, visible.as_ref()).map_err(|problem| {
+            anyhow!("{problem}{}", if machine.is_empty() { others } else { "" })
+        })?;
+        let total = candidates.len();
+        let unfit = objections(&candidates, |gpu| check_for_good(gpu, need.free));
+        if total - unfit.len() < wanted {
+            let fit = total - unfit.len();
+            bail!(refusal(
+                format!("{fit} of {total} GPUs{scope} can ever do, and {wanted} wanted"),
+                unfit
+            ));
+        }
+        if need.waits() {
+            turn.queue_for(&best_first(
+                candidates.iter().filter(|gpu| check(gpu, need.free).is_ok()),
+            ));
+        }
+        recent.push_front((Instant::now(), candidates));
+        let Some(oldest) = recent.iter().position(|(then, _)| then.elapsed() >= IDLE_TIME) else {
+            continue;
+        };
+        recent.truncate(oldest + 1);
+        let (free, mut against) = survey(&recent, need.free);
+        match turn.take(&free).context("cannot reserve GPUs")? {
+            Outcome::Taken(gpus, held) => {
+                let gpus = gpus.into_iter().cloned().collect();
+                return Ok(Taken { gpus, held, variable: variable_of(vendor), machine });
+            }
+            Outcome::TooFew(claimed) => {
+                against.extend(claimed.into_iter().map(|(gpu, why)| (gpu.index, why)))
+            }
+        }
+        let left = total - against.len();
+        let shortage = format!("{left} of {total} GPUs{scope} free, and {wanted} wanted");
+        match need.max_wait.filter(|&longest| started.elapsed() >= longest) {
+            Some(longest) => {
+                bail!(refusal(
+                    format!("{shortage}, after {}", span(longest.as_secs_f64())),
+                    against
+                ))
+            }
+            None if !need.waits() => bail!(refusal(shortage, against)),
+            None if !std::mem::replace(&mut waiting, true) => {
+                warn(format_args!("{shortage}; waiting"));
+                feed.demand(demand(context.interval().min(LONGEST_INTERVAL)));
+            }
+            None => {}
+        }
+    }
+}
+
+/// The GPUs that `--gpu` and an inherited variable allow. CUDA's numbers depend on all of them.
+fn candidates(
+    context: &Context,
+    mut snapshot: Snapshot,
+    visible: Option<&VisibleDevices>,
+) -> Result<Vec<Gpu>> {
+    let applicable = visible.filter(|_| !snapshot.gpus.is_empty());
+    let allowed = applicable.map(|visible| visible.among(&snapshot.gpus)).transpose()?;
+    Filter { gpus: context.filter.gpus.clone(), ..Filter::default() }.apply(&mut snapshot);
+    context.require_gpus(slice::from_ref(&snapshot))?;
+    snapshot.gpus.retain(|gpu| allowed.as_ref().is_none_or(|ids| ids.contains(&gpu.id)));
+    Ok(snapshot.gpus)
+}
+
+fn objections(gpus: &[Gpu], check: impl Fn(&Gpu) -> Result<(), Objection>) -> Objections {
+    gpus.iter().filter_map(|gpu| Some((gpu.index, check(gpu).err()?))).collect()
+}
+
+/// The GPUs that were free in every sample, and what speaks against the others.
+fn survey(recent: &Recent, wanted_free: Option<u64>) -> (Vec<&Gpu>, Objections) {
+    let latest = &recent[0].1;
+    let against = objections(latest, |gpu| {
+        let mut looks = recent.iter().flat_map(|(_, gpus)| gpus).filter(|look| look.id == gpu.id);
+        looks.try_for_each(|look| check(look, wanted_free))
+    });
+    let free = latest.iter().filter(|gpu| against.iter().all(|(index, _)| *index != gpu.index));
+    (best_first(free), against)
+}
+
+/// Discrete ones come first, and of each kind the emptiest.
+fn best_first<'a>(gpus: impl Iterator<Item = &'a Gpu>) -> Vec<&'a Gpu> {
+    let mut gpus: Vec<&Gpu> = gpus.collect();
+    gpus.sort_by_key(|gpu| (gpu.kind == GpuKind::Integrated, Reverse(gpu.memory.free_bytes.get())));
+    gpus
+}
+
+fn refusal(summary: String, mut objections: Objections) -> String {
+    objections.sort();
+    let lines = objections.into_iter().map(|(index, why)| format!("GPU {index}: {why}"));
+    join([summary].into_iter().chain(lines), "\n")
+}

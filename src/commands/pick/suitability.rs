@@ -1,0 +1,74 @@
+//! What speaks against taking a GPU.
+
+use crate::model::units::plain;
+use crate::model::{Gpu, GpuState, Reading, Reason, Text, Unit, Vendor, VerdictKind};
+
+const IDLE_LOAD: f64 = 5.0;
+const LOW_LOAD: f64 = 15.0;
+
+pub type Objection = String;
+
+/// What no waiting can change.
+pub fn check_for_good(gpu: &Gpu, wanted_free: Option<u64>) -> Result<(), Objection> {
+    let total = gpu.memory.total_bytes.get();
+    if let Some(total) = total.filter(|&total| wanted_free > Some(total)) {
+        return Err(format!("it has only {} in all", size(total)));
+    }
+    let is_active = gpu.state == GpuState::Active;
+    match gpu.busy_percent.attempt() {
+        Err(why) if is_active && why.reason == Reason::Unsupported => {
+            Err(format!("its load is unknown: {why}"))
+        }
+        _ if is_active && gpu.vendor == Vendor::Amd => uuid(gpu).map(drop),
+        _ => Ok(()),
+    }
+}
+
+pub fn check(gpu: &Gpu, wanted_free: Option<u64>) -> Result<(), Objection> {
+    if let Some(fault) = gpu.verdict.value().filter(|verdict| verdict.kind == VerdictKind::Fault) {
+        return Err(format!("{}: {}", gpu.state_word(), fault.evidence));
+    }
+    let busy = *known(gpu, "load", &gpu.busy_percent)?;
+    let work = gpu.work_percent().unwrap_or(busy);
+    if wanted_free.is_none()
+        && let Some(process) =
+            known(gpu, "process list", &gpu.processes)?.iter().find(|p| p.compute)
+    {
+        let user = process.user.value().map_or("an unknown user", |user| user);
+        return Err(format!("in use by PID {} of {user}", process.pid));
+    }
+    if work > wanted_free.map_or(IDLE_LOAD, |_| LOW_LOAD) {
+        return Err(format!("{work:.0}% busy"));
+    }
+    // It is between two bursts now.
+    if gpu.verdict.value().is_some_and(|verdict| verdict.kind == VerdictKind::Starved) {
+        return Err("busy in bursts".into());
+    }
+    let used = *known(gpu, "memory", &gpu.memory.used_bytes)?;
+    let free = *known(gpu, "memory", &gpu.memory.free_bytes)?;
+    match wanted_free {
+        Some(wanted) if free < wanted => Err(format!("only {} free", size(free))),
+        None if !gpu.has_unclaimed_memory() => Err(format!("{} in use", size(used))),
+        _ => uuid(gpu).map(drop),
+    }
+}
+
+fn size(bytes: u64) -> String {
+    plain(Unit::Bytes, bytes as f64)
+}
+
+/// What CUDA or ROCm knows it by, however they number their GPUs.
+pub fn uuid(gpu: &Gpu) -> Result<Text, Objection> {
+    match gpu.vendor {
+        Vendor::Amd => gpu.hardware.rocm_id.clone().ok_or_else(|| "ROCm does not list it".into()),
+        _ => known(gpu, "UUID", &gpu.uuid).cloned(),
+    }
+}
+
+/// What is unknown is never taken for free.
+fn known<'a, T>(gpu: &Gpu, what: &str, reading: &'a Reading<T>) -> Result<&'a T, Objection> {
+    reading.attempt().map_err(|why| match gpu.state {
+        GpuState::Active => format!("its {what} is unknown: {why}"),
+        state => format!("{state}: {why}"),
+    })
+}

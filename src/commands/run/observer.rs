@@ -1,0 +1,78 @@
+//! Follows the command's processes, for the report, a recording and events.
+
+use super::job::Descendants;
+use crate::commands::warn;
+use crate::model::event::{Event, EventKind};
+use crate::model::report::{Report, Total};
+use crate::model::{Job, Snapshot, Text};
+use crate::output::notifier::Notifier;
+use crate::output::recording::Recorder;
+
+#[derive(Default)]
+pub struct Observer {
+    /// The ids of the GPUs that were reserved for the command.
+    reserved: Vec<Text>,
+    recorder: Option<Recorder>,
+    notifier: Option<Notifier>,
+    descendants: Descendants,
+    report: Report,
+    total: Total,
+    latest: Option<Snapshot>,
+    main_job: Option<Job>,
+}
+
+impl Observer {
+    pub fn new(
+        reserved: Vec<Text>,
+        recorder: Option<Recorder>,
+        notifier: Option<Notifier>,
+    ) -> Self {
+        Self { reserved, recorder, notifier, ..Self::default() }
+    }
+
+    pub fn add(&mut self, mut snapshot: Snapshot) {
+        for processes in snapshot.gpus.iter_mut().filter_map(|gpu| gpu.processes.value_mut()) {
+            processes.retain(|process| self.descendants.includes(process));
+        }
+        snapshot.drop_absent_jobs();
+        self.report.add(&snapshot);
+        self.total.add(&snapshot, &self.reserved);
+        self.record(&snapshot);
+        let largest = snapshot.jobs.iter().max_by_key(|job| job.memory_bytes.get());
+        self.main_job = largest.cloned().or(self.main_job.take());
+        snapshot.gpus.retain(|gpu| self.total.gpus_held.contains(&gpu.index));
+        if let Some(notifier) = &mut self.notifier {
+            let mut events = notifier.events_in(&snapshot);
+            // The command's own end is told instead.
+            events.retain(|event| event.event != EventKind::JobEnded);
+            events.iter().for_each(|event| notifier.tell(event));
+            notifier.take_problem().into_iter().for_each(warn);
+        }
+        self.latest = Some(snapshot);
+    }
+
+    /// A full disk must not end the job.
+    fn record(&mut self, snapshot: &Snapshot) {
+        let Some(recorder) = &mut self.recorder else { return };
+        if let Err(error) = recorder.offer(std::slice::from_ref(snapshot)) {
+            warn(format_args!("recording stopped: {error:#}"));
+            self.recorder = None;
+        }
+    }
+
+    /// The report has only the GPUs that the command held, if it held any.
+    pub fn finish(mut self, program: &Text, status: i32) -> Report {
+        if let Some(Err(error)) = self.recorder.map(Recorder::finish) {
+            warn(format_args!("the recording is incomplete: {error:#}"));
+        }
+        if let Some((notifier, latest)) = self.notifier.as_mut().zip(self.latest) {
+            let job_program = self.main_job.as_ref().and_then(|job| job.program.value().cloned());
+            let program = job_program.as_ref().unwrap_or(program);
+            notifier.tell(&Event::exit_of(program, status, self.main_job, &latest));
+        }
+        let held = &self.total.gpus_held;
+        self.report.gpus.retain(|gpu| held.is_empty() || held.contains(&gpu.index));
+        self.report.total = Some(self.total.finish());
+        self.report
+    }
+}

@@ -1,0 +1,86 @@
+//! Compute processes that belong together, such as the ranks of one training run.
+
+mod grouping;
+mod launcher;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::grouping::find_jobs;
+use super::milliseconds::Moment;
+use super::notes::Notes;
+use super::{Gpu, Process, Reading, Snapshot, Text, Verdict, Workload};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    pub id: Text,
+    /// Its launcher, or else its oldest process.
+    pub pid: u32,
+    pub program: Reading<Text>,
+    pub user: Reading<Text>,
+    pub started: Reading<Moment>,
+    pub workload: Option<Workload>,
+    pub gpus: Vec<Text>,
+    /// Those that use a GPU.
+    pub pids: Vec<u32>,
+    /// The mean over its GPUs.
+    pub busy_percent: Reading<f64>,
+    pub memory_bytes: Reading<u64>,
+    /// With all descendants.
+    pub cpu_percent: Reading<f64>,
+    pub verdict: Reading<Verdict>,
+    #[serde(skip_serializing_if = "Notes::is_empty")]
+    pub missing: Notes,
+    #[serde(skip_serializing_if = "Notes::is_empty")]
+    pub partial: Notes,
+    /// The processes that all its others descend from, the oldest first. Like the next field, it
+    /// is not stored or sent.
+    #[serde(skip)]
+    pub tops: Vec<u32>,
+    /// Set if it is a Slurm job or a pod whose runs do not wait for each other.
+    #[serde(skip)]
+    pub is_sweep: bool,
+}
+
+impl Job {
+    pub fn has(&self, process: &Process) -> bool {
+        process.job.as_ref() == Some(&self.id)
+    }
+
+    /// Whether it is more than one process on one GPU.
+    pub fn has_parts(&self) -> bool {
+        self.pids != [self.pid] || self.gpus.len() > 1
+    }
+
+    pub fn processes_on<'a>(&self, gpu: &'a Gpu) -> impl Iterator<Item = &'a Process> {
+        gpu.processes.items().iter().filter(|process| self.has(process))
+    }
+
+    /// Its load on one GPU. Not every driver gives a process's, but a GPU's only user has it all.
+    pub fn busy_on(&self, gpu: &Gpu) -> Reading<f64> {
+        let loads = self.processes_on(gpu).map(|process| &process.busy_percent);
+        match Reading::total(loads, |a, b| (a + b).min(100.0)) {
+            Reading::Missing(_) if gpu.processes.items().iter().all(|p| self.has(p)) => {
+                gpu.busy_percent.clone()
+            }
+            busy => busy,
+        }
+    }
+}
+
+impl Snapshot {
+    pub fn gpus_of(&self, job: &Job) -> impl Iterator<Item = &Gpu> {
+        self.gpus.iter().filter(|gpu| job.gpus.contains(&gpu.id))
+    }
+
+    /// Drops the jobs that have no process left in the snapshot.
+    pub fn drop_absent_jobs(&mut self) {
+        let processes = self.gpus.iter().flat_map(|gpu| gpu.processes.items());
+        let present: HashSet<_> = processes.filter_map(|process| process.job.as_ref()).collect();
+        self.jobs.retain(|job| present.contains(&job.id));
+    }
+}

@@ -1,0 +1,77 @@
+//! Finds the process that started a rank or a worker.
+
+use crate::model::Process;
+use crate::model::tree::ProcessTree;
+
+/// Commands whose descendants work together.
+const LAUNCHERS: [&str; 19] = [
+    "torchrun",
+    "accelerate",
+    "accelerate-launch",
+    "deepspeed",
+    "mpirun",
+    "mpiexec",
+    "orterun",
+    "prterun",
+    "orted",
+    "prted",
+    "hydra_pmi_proxy",
+    "srun",
+    "vllm",
+    "sglang",
+    "ollama",
+    "lmdeploy",
+    "tritonserver",
+    "trtllm-serve",
+    "text-generation-launcher",
+];
+/// Likewise for the start of what follows `python -m`.
+const LAUNCHER_MODULES: [&str; 6] = [
+    "torch.distributed.run",
+    "torch.distributed.launch",
+    "accelerate.commands.",
+    "deepspeed.launcher.",
+    "vllm.entrypoints.",
+    "sglang.launch_server",
+];
+/// In the command line of a process that works for its parent: multiprocessing's, and the titles
+/// that inference servers give theirs.
+const WORKER_MARKS: [&str; 4] =
+    ["from multiprocessing.spawn ", "from multiprocessing.forkserver ", "VLLM::", "sglang::"];
+
+impl ProcessTree {
+    /// The outermost process that this one works for, or itself. A shell or a sweep that merely
+    /// started it is none.
+    pub fn top_of<'a>(&'a self, process: &'a Process) -> &'a Process {
+        let (mut top, mut child) = (process, process);
+        for parent in self.ancestors(process) {
+            if is_launcher(parent) || (top.pid == child.pid && works_for(child, parent)) {
+                top = parent;
+            }
+            child = parent;
+        }
+        top
+    }
+}
+
+fn is_launcher(process: &Process) -> bool {
+    let Some(invocation) = process.invocation() else { return false };
+    match *invocation.program.split(' ').collect::<Vec<_>>() {
+        [_, "-m", module] => LAUNCHER_MODULES.iter().any(|start| module.starts_with(start)),
+        // Debian's are `mpirun.openmpi` and `mpiexec.hydra`.
+        [command, ..] => command.split('.').next().is_some_and(|name| LAUNCHERS.contains(&name)),
+        [] => false,
+    }
+}
+
+fn works_for(child: &Process, parent: &Process) -> bool {
+    let command = child.command.value().map_or("", |command| command);
+    // An orphan has been handed to init or to a session's manager.
+    let is_orphan = parent.pid == 1 && !parent.is_python() || parent.is_named("systemd");
+    if WORKER_MARKS.iter().any(|mark| command.contains(mark)) {
+        return !is_orphan;
+    }
+    // A fork has its parent's command line. Lightning's first rank starts its own script again.
+    let Some((own, parents)) = child.invocation().zip(parent.invocation()) else { return false };
+    own.program == parents.program && (own.arguments == parents.arguments || child.rank.is_some())
+}

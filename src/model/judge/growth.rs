@@ -1,0 +1,122 @@
+//! Tells when memory that grows steadily will run out.
+
+use std::collections::VecDeque;
+
+use crate::model::Gpu;
+
+/// The spans in which growth is looked for, in seconds. The longer ones find growth in steps.
+const WINDOWS: [f64; 3] = [60.0, 180.0, 600.0];
+const SECONDS_APART: f64 = 3.0;
+const PARTS: usize = 5;
+/// A model that is being loaded grows as steadily, but the GPU has little to do.
+const WORKING_PERCENT: f64 = 20.0;
+/// How far the growth from one part to the next may be from the mean, as a share of it.
+const UNEVENNESS: f64 = 0.5;
+/// An allocator that warms up grows less and less. This is the least that the last rise may be, as
+/// a share of the first.
+const SLOWING: f64 = 0.8;
+const HORIZON_SECONDS: f64 = 24.0 * 3600.0;
+
+struct Point {
+    time: f64,
+    used_bytes: f64,
+    work: f64,
+}
+
+#[derive(Default)]
+pub struct Growth {
+    points: VecDeque<Point>,
+    bytes_per_second: Option<f64>,
+}
+
+impl Growth {
+    /// `work` is the mean load of the last seconds.
+    pub fn observe(&mut self, gpu: &Gpu, now: f64, work: f64) {
+        let Some(used) = gpu.memory.used_bytes.get() else { return };
+        if self.points.back().is_some_and(|last| now - last.time < SECONDS_APART) {
+            return;
+        }
+        self.points.push_back(Point { time: now, used_bytes: used as f64, work });
+        let longest = WINDOWS[WINDOWS.len() - 1];
+        while self.points.get(1).is_some_and(|second| now - second.time >= longest) {
+            self.points.pop_front();
+        }
+        let points = &*self.points.make_contiguous();
+        self.bytes_per_second = WINDOWS.iter().find_map(|&window| steady_rate(points, window));
+    }
+
+    pub fn full_in_seconds(&self, gpu: &Gpu) -> Option<u64> {
+        let seconds = gpu.memory.free_bytes.get()? as f64 / self.bytes_per_second?;
+        (seconds <= HORIZON_SECONDS).then_some(seconds as u64)
+    }
+}
+
+fn steady_rate(points: &[Point], window: f64) -> Option<f64> {
+    let now = points.last()?.time;
+    let start = points.iter().rposition(|point| now - point.time >= window)?;
+    let size = Some((points.len() - start) / PARTS).filter(|&size| size > 0)?;
+    let parts = points[points.len() - size * PARTS..].chunks(size);
+    let (first, last) = (parts.clone().next()?, parts.clone().next_back()?);
+    let works = |part: &[Point]| {
+        part.iter().map(|point| point.work).sum::<f64>() >= WORKING_PERCENT * size as f64
+    };
+    // What a step takes and gives back again is no growth.
+    let floor = |part: &[Point]| part.iter().map(|point| point.used_bytes).fold(f64::MAX, f64::min);
+    let floors: Vec<f64> = parts.clone().map(floor).collect();
+    let rises: Vec<f64> = floors.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let growth = floor(last) - floor(first);
+    let mean = growth / rises.len() as f64;
+    let is_steady = mean > 0.0
+        && parts.clone().all(works)
+        && rises.iter().all(|rise| (rise - mean).abs() <= mean * UNEVENNESS)
+        && *rises.last()? >= rises.first()? * SLOWING;
+    is_steady.then_some(growth / (last.first()?.time - first.first()?.time))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Reading;
+    use crate::model::units::GIB;
+
+    /// The forecast in each second, for a GPU of 80 GiB whose use in GiB is a function of the time.
+    fn forecasts(seconds: u32, every: usize, work: f64, used: fn(f64) -> f64) -> Vec<Option<u64>> {
+        let (mut growth, mut gpu) = (Growth::default(), Gpu::default());
+        let forecast = |now: f64| {
+            gpu.memory.set_pool(Ok(80 * GIB), Reading::Value((used(now) * GIB as f64) as u64));
+            growth.observe(&gpu, now, work);
+            growth.full_in_seconds(&gpu)
+        };
+        (0..=seconds).step_by(every).map(f64::from).map(forecast).collect()
+    }
+
+    #[test]
+    fn a_leak_is_forecast_whether_it_is_smooth_in_steps_or_under_a_sawtooth() {
+        let leaks: [fn(f64) -> f64; 3] = [
+            |t| 20.0 + t / 20.0,
+            |t| 20.0 + (t / 40.0).floor() * 2.0,
+            |t| 20.0 + t / 20.0 + t % 4.0,
+        ];
+        for (leak, every) in leaks.into_iter().flat_map(|leak| [(leak, 1), (leak, 10)]) {
+            let left = forecasts(660, every, 90.0, leak).pop().unwrap().unwrap();
+            assert!((480..600).contains(&left), "{left}");
+        }
+        assert!(forecasts(80, 1, 90.0, leaks[0])[75].is_some());
+    }
+
+    #[test]
+    fn loading_warming_up_and_a_second_job_are_no_leak() {
+        let cases: [(f64, fn(f64) -> f64); 6] = [
+            (6.0, |t| (t / 5.0).min(70.0)),
+            (99.0, |t| (t * 2.0).min(70.0)),
+            (95.0, |t| 60.0 - 40.0 * (-t / 20.0).exp()),
+            (95.0, |t| 60.0 - 40.0 * (-t / 90.0).exp()),
+            (95.0, |t| if t < 100.0 { 20.0 } else { 50.0 }),
+            (95.0, |t| 20.0 + t % 30.0),
+        ];
+        for (number, (work, used)) in cases.into_iter().enumerate() {
+            let first = forecasts(400, 1, work, used).iter().position(Option::is_some);
+            assert_eq!(first, None, "case {number}");
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Why a job gives its GPUs too little to do, from what its own processes wait for.
+
+use std::collections::VecDeque;
+
+use crate::model::job::Job;
+use crate::model::judge::sample::SHORT_WINDOW;
+use crate::model::tree::ProcessTree;
+use crate::model::verdict::Cause;
+use crate::model::{Process, Verdict};
+
+/// Whether a thread waits on the disk is known only of the moment of each sample.
+const LEAST_SAMPLES: usize = 3;
+const KEPT_SAMPLES: usize = 10;
+const SATURATED_PERCENT: f64 = 85.0;
+const THROTTLED_PERCENT: f64 = 25.0;
+const ON_DISK_PERCENT: f64 = 40.0;
+/// A GPU that is this busy does not wait for the host, and the thread that waits for it spins.
+const FED_PERCENT: f64 = 85.0;
+
+/// In percent, each for the process of the job where it is highest.
+struct Sign {
+    time: f64,
+    /// Of a core, for a process that uses a GPU, and for any other.
+    main: f64,
+    helper: f64,
+    on_disk: f64,
+    throttled: f64,
+}
+
+/// The last seconds, or at a long interval the last few samples.
+#[derive(Default)]
+pub struct Signs(VecDeque<Sign>);
+
+impl Signs {
+    pub fn observe(&mut self, job: &Job, tree: &ProcessTree, now: f64) {
+        let family = tree.families(&job.tops);
+        let read = |(_, process): &(usize, &Process)| {
+            Some((job.pids.contains(&process.pid), process.waits?))
+        };
+        let all: Vec<_> = family.iter().filter_map(read).collect();
+        if all.is_empty() {
+            return self.0.clear();
+        }
+        let mut sign = Sign { time: now, main: 0.0, helper: 0.0, on_disk: 0.0, throttled: 0.0 };
+        for (uses_gpu, waits) in all {
+            let core = if uses_gpu { &mut sign.main } else { &mut sign.helper };
+            *core = core.max(waits.core_percent);
+            sign.on_disk = sign.on_disk.max(if waits.on_disk { 100.0 } else { 0.0 });
+            sign.throttled = sign.throttled.max(waits.throttled_percent);
+        }
+        self.0.push_back(sign);
+        while self.0.len() > KEPT_SAMPLES && now - self.0[0].time >= SHORT_WINDOW {
+            self.0.pop_front();
+        }
+    }
+
+    /// Adds the cause and its advice to the verdict of a GPU that is so busy, if one shows.
+    pub fn explain(&self, verdict: &mut Verdict, busy: f64) {
+        let applies =
+            verdict.kind.may_have_cause() && verdict.cause.is_none() && busy < FED_PERCENT;
+        if let Some((cause, sign, advice)) = self.cause().filter(|_| applies) {
+            verdict.cause = Some(cause);
+            verdict.evidence = format!("{sign}; {}", verdict.evidence).into();
+            verdict.advice = Some(advice.into());
+        }
+    }
+
+    fn cause(&self) -> Option<(Cause, String, &'static str)> {
+        let count = Some(self.0.len()).filter(|&count| count >= LEAST_SAMPLES)? as f64;
+        let mean = |value: fn(&Sign) -> f64| self.0.iter().map(value).sum::<f64>() / count;
+        let (throttled, on_disk) = (mean(|sign| sign.throttled), mean(|sign| sign.on_disk));
+        Some(if throttled >= THROTTLED_PERCENT {
+            (
+                Cause::CpuQuota,
+                format!("it hits its CPU quota {throttled:.0}% of the time"),
+                "raise the CPU limit of its container, pod or job, or use fewer threads",
+            )
+        } else if mean(|sign| sign.helper) >= SATURATED_PERCENT {
+            (
+                Cause::Cpu,
+                "a loader worker has no CPU time to spare".into(),
+                "give the loader more workers and cores, or prepare the data beforehand",
+            )
+        } else if on_disk >= ON_DISK_PERCENT {
+            (
+                Cause::Disk,
+                format!("it waits on the disk {on_disk:.0}% of the time"),
+                "copy the data to a local SSD, pack small files, or read further ahead",
+            )
+        } else if mean(|sign| sign.main) >= SATURATED_PERCENT {
+            (
+                Cause::Cpu,
+                "one thread saturates a core".into(),
+                "load data in workers, or launch less often: larger batches, CUDA graphs",
+            )
+        } else {
+            return None;
+        })
+    }
+}

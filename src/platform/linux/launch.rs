@@ -1,0 +1,125 @@
+//! A process's command line and environment. Reading either waits for its memory lock.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::sysfs::Dir;
+use crate::model::process::Environment;
+use crate::model::{Attempt, Fix, Reason, Text, Why};
+use crate::platform::worker::Worker;
+
+/// Command lines and values are cut here, in bytes.
+const MAX_COMMAND: u64 = 4096;
+const MAX_VALUE: usize = 1024;
+/// Linux's default limit on arguments and environment together.
+const MAX_ENVIRONMENT: u64 = 2 << 20;
+/// Each costs a thread for as long as it blocks.
+const MAX_BLOCKED: usize = 4;
+
+/// The first that is set gives the rank.
+const RANKS: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "LOCAL_RANK"];
+const VISIBLE_DEVICES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+const OTHERS: [&str; 6] = [
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "WORLD_SIZE",
+    "SLURM_JOB_ID",
+    "SLURM_PROCID",
+    "SLURM_STEP_NUM_TASKS",
+];
+
+const PRIVATE: Why = Why::with_fix(
+    Reason::Permission,
+    "only its owner and root may read a process's environment",
+    Fix::SeeOtherUsers,
+);
+
+pub struct Launch {
+    /// A kernel thread and a zombie have none.
+    pub command: Option<Text>,
+    pub environment: Attempt<Environment>,
+}
+
+/// Takes a process's folder, and whether to read its environment.
+type Reader = Worker<(PathBuf, bool), Launch>;
+
+pub struct LaunchReader {
+    reader: Reader,
+    /// The readers that a process is holding up, by its PID.
+    blocked: HashMap<u32, Reader>,
+    timeout: Duration,
+}
+
+impl LaunchReader {
+    pub fn new(timeout: Duration) -> Self {
+        Self { reader: reader(), blocked: HashMap::new(), timeout }
+    }
+
+    /// Nothing if the read blocks. Its reader is then set aside, so that others still get theirs.
+    pub fn read(&mut self, pid: u32, process: &Dir, with_environment: bool) -> Option<Launch> {
+        self.blocked.retain(|_, reader| !reader.has_answer());
+        if self.blocked.contains_key(&pid) {
+            return None;
+        }
+        let launch = self.reader.call((process.path().into(), with_environment), self.timeout);
+        if launch.is_none() && self.blocked.len() < MAX_BLOCKED {
+            self.blocked.insert(pid, std::mem::replace(&mut self.reader, reader()));
+        }
+        launch
+    }
+}
+
+fn reader() -> Reader {
+    let read = |(process, with_environment): (PathBuf, bool)| Launch {
+        command: command(&process),
+        environment: if with_environment { environment(&process) } else { Err(Why::NOT_SHOWN) },
+    };
+    Worker::spawn("cmdline", move || read)
+}
+
+fn command(process: &Path) -> Option<Text> {
+    let mut bytes = Vec::new();
+    File::open(process.join("cmdline")).ok()?.take(MAX_COMMAND).read_to_end(&mut bytes).ok()?;
+    let cut = if bytes.len() as u64 == MAX_COMMAND { "…" } else { "" };
+    let words = String::from_utf8_lossy(&bytes).replace('\0', " ");
+    let command = words.trim();
+    (!command.is_empty()).then(|| format!("{command}{cut}").into())
+}
+
+fn environment(process: &Path) -> Attempt<Environment> {
+    let file = File::open(process.join("environ")).map_err(|error| match error.kind() {
+        ErrorKind::PermissionDenied => PRIVATE,
+        _ => Reason::Failed.because(format!("its environment cannot be read: {error}")),
+    })?;
+    let entries = BufReader::new(file.take(MAX_ENVIRONMENT)).split(0).map_while(Result::ok);
+    let values: HashMap<&str, Text> = entries.filter_map(|entry| named_variable(&entry)).collect();
+    let number = |name: &str| values.get(name)?.parse::<u32>().ok();
+    // A batch script and a shell are task 0 of a step too.
+    let task = number("SLURM_PROCID").filter(|_| number("SLURM_STEP_NUM_TASKS") > Some(1));
+    // People export an address in their profile, so it counts only beside a rank.
+    let meets =
+        number("RANK").or(number("LOCAL_RANK")).is_some() && number("WORLD_SIZE") != Some(1);
+    let address = values.get("MASTER_ADDR").zip(number("MASTER_PORT")).filter(|_| meets);
+    let visible = |name| Some((name, values.get(name)?.clone()));
+    let directory = fs::read_link(process.join("cwd")).ok();
+    Ok(Environment {
+        directory: directory.map(|path| Text::new(&path.to_string_lossy())),
+        rank: RANKS.into_iter().find_map(number).or(task),
+        rendezvous: address.map(|(host, port)| format!("{host:.64}:{port}").into()),
+        slurm_job: number("SLURM_JOB_ID"),
+        visible_devices: VISIBLE_DEVICES.into_iter().filter_map(visible).collect(),
+    })
+}
+
+/// Any other variable may be a secret, and goes no further than this.
+fn named_variable(entry: &[u8]) -> Option<(&'static str, Text)> {
+    RANKS.into_iter().chain(VISIBLE_DEVICES).chain(OTHERS).find_map(|name| {
+        let value = entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?;
+        let mut value = Text::new(&String::from_utf8_lossy(value));
+        value.truncate(MAX_VALUE);
+        Some((name, value))
+    })
+}

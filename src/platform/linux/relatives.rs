@@ -1,0 +1,91 @@
+//! Reads the GPU processes, the parents above them, and the children of their jobs.
+
+use std::collections::{HashMap, HashSet};
+
+use super::children::Children;
+use super::processes::{Facts, Inspector, ReportedPid};
+use super::sysfs::Root;
+use super::waits::WaitReader;
+use crate::model::Text;
+use crate::model::tree::{MAX_ANCESTORS, ProcessTree};
+
+/// No more descendants are read in one sample.
+const MAX_DESCENDANTS: usize = 2000;
+
+pub struct TreeRequest {
+    pub reported: Vec<ReportedPid>,
+    /// Whether to read the relatives of every process, and not only of compute jobs.
+    pub all_relatives: bool,
+    /// The processes whose threads are read too, for what they wait on.
+    pub slow: Vec<u32>,
+}
+
+pub struct TreeReader {
+    root: Root,
+    inspector: Inspector,
+    children: Children,
+    waits: WaitReader,
+}
+
+impl TreeReader {
+    pub fn new(root: &Root) -> Self {
+        Self {
+            root: root.clone(),
+            inspector: Inspector::new(root),
+            children: Children::default(),
+            waits: WaitReader::default(),
+        }
+    }
+
+    pub fn user_name(&mut self, uid: u32) -> Option<Text> {
+        self.inspector.user_name(uid).value().cloned()
+    }
+
+    pub fn read(&mut self, request: &TreeRequest) -> HashMap<u32, Facts> {
+        let mut facts = self.inspector.inspect(&request.reported);
+        let wanted = |reported: &ReportedPid| {
+            let process = facts.get(&reported.pid)?.process(reported.pid)?;
+            let is_job = reported.compute && !process.is_desktop_program();
+            (is_job || request.all_relatives).then_some(process.pid)
+        };
+        let pids = request.reported.iter().filter_map(wanted).collect();
+        let tops = self.add_ancestors(&mut facts, pids);
+        if !tops.is_empty() {
+            self.add_descendants(&mut facts, tops);
+        }
+        for (pid, waits) in self.waits.read(&self.root, &request.slow) {
+            facts.entry(pid).and_modify(|facts| facts.waits = Some(waits));
+        }
+        self.inspector.forget_all_but(&facts);
+        facts
+    }
+
+    /// Returns the launcher of each process, or the process itself.
+    fn add_ancestors(&mut self, facts: &mut HashMap<u32, Facts>, pids: Vec<u32>) -> Vec<u32> {
+        let mut tree = ProcessTree::default();
+        for &start in &pids {
+            let mut next = Some(start);
+            for _ in 0..MAX_ANCESTORS {
+                let Some(pid) = next.filter(|&pid| pid > 0 && tree.get(pid).is_none()) else {
+                    break;
+                };
+                let known = facts.entry(pid).or_insert_with(|| self.inspector.relative(pid));
+                let Some(process) = known.process(pid) else { break };
+                next = process.parent_pid.get();
+                tree.insert(process);
+            }
+        }
+        pids.into_iter().filter_map(|pid| Some(tree.top_of(tree.get(pid)?).pid)).collect()
+    }
+
+    fn add_descendants(&mut self, facts: &mut HashMap<u32, Facts>, mut waiting: Vec<u32>) {
+        self.children.refresh(&self.root.dir("proc"));
+        let mut seen = HashSet::new();
+        while let Some(pid) = waiting.pop().filter(|_| seen.len() < MAX_DESCENDANTS) {
+            if seen.insert(pid) {
+                facts.entry(pid).or_insert_with(|| self.inspector.relative(pid));
+                waiting.extend(self.children.of(pid));
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Reservations of GPUs, and the queue for them, with no daemon and no file.
+//!
+//! Each is a listening Unix socket with a name in Linux's abstract namespace. Only one process can
+//! have a name, any user can take one, and the kernel frees it when its holder dies. No data is
+//! sent or read: the kernel itself says who holds a socket.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use jiff::{SignedDuration, Timestamp};
+use nix::errno::Errno;
+use nix::sys::socket::sockopt::PeerCredentials;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, getsockopt, socket};
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use super::processes::ancestor_pids;
+use super::startup;
+use super::sysfs::Root;
+
+/// A caller that is stopped while it has the lock holds the others up for no longer.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+/// Likewise for one that is stopped in the queue.
+const TICKET_LIFE: SignedDuration = SignedDuration::from_secs(15);
+const QUEUE: &str = "/queue/";
+
+/// The names that belong to one machine, or to one stand-in for a machine.
+#[derive(Clone)]
+pub struct Reservations {
+    prefix: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct Holder {
+    /// Unknown while so many have asked that the holder's backlog is full.
+    pub uid: Option<u32>,
+    pid: Option<u32>,
+    /// Whether `pick --wait` made it without being asked to.
+    pub implied: bool,
+}
+
+/// Lasts until it is dropped, or its process dies.
+#[derive(Default)]
+pub struct Held(Vec<UnixListener>);
+
+fn bind(name: &str) -> io::Result<UnixListener> {
+    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
+}
+
+/// Never waits, whatever the socket's holder does.
+fn probe(name: &str) -> Result<OwnedFd, Errno> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let socket = socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
+    connect(socket.as_raw_fd(), &UnixAddr::new_abstract(name.as_bytes())?)?;
+    Ok(socket)
+}
+
+impl Reservations {
+    pub fn of(root: &Root) -> Self {
+        // Another tree's GPUs may have this machine's addresses.
+        let tree = root.dir("").path().canonicalize().ok().filter(|_| !root.is_live());
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let scope = tree.map(|tree| format!("-{:x}", hasher.hash_one(tree)));
+        Self { prefix: format!("gputop{}", scope.unwrap_or_default()) }
+    }
+
+    pub fn simulated() -> Self {
+        Self { prefix: "gputop-demo".into() }
+    }
+
+    pub fn holder(&self, gpu: &str) -> Option<Holder> {
+        holder_of(&format!("{}/gpu/{gpu}", self.prefix))
+    }
+
+    /// As [`Self::holder`], for a caller that may run within a `gputop run`.
+    pub fn rival(&self, gpu: &str) -> Option<Holder> {
+        holder_of(&self.own_name(gpu))
+    }
+
+    /// What a `gputop run` holds is there for its command to share out, under names of its own.
+    fn own_name(&self, gpu: &str) -> String {
+        let mut name = format!("{}/gpu/{gpu}", self.prefix);
+        let is_above = |pid| ancestor_pids(std::process::id()).any(|ancestor| ancestor == pid);
+        while holder_of(&name).and_then(|holder| holder.pid).is_some_and(is_above) {
+            name.push('+');
+        }
+        name
+    }
+
+    /// Lets one caller at a time look and choose, so that two do not each get half of what they need.
+    pub fn lock(&self) -> Held {
+        let deadline = Instant::now() + LOCK_TIMEOUT;
+        loop {
+            match bind(&format!("{}/lock", self.prefix)) {
+                Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
+                    thread::sleep(Duration::from_millis(2));
+                }
+                outcome => return Held(outcome.into_iter().collect()),
+            }
+        }
+    }
+
+    /// All of them or none.
+    pub fn reserve(&self, gpus: &[&str], implied: bool) -> io::Result<Held> {
+        let names = gpus.iter().map(|gpu| self.own_name(gpu)).flat_map(|name| {
+            let mark = implied.then(|| format!("{name}/implied"));
+            mark.into_iter().chain([name])
+        });
+        names.map(|name| bind(&name)).collect::<io::Result<_>>().map(Held)
+    }
+
+    /// Queues for these GPUs, as a caller that came at that time. It has to be renewed.
+    pub fn queue(&self, gpus: &[&str], since: Timestamp) -> Held {
+        let [since, renewed] = [since, Timestamp::now()].map(Timestamp::as_microsecond);
+        let ticket = format!("{QUEUE}{since:x}/{renewed:x}/{:x}", std::process::id());
+        Held(gpus.iter().filter_map(|gpu| bind(&(self.own_name(gpu) + &ticket)).ok()).collect())
+    }
+
+    /// Those of these GPUs that a caller from before that time queues for.
+    pub fn awaited<'a>(&self, gpus: &[&'a str], before: Timestamp) -> Vec<&'a str> {
+        let table = fs::read("/proc/net/unix").unwrap_or_default();
+        let table = String::from_utf8_lossy(&table);
+        let tickets = table.lines().filter_map(|line| line.split_once(" @")?.1.split_once(QUEUE));
+        let earlier: Vec<&str> = tickets
+            .filter(|(_, ticket)| queued_since(ticket).is_some_and(|since| since < before))
+            .map(|(name, _)| name)
+            .collect();
+        gpus.iter().copied().filter(|gpu| earlier.contains(&&*self.own_name(gpu))).collect()
+    }
+}
+
+/// Nothing if the ticket has not been renewed.
+fn queued_since(ticket: &str) -> Option<Timestamp> {
+    let time = |digits| Timestamp::from_microsecond(i64::from_str_radix(digits, 16).ok()?).ok();
+    let mut parts = ticket.split('/');
+    let (since, renewed) = (time(parts.next()?)?, time(parts.next()?)?);
+    (Timestamp::now().duration_since(renewed).abs() < TICKET_LIFE).then_some(since)
+}
+
+fn holder_of(name: &str) -> Option<Holder> {
+    let is_held = |answer: &Result<OwnedFd, Errno>| matches!(answer, Ok(_) | Err(Errno::EAGAIN));
+    let answer = Some(probe(name)).filter(is_held)?;
+    let peer = answer.and_then(|socket| getsockopt(&socket, PeerCredentials)).ok();
+    Some(Holder {
+        uid: peer.map(|peer| peer.uid()),
+        pid: peer.and_then(|peer| peer.pid().try_into().ok()).filter(|&pid| pid > 0),
+        implied: is_held(&probe(&format!("{name}/implied"))),
+    })
+}
+
+impl Held {
+    /// Keeps it for as long as this process lives, and its backlog empty.
+    pub fn keep(self) -> io::Result<()> {
+        for listener in self.0 {
+            let answer = move || listener.incoming().map_while(Result::ok).for_each(drop);
+            thread::Builder::new().name("reservation".into()).spawn(answer)?;
+        }
+        Ok(())
+    }
+
+    /// Hands it to a process that outlives this one, and ends after that time.
+    pub fn keep_for(self, time: Duration) -> io::Result<()> {
+        startup::close_all_on_exec();
+        self.0.iter().try_for_each(|listener| fcntl_setfd(listener, FdFlags::empty()))?;
+        let mut sleep = Command::new("sleep");
+        sleep.arg(time.as_secs_f64().to_string()).current_dir("/").process_group(0);
+        sleep.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+    }
+}

@@ -1,0 +1,124 @@
+//! Adds what the operating system knows to a snapshot: the host's load, each process with its
+//! relatives, and reservations.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::PROC_BLOCKED;
+use crate::backends::Demand;
+use crate::model::gpu::Reservation;
+use crate::model::reading::Explained;
+use crate::model::{GpuState, Host, Job, Snapshot, Text, Why};
+use crate::platform::worker::Worker;
+use crate::platform::{
+    self, FOREIGN, Facts, HostMeter, ReportedPid, Reservations, Root, TreeReader, TreeRequest,
+};
+
+struct Question {
+    asked: Instant,
+    processes: TreeRequest,
+    gpus: Vec<Text>,
+}
+
+struct Answer {
+    asked: Instant,
+    host: Host,
+    facts: HashMap<u32, Facts>,
+    reservations: HashMap<Text, Reservation>,
+}
+
+pub struct Inspection {
+    worker: Worker<Question, Answer>,
+    latest: Answer,
+    /// The processes of the jobs that gave a GPU too little to do in the last sample.
+    slow: Vec<u32>,
+    /// Whether the processes are a container's.
+    contained: bool,
+}
+
+fn answerer(root: &Root) -> impl FnMut(Question) -> Answer + use<> {
+    let (mut host, mut tree) = (HostMeter::new(root), TreeReader::new(root));
+    let reservations = Reservations::of(root);
+    move |Question { asked, processes, gpus }| {
+        let facts = tree.read(&processes);
+        let reserved = |id: Text| {
+            let user = reservations.holder(&id)?.uid.and_then(|uid| tree.user_name(uid));
+            Some((id, Reservation { user }))
+        };
+        let reservations = gpus.into_iter().filter_map(reserved).collect();
+        Answer { asked, host: host.read(), facts, reservations }
+    }
+}
+
+impl Inspection {
+    pub fn new(root: &Root) -> Self {
+        let (contained, root) = (platform::is_container(root), root.clone());
+        let latest = Answer {
+            asked: Instant::now(),
+            host: Host { name: platform::own_name(), ..Host::default() },
+            facts: HashMap::new(),
+            reservations: HashMap::new(),
+        };
+        let worker = Worker::spawn("processes", move || answerer(&root));
+        Self { worker, latest, slow: Vec::new(), contained }
+    }
+
+    pub fn fill_in(
+        &mut self,
+        snapshot: &mut Snapshot,
+        reported: Vec<ReportedPid>,
+        demand: Demand,
+        timeout: Duration,
+    ) {
+        let slow = std::mem::take(&mut self.slow);
+        let processes = TreeRequest { reported, all_relatives: demand.relatives, slow };
+        let gpus = snapshot.gpus.iter().map(|gpu| gpu.id.clone()).collect();
+        let failure = self.ask(Question { asked: Instant::now(), processes, gpus }, timeout);
+        let Answer { host, facts, reservations, .. } = &mut self.latest;
+        if let Some(why) = &failure {
+            host.cpu_percent.set_missing(why.clone());
+            host.memory_used_bytes.set_missing(why.clone());
+            facts.values_mut().for_each(|facts| facts.expire(why));
+        }
+        let unknown = Facts::unknown(&failure.unwrap_or(PROC_BLOCKED));
+        for gpu in &mut snapshot.gpus {
+            gpu.reservation = reservations.get(&gpu.id).cloned();
+        }
+        for gpu in snapshot.gpus.iter_mut().filter(|gpu| gpu.state == GpuState::Active) {
+            for process in gpu.processes.items_mut() {
+                facts.get(&process.pid).unwrap_or(&unknown).apply_to(process);
+            }
+            if self.contained && gpu.processes.partial().is_none() {
+                gpu.processes.set_partial(FOREIGN);
+            }
+        }
+        snapshot.host = host.clone();
+        snapshot.tree = facts.iter().filter_map(|(&pid, facts)| facts.process(pid)).collect();
+    }
+
+    /// Returns why the latest answer is not to this question, if it is not.
+    fn ask(&mut self, question: Question, timeout: Duration) -> Option<Why> {
+        let asked = question.asked;
+        self.worker.ask(question);
+        match self.worker.answer(asked + timeout) {
+            Some(Ok(answer)) => {
+                self.latest = answer;
+                // A late answer still names the processes, but its rates are an earlier sample's.
+                (self.latest.asked != asked).then_some(PROC_BLOCKED)
+            }
+            Some(Err(why)) => Some(why),
+            None => Some(PROC_BLOCKED),
+        }
+    }
+
+    /// Reading every thread is dear, so it is done only where it can explain a verdict.
+    pub fn watch_slow_jobs(&mut self, judged: &Snapshot) {
+        let is_slow = |job: &&Job| {
+            let mut verdicts = judged.gpus_of(job).filter_map(|gpu| gpu.verdict.value());
+            verdicts.any(|verdict| verdict.kind.may_have_cause())
+        };
+        let families =
+            judged.jobs.iter().filter(is_slow).map(|job| judged.tree.families(&job.tops));
+        self.slow = families.flatten().map(|(_, process)| process.pid).collect();
+    }
+}

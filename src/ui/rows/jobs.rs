@@ -1,0 +1,105 @@
+//! A job as one row, which opens into its processes.
+
+use std::collections::HashMap;
+
+use super::{ProcessRef, Row};
+use crate::model::{Job, Process, Reading};
+use crate::ui::state::{HostView, JobKey, RowKey, State};
+
+pub struct JobRow<'a> {
+    pub job: &'a Job,
+    /// Its processes on the GPUs that are listed. There is at least the largest.
+    pub members: Vec<ProcessRef<'a>>,
+    largest: ProcessRef<'a>,
+    /// The job in a process's terms, for the table's columns.
+    summary: Process,
+    pub is_open: bool,
+}
+
+impl<'a> JobRow<'a> {
+    fn new(job: &'a Job, members: Vec<ProcessRef<'a>>) -> Option<Self> {
+        let largest =
+            *members.iter().rev().max_by_key(|member| member.process.memory_bytes.get())?;
+        let own = members.iter().map(|member| member.process).find(|it| it.pid == job.pid);
+        // Another host's launcher, or a recording's, is known only by its program.
+        let unseen = || Process { command: job.program.clone(), ..Process::new(job.pid) };
+        let top = own.or(largest.gpu_ref.host.snapshot.tree.get(job.pid)).cloned();
+        let sum = |size: fn(&Process) -> &Reading<u64>| {
+            Reading::total(members.iter().map(|member| size(member.process)), u64::saturating_add)
+        };
+        let summary = Process {
+            user: job.user.clone(),
+            started: job.started.clone(),
+            workload: job.workload.clone(),
+            busy_percent: job.busy_percent.clone(),
+            memory_bytes: job.memory_bytes.clone(),
+            cpu_percent: job.cpu_percent.clone(),
+            system_memory_bytes: sum(|process| &process.system_memory_bytes),
+            host_memory_bytes: sum(|process| &process.host_memory_bytes),
+            engines: largest.process.engines.clone(),
+            compute: true,
+            ..top.unwrap_or_else(unseen)
+        };
+        Some(Self { job, members, largest, summary, is_open: false })
+    }
+
+    pub fn summary(&self) -> ProcessRef<'_> {
+        ProcessRef { gpu_ref: self.largest.gpu_ref, process: &self.summary }
+    }
+
+    pub fn key(&self) -> RowKey {
+        let host = self.largest.gpu_ref.host.snapshot.host.name.clone();
+        match self.job.has_parts() {
+            true => RowKey::Job(JobKey { host, id: self.job.id.clone() }),
+            false => RowKey::Process(self.largest.key()),
+        }
+    }
+
+    /// Its own row, what there is to say of it, and if it is open its processes.
+    pub fn unfold(mut self, words: &[String], state: &State) -> Vec<Row<'a>> {
+        let is_match = self.summary().matches(words, state);
+        let matches = |member: &ProcessRef<'_>| is_match || member.matches(words, state);
+        let mut members: Vec<_> = self.members.iter().copied().filter(matches).collect();
+        if members.is_empty() {
+            return Vec::new();
+        }
+        self.is_open = self.job.has_parts() && (!is_match || state.opened.contains(&self.key()));
+        members.retain(|_| self.is_open);
+        members.sort_by_key(|member| (member.process.rank, member.gpu_ref.gpu.index));
+        let verdict = self.job.verdict.value().filter(|verdict| self.is_open || verdict.lagging);
+        let evidence =
+            verdict.map(|verdict| format!("└ {}", verdict.explanation(state.settings.units)));
+        let advice = verdict.and_then(|verdict| verdict.advice.as_ref()).filter(|_| self.is_open);
+        let remarks = evidence.into_iter().chain(advice.map(|advice| format!("→ {advice}")));
+        let below = remarks.map(Row::Remark).chain(members.into_iter().map(Row::Member));
+        [Row::Job(Box::new(self))].into_iter().chain(below).collect()
+    }
+}
+
+/// A row for each job, and for each process that is in none.
+pub fn gather(processes: Vec<ProcessRef<'_>>) -> Vec<Row<'_>> {
+    let key = |host, id| (std::ptr::from_ref(host), id);
+    let mut members = HashMap::<_, Vec<ProcessRef<'_>>>::new();
+    let (mut rows, mut hosts) = (Vec::new(), Vec::<&HostView>::new());
+    for process_ref in processes {
+        let host = process_ref.gpu_ref.host;
+        if !hosts.last().is_some_and(|&last| std::ptr::eq(last, host)) {
+            hosts.push(host);
+        }
+        match &process_ref.process.job {
+            Some(id) => members.entry(key(host, id)).or_default().push(process_ref),
+            None => rows.push(Row::Process(process_ref)),
+        }
+    }
+    for (host, job) in
+        hosts.iter().flat_map(|&host| host.snapshot.jobs.iter().map(move |job| (host, job)))
+    {
+        let row = members.remove(&key(host, &job.id)).and_then(|members| JobRow::new(job, members));
+        rows.extend(row.map(|row| Row::Job(Box::new(row))));
+    }
+    // A line from elsewhere may name a job that it does not list.
+    let mut strays: Vec<_> = members.into_values().flatten().collect();
+    strays.sort_by_key(|stray| stray.process.pid);
+    rows.extend(strays.into_iter().map(Row::Process));
+    rows
+}

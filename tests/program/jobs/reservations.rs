@@ -1,0 +1,202 @@
+//! Callers that share a machine never get the same GPU.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::GIB;
+use crate::drm::kit::{NOBODY, publish};
+use crate::support::nvml::{Gpu, Nvml};
+use crate::support::pty::Pty;
+use crate::support::{Background, Machine, Run, eventually, gputop, parse};
+
+/// Says what it was given, and ends when the machine's folder goes or has a file `stop`.
+const HOLD: &str = r#"echo "got $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"
+    while [ -d "$0" ] && [ ! -e "$0/stop" ]; do sleep 0.1; done"#;
+
+fn idle(machine: &Machine, count: u32) -> Nvml<'_> {
+    Nvml::new(machine, (0..count).map(Gpu::h100))
+}
+
+fn with(nvml: &Nvml<'_>, words: &str) -> Command {
+    let mut command = nvml.gputop();
+    command.args(words.split(' '));
+    command
+}
+
+fn holding(machine: &Machine, mut command: Command) -> Background {
+    Background::start(command.args(["--", "sh", "-c", HOLD]).arg(machine.root()))
+}
+
+#[test]
+fn run_sets_indices_and_holds_its_gpus_in_sight_until_it_is_killed() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 3);
+    let mut holder = holding(&machine, with(&nvml, "run -n 2"));
+    assert_eq!(holder.line_with("got"), "got 0,1 PCI_BUS_ID");
+    let (status, _, stderr) = with(&nvml, "pick -n 2").outcome();
+    assert!(status == 1 && stderr.contains("GPU 1: reserved by "), "{stderr}");
+    let snapshot = nvml.once();
+    let user = snapshot["gpus"][0]["reservation"]["user"].as_str().unwrap();
+    assert!(snapshot["gpus"][2].get("reservation").is_none());
+    Pty::start(&mut nvml.gputop(), 100, 24).shows_line(&[" 1 H100", "reserved", user]);
+
+    holder.signal(Signal::KILL);
+    holder.status();
+    assert_eq!(with(&nvml, "pick -n 3 --indices").text(), "0,1,2\n");
+}
+
+#[test]
+fn a_plain_pick_reserves_nothing_and_yields_to_an_implied_reservation_only_while_it_can() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 3);
+    let picked = |flags: &str| with(&nvml, &format!("pick --indices {flags}")).outcome().1;
+    let flags = ["-n1", "--reserve=50", "--wait", "-n1", "-n2", "-n3", "-n2 --reserve=1"];
+    assert_eq!(flags.map(picked), ["0\n", "0\n", "1\n", "2\n", "1,2\n", "", ""]);
+}
+
+#[test]
+fn a_reservation_runs_out_and_keeps_no_pipe_of_its_script_open() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 1);
+    let (inner, mut script) = (nvml.gputop(), Command::new("sh"));
+    script.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    script.args(["-c", r#"exec 7>&1; "$0" "$@" pick --reserve 15s"#]);
+    script.arg(inner.get_program()).args(inner.get_args()).text();
+    let (_, stdout, stderr) = with(&nvml, "pick --indices --max-wait 50").outcome();
+    assert!(stdout == "0\n" && stderr.contains("waiting"), "{stderr}");
+}
+
+#[test]
+fn what_can_never_be_met_fails_and_so_does_a_wait_that_runs_out() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0).running(42, GIB, 90), Gpu::geforce(1)]);
+    for (words, cause) in [
+        ("pick --wait -n 3", "2 of 2 GPUs can ever do, and 3 wanted"),
+        ("run --wait -n 2 --free 40GiB false", "GPU 1: it has only 16.0 GiB in all"),
+        ("run --max-wait 1 -n 2 echo started", "and 2 wanted, after 1s\n  GPU 0: in use"),
+    ] {
+        let (status, stdout, stderr) = with(&nvml, words).outcome();
+        assert!(status == 1 && stdout.is_empty() && stderr.contains(cause), "{words}: {stderr}");
+    }
+}
+
+#[test]
+fn a_caller_that_needs_two_is_not_overtaken_by_a_later_one_that_needs_one() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0).running(42, GIB, 90), Gpu::h100(1)]);
+    let first = holding(&machine, with(&nvml, "run --wait -n 2"));
+    first.line_with("waiting");
+    let second = holding(&machine, with(&nvml, "run --wait -n 1"));
+    second.line_with("waiting");
+    nvml.edit(|driver| driver.gpus[0] = Gpu::h100(0));
+    assert_eq!((first.line_with("got"), second.stdout()), ("got 0,1 PCI_BUS_ID".into(), "".into()));
+    machine.put("stop", "");
+    second.line_with("got");
+}
+
+#[test]
+fn a_command_shares_out_what_was_reserved_for_it() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 3);
+    let inner = nvml.gputop();
+    let mut outer = with(&nvml, "run -n 2 --gpu 1,2 sh -c");
+    outer.arg(r#"for n in 1 2; do "$0" "$@" pick --wait --indices; done"#);
+    assert_eq!(outer.arg(inner.get_program()).args(inner.get_args()).text(), "1\n2\n");
+}
+
+#[test]
+fn several_gpus_are_those_joined_by_nvlink_or_else_on_one_numa_node() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 5);
+    for (gpu, node) in [0, 1, 2, 1, 2].into_iter().enumerate() {
+        machine.put(&format!("{}/numa_node", nvml.card(gpu)), node);
+    }
+    assert_eq!(with(&nvml, "pick -n 2 --indices").text(), "1,3\n");
+    for (gpu, peer) in [(3, 4), (4, 3)] {
+        nvml.edit_gpu(gpu, |gpu| gpu.nvlink_peer = Some(Gpu::h100(peer).address));
+    }
+    assert_eq!(with(&nvml, "pick -n 2 --indices").text(), "3,4\n");
+    for gpu in [0, 2, 4] {
+        nvml.edit_gpu(gpu, |gpu| gpu.nvlink_peer = Some("0000:c5:00.0".into()));
+    }
+    assert_eq!(with(&nvml, "pick -n 3 --indices").text(), "0,2,4\n");
+}
+
+#[test]
+fn the_report_totals_the_job_in_a_file_of_its_own_and_a_recording_has_its_samples() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 3);
+    machine.put("report", "an earlier one");
+    let mut command = with(&nvml, "--record day.gz run -n 2 --json --interval 100ms -o report");
+    command.current_dir(machine.root());
+    let mut run = holding(&machine, command);
+    run.line_with("got");
+    nvml.edit_gpu(1, |gpu| gpu.busy = 80);
+    let before = nvml.count("GetUtilizationRates");
+    eventually("more samples", || (nvml.count("GetUtilizationRates") > before + 30).then_some(()));
+    machine.put("stop", "");
+    assert_eq!((run.status(), run.stderr()), (0, String::new()));
+
+    let report = parse(&fs::read_to_string(machine.path("report")).unwrap());
+    let total = &report["total"];
+    assert_eq!([&total["gpus_held"], &total["gpus_unused"]], [&json!([0, 1]), &json!([0])]);
+    assert_eq!(total["advice"][0], "it used 1 of its 2 GPUs: ask for fewer");
+    let hours = 2.0 * report["gpus"][0]["seconds"].as_f64().unwrap() / 3600.0;
+    assert!((total["gpu_hours"].as_f64().unwrap() - hours).abs() < 2e-6, "{total}");
+    assert!((total["energy_watt_hours"].as_f64().unwrap() - hours * 72.0).abs() < 1e-4, "{total}");
+    let recorded = parse(&gputop().args(["report", "--json"]).arg(machine.path("day.gz")).text());
+    assert_eq!(recorded["samples"], report["samples"]);
+
+    let (status, stdout, stderr) =
+        with(&nvml, "run -o /no/such/folder/report echo started").outcome();
+    assert!(status == 1 && stdout.is_empty() && stderr.contains("cannot write"), "{stderr}");
+}
+
+/// Twenty callers race for eight GPUs. `as_user` may change who the nth of them is.
+fn race(as_user: impl Fn(&mut Command, usize)) {
+    let machine = Machine::new();
+    let mut nvml = idle(&machine, 8);
+    fs::copy(&nvml.library, machine.path("nvml.so")).unwrap();
+    nvml.library = machine.path("nvml.so");
+    fs::copy(gputop().get_program(), machine.path("gputop")).unwrap();
+    machine.put("held/.keep", "");
+    publish(machine.root());
+    Command::new("chmod").arg("777").arg(machine.path("held")).text();
+    // A folder can be made only once, so a GPU that is given twice fails its second command.
+    let work = r#"for n in $(echo $CUDA_VISIBLE_DEVICES | tr , ' '); do mkdir held/$n || exit; done
+        echo $CUDA_VISIBLE_DEVICES; sleep 1
+        for n in $(echo $CUDA_VISIBLE_DEVICES | tr , ' '); do rmdir held/$n; done"#;
+    let caller = |number: usize| {
+        let (model, mut command) = (nvml.gputop(), Command::new(machine.path("gputop")));
+        command.args(model.get_args()).env_clear().current_dir(machine.root());
+        command.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.args(["run", "--wait", "-n", &(1 + number % 3).to_string(), "sh", "-c", work]);
+        as_user(&mut command, number);
+        Background::start(&mut command)
+    };
+    for (number, mut caller) in (0..20).map(caller).collect::<Vec<_>>().into_iter().enumerate() {
+        assert_eq!(caller.status(), 0, "{}", caller.stderr());
+        let stdout = caller.stdout();
+        assert_eq!(stdout.trim().split(',').collect::<BTreeSet<_>>().len(), 1 + number % 3);
+    }
+}
+
+#[test]
+fn twenty_racing_callers_all_get_their_turn_and_never_share() {
+    race(|_, _| ());
+}
+
+mod privileged {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn nor_do_those_of_two_users() {
+        race(|command, number| _ = command.uid(NOBODY - number as u32 % 2).gid(NOBODY));
+    }
+}

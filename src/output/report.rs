@@ -102,11 +102,12 @@ impl Summary<'_> {
             return Ok(());
         }
         writeln!(f, "\nThe job in all")?;
-        write!(f, "  GPUs         {} held", ranges(&total.gpus_held))?;
-        if !total.gpus_unused.is_empty() {
-            write!(f, "; {} unused", ranges(&total.gpus_unused))?;
+        for (label, gpus) in [("held", &total.gpus_held), ("unused", &total.gpus_unused)] {
+            if !gpus.is_empty() {
+                writeln!(f, "  {label:<12} GPU {}", ranges(gpus))?;
+            }
         }
-        writeln!(f, "\n  GPU-hours    {}", amount(total.gpu_hours))?;
+        writeln!(f, "  GPU-hours    {}", amount(total.gpu_hours))?;
         if let Some(watt_hours) = total.energy_watt_hours {
             writeln!(f, "  energy       {} Wh for those GPUs", amount(watt_hours))?;
         }

@@ -167,7 +167,7 @@ mod tests {
 
         #[test]
         fn damage_costs_only_its_own_line(at in any::<prop::sample::Index>(), junk in prop::collection::vec(any::<u8>(), 0..12), torn: bool) {
-            let mut snapshot = demo_snapshot(0);
+            let mut snapshot = as_stored(demo_snapshot(0));
             snapshot.gpus.truncate(1);
             let good = wire::encode(snapshot.clone()).unwrap();
             let at = at.index(good.len() - 1);

@@ -133,14 +133,21 @@ impl State {
         ProcessRef::all_on(gpu_ref).find(|process_ref| process_ref.is(key))
     }
 
-    /// About how many rows there are with no filter.
+    /// How many rows there are with no filter and no headings.
     pub fn row_count(&self) -> usize {
-        let processes = self.gpu_refs().flat_map(|gpu_ref| gpu_ref.gpu.processes.items());
-        if self.grouping != Grouping::Job || !self.opened.is_empty() {
-            return processes.count();
+        let processes = self.gpu_refs().flat_map(ProcessRef::all_on);
+        match self.grouping {
+            Grouping::Job => self.unfolded(jobs::gather(processes.collect()), &[]).len(),
+            _ => processes.count(),
         }
-        let jobs: usize = self.hosts().iter().map(|host| host.snapshot.jobs.len()).sum();
-        jobs + processes.filter(|process| process.job.is_none()).count()
+    }
+
+    fn unfolded<'a>(&self, rows: Vec<Row<'a>>, words: &[String]) -> Vec<Row<'a>> {
+        let with_its_parts = |row| match row {
+            Row::Job(job) => job.unfold(words, self),
+            other => vec![other],
+        };
+        rows.into_iter().flat_map(with_its_parts).collect()
     }
 
     pub fn rows(&self) -> Vec<Row<'_>> {
@@ -158,13 +165,9 @@ impl State {
             let order = a.zip(b).map_or(Ordering::Equal, |(a, b)| self.settings.sort.compare(a, b));
             if self.settings.reverse { order.reverse() } else { order }
         });
-        let unfolded = |row| match row {
-            Row::Job(job) => job.unfold(&words, self),
-            other => vec![other],
-        };
         match self.grouping {
             Grouping::None => rows,
-            Grouping::Job => rows.into_iter().flat_map(unfolded).collect(),
+            Grouping::Job => self.unfolded(rows, &words),
             Grouping::User => self.under_headings(&rows, Column::User),
             Grouping::Workload => self.under_headings(&rows, Column::Workload),
         }

@@ -128,6 +128,26 @@ def small_model():
     return repeated(torch.no_grad()(lambda: model(token)), 10)
 
 
+def slow_loader():
+    """One worker computes for 1 s on each batch, which the GPU is done with in 0.4 s."""
+
+    def prepare(batch):
+        end = time.monotonic() + 1.0
+        while time.monotonic() < end:
+            pass
+        return batch
+
+    loader = torch.utils.data.DataLoader(range(10**6), num_workers=1, collate_fn=prepare)
+    batches, work = iter(loader), in_bursts(0.4, 0.0)
+    return lambda: (next(batches), work())
+
+
+def leak():
+    """Keeps 100 MiB more in each second."""
+    work, kept = in_bursts(0.2, 0.0), []
+    return lambda: (work(), kept.append(torch.zeros(5 << 20, device="cuda")))
+
+
 def holding():
     held = torch.zeros(GIB, device="cuda")
     return lambda: (held, time.sleep(0.5))

@@ -2,10 +2,12 @@
 #![cfg(feature = "nvidia")]
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
 use crate::support::{Run, gputop, parse};
@@ -142,23 +144,40 @@ const LOADS: [(&str, &str, usize); 14] = [
     ("holding", "holding", 63),
 ];
 
+/// The first GPU in the last of so many samples of a load.
+fn under_load(name: &str, samples: usize) -> Value {
+    let mut python = Command::new("python3");
+    python.args(["tests/hardware/loads.py", name]).stdout(Stdio::piped()).process_group(0);
+    let mut load = python.spawn().unwrap();
+    let ready = BufReader::new(load.stdout.take().unwrap()).lines().next();
+    assert!(ready.is_some(), "{name} did not start");
+    // The first sample looks a second back.
+    thread::sleep(Duration::from_millis(1500));
+    let lines = on_real_cards().args(["--json", "--count", &samples.to_string()]).text();
+    kill_process_group(Pid::from_child(&load), Signal::KILL).unwrap();
+    load.wait().unwrap();
+    let gpu = parse(lines.lines().last().unwrap())["gpus"][0].take();
+    println!("{name}: {}", gpu["verdict"]);
+    gpu
+}
+
 #[test]
 #[ignore = "needs one NVIDIA GPU that nothing else uses, PyTorch and CuPy; takes four minutes"]
 fn loads_whose_limit_is_known_get_their_verdicts() {
     let wrong = LOADS.into_iter().filter_map(|(name, expected, samples)| {
-        let mut python = Command::new("python3");
-        python.args(["tests/hardware/loads.py", name]).stdout(Stdio::piped());
-        let mut load = python.spawn().unwrap();
-        let ready = BufReader::new(load.stdout.take().unwrap()).lines().next();
-        assert!(ready.is_some(), "{name} did not start");
-        // The first sample looks a second back.
-        thread::sleep(Duration::from_millis(1500));
-        let lines = on_real_cards().args(["--json", "--count", &samples.to_string()]).text();
-        load.kill().unwrap();
-        load.wait().unwrap();
-        let verdict = parse(lines.lines().last().unwrap())["gpus"][0]["verdict"].take();
-        println!("{name}: {verdict}");
-        (verdict["kind"] != expected).then_some(name)
+        (under_load(name, samples)["verdict"]["kind"] != expected).then_some(name)
     });
     assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs one NVIDIA GPU that nothing else uses, PyTorch and CuPy; takes two minutes"]
+fn a_slow_jobs_cause_is_found_and_a_leak_is_forecast() {
+    let loads = ["slow_loader", "tiny_kernels", "bursts"];
+    let causes = loads.map(|name| under_load(name, 10)["verdict"]["cause"].take());
+    let memory = under_load("leak", 66)["memory"].take();
+    assert_eq!(causes, ["cpu".into(), "cpu".into(), Value::Null]);
+    let expected = memory["free_bytes"].as_f64().unwrap() / (100.0 * MIB);
+    let forecast = memory["full_in_seconds"].as_f64().unwrap();
+    assert!((forecast / expected - 1.0).abs() < 0.1, "{forecast} s, and not {expected}");
 }

@@ -85,7 +85,7 @@ pub fn take(context: &Context, need: &NeedArgs, reserve: Reserve) -> Result<Take
         if total - unfit.len() < wanted {
             let fit = total - unfit.len();
             bail!(refusal(
-                format!("{fit} of {total} GPUs{scope} can ever do, and {wanted} wanted"),
+                format!("at most {fit} of {total} GPUs{scope} can be free, and {wanted} wanted"),
                 unfit
             ));
         }

@@ -127,8 +127,10 @@ impl Reservations {
         let table = fs::read("/proc/net/unix").unwrap_or_default();
         let table = String::from_utf8_lossy(&table);
         let tickets = table.lines().filter_map(|line| line.split_once(" @")?.1.split_once(QUEUE));
+        // A ticket's time is in whole microseconds, and a caller's own must not seem earlier.
+        let is_earlier = |since: Timestamp| since.as_microsecond() < before.as_microsecond();
         let earlier: Vec<&str> = tickets
-            .filter(|(_, ticket)| queued_since(ticket).is_some_and(|since| since < before))
+            .filter(|(_, ticket)| queued_since(ticket).is_some_and(is_earlier))
             .map(|(name, _)| name)
             .collect();
         gpus.iter().copied().filter(|gpu| earlier.contains(&&*self.own_name(gpu))).collect()

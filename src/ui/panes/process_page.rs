@@ -24,7 +24,7 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     let Some(process_ref) = view.state.selected_process() else {
         return view.line(" The process has left the GPU. Esc goes back.", area);
     };
-    let chart_rows = (area.height / 4).max(area.height.saturating_sub(26));
+    let chart_rows = (area.height * 3 / 10).max(area.height.saturating_sub(26));
     let chart_rows = if chart_rows >= SHORTEST_CHARTS { chart_rows } else { 0 };
     let [facts, history] = area.layout(&Layout::vertical([Fill(1), Length(chart_rows)]));
     draw_facts(view, facts, process_ref);

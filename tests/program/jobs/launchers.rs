@@ -2,8 +2,6 @@
 
 use std::process::Command;
 
-use serde_json::json;
-
 use super::host::{Host, has_ended};
 use super::trees::sorted;
 use crate::support::pty::Pty;
@@ -21,13 +19,14 @@ while True:
     time.sleep(0.1)
 "#;
 
-fn is_one_job_that_ends_whole(mut host: Host, command: &mut Command, program: &str) {
+fn is_one_job_that_ends_whole(mut host: Host, command: &mut Command, names: &[&str]) {
     let launcher = host.start(command);
     let ranks = ["rank0", "rank1"].map(|file| host.pid_in(file));
     host.place(&ranks, 90);
     let snapshot = host.gputop().once();
     let [job] = &snapshot["jobs"].as_array().unwrap()[..] else { panic!("{snapshot}") };
-    assert_eq!([&job["pid"], &job["program"]], [&json!(launcher), &json!(program)]);
+    let program = job["program"].as_str().unwrap();
+    assert!(job["pid"] == launcher && names.contains(&program), "{job}");
     assert_eq!(job["pids"], sorted(ranks));
     assert_eq!([0, 1].map(|gpu| snapshot["gpus"][gpu]["processes"][0]["rank"].clone()), [0, 1]);
 
@@ -47,7 +46,11 @@ fn torchrun() {
     let mut command = Command::new("torchrun");
     command.args(["--nproc-per-node=2", "--max-restarts=3", "--rdzv-backend=c10d"]);
     command.args(["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "train.py"]);
-    is_one_job_that_ends_whole(host, command.env("GLOO_SOCKET_IFNAME", "lo"), "torchrun train.py");
+    is_one_job_that_ends_whole(
+        host,
+        command.env("GLOO_SOCKET_IFNAME", "lo"),
+        &["torchrun train.py"],
+    );
 }
 
 #[test]
@@ -56,5 +59,6 @@ fn mpirun() {
     let rank = "echo $$ > rank$OMPI_COMM_WORLD_RANK; exec sleep 600 < dev/nvidia0";
     let mut command = Command::new("mpirun");
     command.args(["--allow-run-as-root", "--oversubscribe", "-np", "2", "sh", "-c", rank]);
-    is_one_job_that_ends_whole(Host::new(), &mut command, "mpirun");
+    // Open MPI 5's replaces itself with prterun.
+    is_one_job_that_ends_whole(Host::new(), &mut command, &["mpirun", "prterun"]);
 }

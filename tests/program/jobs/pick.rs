@@ -112,7 +112,7 @@ fn it_keeps_within_the_gpus_that_it_was_given() {
     let cases = [
         (&alike, "2,1", "", "-n2", Ok(uuids(&[1, 2]))),
         (&alike, "1,2", "", "--gpu=0,2", Ok(uuids(&[2]))),
-        (&alike, "2,-1,1", "", "-n2", Err("1 of 1 GPUs in CUDA_VISIBLE_DEVICES free")),
+        (&alike, "2,-1,1", "", "-n2", Err("1 of 1 GPUs in CUDA_VISIBLE_DEVICES can be free")),
         (&alike, "", "", "--wait", Err("CUDA_VISIBLE_DEVICES='' names no GPU; unset it")),
         (&alike, "GPU-", "", "-n1", Err("'GPU-' names no GPU")),
         (&alike, "MIG-1234", "", "-n1", Err("MIG instances")),

@@ -76,7 +76,7 @@ fn what_can_never_be_met_fails_and_so_does_a_wait_that_runs_out() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, [Gpu::h100(0).running(42, GIB, 90), Gpu::geforce(1)]);
     for (words, cause) in [
-        ("pick --wait -n 3", "2 of 2 GPUs can ever do, and 3 wanted"),
+        ("pick --wait -n 3", "at most 2 of 2 GPUs can be free, and 3 wanted"),
         ("run --wait -n 2 --free 40GiB false", "GPU 1: it has only 16.0 GiB in all"),
         ("run --max-wait 1 -n 2 echo started", "and 2 wanted, after 1s\n  GPU 0: in use"),
     ] {

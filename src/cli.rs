@@ -261,12 +261,15 @@ pub struct NeedArgs {
 pub struct PickArgs {
     #[command(flatten)]
     pub need: NeedArgs,
-    /// Keep other callers off them for this time; --wait alone does so for a minute
+    /// Keep other callers off them for this time; --wait alone does so until the job starts
     #[arg(long, value_name = "TIME", allow_negative_numbers = true, value_parser = reservation_time)]
     pub reserve: Option<Duration>,
     /// Print numbers, and not UUIDs
     #[arg(long)]
     pub indices: bool,
+    /// Act as the process that keeps these GPUs reserved
+    #[arg(long, hide = true, value_delimiter = ',')]
+    pub hold: Vec<String>,
 }
 
 #[derive(Args)]

@@ -1,12 +1,11 @@
 //! `gputop pick`.
 
+mod holder;
 mod search;
 mod suitability;
 mod topology;
 mod turn;
 mod visible;
-
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 
@@ -17,10 +16,10 @@ use super::{Context, Exit, emit, warn};
 use crate::cli::PickArgs;
 use crate::model::text::join;
 
-/// Long enough for a framework to load and take its GPUs.
-const IMPLIED_RESERVATION: Duration = Duration::from_secs(60);
-
 pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
+    if !args.hold.is_empty() {
+        return holder::run(context, args);
+    }
     let reserve = match args.reserve {
         Some(_) => Reserve::Asked,
         None if args.need.waits() => Reserve::Implied,
@@ -28,16 +27,9 @@ pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
     };
     let taken = take(context, &args.need, reserve)?;
     let line = if args.indices { indices(&taken)? } else { uuids(&taken)? };
-    let time = args.reserve.unwrap_or(IMPLIED_RESERVATION);
-    match reserve {
-        Reserve::No => {}
-        Reserve::Asked => {
-            taken.held.keep_for(time).context("cannot start `sleep` to hold the GPUs")?
-        }
-        // Nobody asked for it, so the GPUs are still worth printing.
-        Reserve::Implied => taken.held.keep_for(time).unwrap_or_else(|error| {
-            warn(format_args!("the GPUs are not reserved, as `sleep` cannot be started: {error}"))
-        }),
+    if reserve != Reserve::No {
+        let holder = holder::command(&taken.gpus);
+        taken.held.hand_to(holder).context("cannot start a process to hold the GPUs")?;
     }
     emit(format!("{line}\n").as_bytes())
 }

@@ -15,33 +15,40 @@ use super::notes::Notes;
 use super::{Gpu, Process, Reading, Snapshot, Text, Verdict, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Job {
     pub id: Text,
     /// Its launcher, or else its oldest process.
     pub pid: u32,
+    #[serde(default)]
     pub program: Reading<Text>,
+    #[serde(default)]
     pub user: Reading<Text>,
+    #[serde(default)]
     pub started: Reading<Moment>,
+    #[serde(default)]
     pub workload: Option<Workload>,
     pub gpus: Vec<Text>,
     /// Those that use a GPU.
     pub pids: Vec<u32>,
     /// The mean over its GPUs.
+    #[serde(default)]
     pub busy_percent: Reading<f64>,
+    #[serde(default)]
     pub memory_bytes: Reading<u64>,
     /// With all descendants.
+    #[serde(default)]
     pub cpu_percent: Reading<f64>,
+    #[serde(default)]
     pub verdict: Reading<Verdict>,
-    #[serde(skip_serializing_if = "Notes::is_empty")]
+    #[serde(default, skip_serializing_if = "Notes::is_empty")]
     pub missing: Notes,
-    #[serde(skip_serializing_if = "Notes::is_empty")]
+    #[serde(default, skip_serializing_if = "Notes::is_empty")]
     pub partial: Notes,
     /// The processes that all its others descend from, the oldest first. Like the next field, it
     /// is not stored or sent.
     #[serde(skip)]
     pub tops: Vec<u32>,
-    /// Set if it is a Slurm job or a pod whose runs do not wait for each other.
+    /// Set if its parts do not wait for each other, as with separate runs in one Slurm job.
     #[serde(skip)]
     pub is_sweep: bool,
 }

@@ -66,7 +66,7 @@ fn a_discrete_card_has_every_gauge_in_its_unit() {
         "vendor": "amd", "kind": "discrete", "busy_percent": 87.0, "temperature_celsius": 61.0,
         "power_watts": 288.0, "power_limit_watts": 327.0, "fan_percent": 40.0, "fan_rpm": 1450,
         "clock_mhz": 2480, "memory_clock_mhz": 1249, "hotspot_celsius": 78.0,
-        "memory": {"kind": "dedicated", "total_bytes": 24 * GIB, "used_bytes": 6 * GIB, "free_bytes": 18 * GIB, "gtt_used_bytes": GIB},
+        "memory": {"kind": "dedicated", "total_bytes": 24 * GIB, "used_bytes": 6 * GIB, "free_bytes": 18 * GIB, "gtt_used_bytes": GIB, "full_in_seconds": null},
     });
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(&gpu[key], value, "{key}");

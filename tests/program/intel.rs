@@ -206,7 +206,7 @@ fn integrated_graphics_may_use_all_of_ram_but_only_what_is_available_is_free() {
                   drm-resident-stolen-system0:\t8 MiB";
     machine.open(50, 5, NODE, &fdinfo("i915", BUILT_IN, 1, memory));
     let gpu = only(&machine.once());
-    let expected = json!({"kind": "unified", "total_bytes": 64 * GIB, "used_bytes": 900 * MIB, "free_bytes": 32 * GIB, "gtt_used_bytes": null});
+    let expected = json!({"kind": "unified", "total_bytes": 64 * GIB, "used_bytes": 900 * MIB, "free_bytes": 32 * GIB, "gtt_used_bytes": null, "full_in_seconds": null});
     assert_eq!((&gpu["kind"], &gpu["memory"]), (&json!("integrated"), &expected));
 }
 

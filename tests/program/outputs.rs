@@ -94,6 +94,8 @@ fn a_gpu_that_gives_nothing_has_nulls_and_a_reason_for_each() {
         for key in ["busy_percent", "memory.used_bytes", "power_watts", "pcie.width"] {
             assert!(unknown.iter().any(|path| path == key), "{key} of {gpu}");
         }
+        // These nulls say that there is none.
+        unknown.retain(|path| !["memory.full_in_seconds", "verdict.cause"].contains(&&**path));
         unknown.iter().for_each(|path| assert_ne!(reason(gpu, path), ""));
     }
 }

@@ -57,12 +57,18 @@ impl Taken {
     }
 }
 
-pub fn take(context: &Context, need: &NeedArgs, reserve: Reserve) -> Result<Taken> {
-    let (vendor, others) = match *context.filter.vendors {
-        [] | [Vendor::Nvidia] => (Vendor::Nvidia, "\n`gputop pick --amd` looks for AMD's GPUs"),
-        [Vendor::Amd] => (Vendor::Amd, ""),
+pub fn vendor_of(context: &Context) -> Result<Vendor> {
+    match *context.filter.vendors {
+        [] | [Vendor::Nvidia] => Ok(Vendor::Nvidia),
+        [Vendor::Amd] => Ok(Vendor::Amd),
         _ => bail!(UsageError("gputop takes NVIDIA GPUs, or with --amd alone, AMD's".into())),
-    };
+    }
+}
+
+pub fn take(context: &Context, need: &NeedArgs, reserve: Reserve) -> Result<Taken> {
+    let vendor = vendor_of(context)?;
+    let others =
+        if vendor == Vendor::Amd { "" } else { "\n`gputop pick --amd` looks for AMD's GPUs" };
     let (wanted, is_demo) = (need.number.unwrap_or(1) as usize, context.cli.source.demo.is_some());
     let visible = VisibleDevices::inherited(vendor).filter(|_| !is_demo);
     let scope =

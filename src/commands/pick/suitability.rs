@@ -1,7 +1,7 @@
 //! What speaks against taking a GPU.
 
 use crate::model::units::plain;
-use crate::model::{Gpu, GpuState, Reading, Reason, Text, Unit, Vendor, VerdictKind};
+use crate::model::{Gpu, GpuKind, GpuState, Reading, Reason, Text, Unit, Vendor, VerdictKind};
 
 const IDLE_LOAD: f64 = 5.0;
 const LOW_LOAD: f64 = 15.0;
@@ -10,9 +10,15 @@ pub type Objection = String;
 
 /// What no waiting can change.
 pub fn check_for_good(gpu: &Gpu, wanted_free: Option<u64>) -> Result<(), Objection> {
-    let total = gpu.memory.total_bytes.get();
-    if let Some(total) = total.filter(|&total| wanted_free > Some(total)) {
-        return Err(format!("it has only {} in all", size(total)));
+    // The driver's reserve is in neither.
+    let memory = gpu.memory.used_bytes.get().zip(gpu.memory.free_bytes.get());
+    let usable = memory.map(|(used, free)| used.saturating_add(free));
+    let most = if gpu.kind == GpuKind::Integrated { gpu.memory.total_bytes.get() } else { usable };
+    if let Some(most) = most.filter(|&most| wanted_free > Some(most)) {
+        return Err(format!("it has only {} in all", size(most)));
+    }
+    if gpu.state == GpuState::Lost {
+        return check(gpu, wanted_free);
     }
     let is_active = gpu.state == GpuState::Active;
     match gpu.busy_percent.attempt() {

@@ -1,16 +1,19 @@
 //! One caller among the others that want GPUs.
 
+use std::collections::HashMap;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use super::suitability::Objection;
 use super::topology::closest;
-use crate::model::Gpu;
+use crate::model::{Gpu, Text};
 use crate::platform::{Held, Reservations, UserNames};
 
 const NAME_TIMEOUT: Duration = Duration::from_millis(200);
+/// A caller that waits for a job that never ends must not keep the other GPUs idle for ever.
+const LONGEST_IDLE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reserve {
@@ -26,6 +29,7 @@ pub struct Turn {
     wanted: usize,
     since: Timestamp,
     tickets: Held,
+    idle_since: HashMap<Text, Instant>,
     user_names: UserNames,
 }
 
@@ -43,16 +47,24 @@ impl Turn {
     pub fn new(reservations: Reservations, reserve: Reserve, wanted: usize) -> Self {
         let user_names = UserNames::new(NAME_TIMEOUT);
         let since = Timestamp::now();
-        Self { reservations, reserve, wanted, since, tickets: Held::default(), user_names }
+        let (tickets, idle_since) = Default::default();
+        Self { reservations, reserve, wanted, since, tickets, idle_since, user_names }
     }
 
     /// Queues for the GPUs that it would take of these, or for all if they are too few. So a
-    /// caller that needs many is not overtaken for ever by those that need one.
+    /// caller that needs many is not at once overtaken by those that need one.
     pub fn queue_for(&mut self, idle: &[&Gpu]) {
         let _lock = self.reservations.lock();
         let (available, _) = self.sort_out(idle);
-        let chosen = closest(&available, self.wanted);
-        self.tickets = self.reservations.queue(&ids(chosen.as_deref().unwrap_or(idle)), self.since);
+        let recently_idle = self.recently_idle(idle, Instant::now());
+        let chosen = closest(&available, self.wanted).unwrap_or(recently_idle);
+        self.tickets = self.reservations.queue(&ids(&chosen), self.since);
+    }
+
+    fn recently_idle<'a>(&mut self, idle: &[&'a Gpu], now: Instant) -> Vec<&'a Gpu> {
+        self.idle_since.retain(|id, _| idle.iter().any(|gpu| gpu.id == *id));
+        let mut since = |gpu: &Gpu| *self.idle_since.entry(gpu.id.clone()).or_insert(now);
+        idle.iter().copied().filter(|gpu| now - since(gpu) < LONGEST_IDLE).collect()
     }
 
     pub fn take<'a>(&mut self, free: &[&'a Gpu]) -> io::Result<Outcome<'a>> {
@@ -83,7 +95,7 @@ impl Turn {
     /// Those that no other caller has a claim on, and the rest.
     fn sort_out<'a>(&mut self, gpus: &[&'a Gpu]) -> (Vec<&'a Gpu>, Vec<(&'a Gpu, Objection)>) {
         let awaited = match self.reserve {
-            Reserve::No => Vec::new(),
+            Reserve::No => HashMap::new(),
             _ => self.reservations.awaited(&ids(gpus), self.since),
         };
         let (mut available, mut claimed) = (Vec::new(), Vec::new());
@@ -92,12 +104,29 @@ impl Turn {
                 let user = holder.uid.and_then(|uid| self.user_names.of(uid).value().cloned());
                 let user = user.unwrap_or("another user".into());
                 claimed.push((gpu, format!("reserved by {user}")));
-            } else if awaited.contains(&&*gpu.id) {
-                claimed.push((gpu, "another caller has waited longer".into()));
+            } else if let Some(pid) = awaited.get(&*gpu.id) {
+                claimed.push((gpu, format!("PID {pid} has waited longer")));
             } else {
                 available.push(gpu);
             }
         }
         (available, claimed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_is_kept_idle_for_ten_minutes_each_time_that_it_comes_free() {
+        let (gpu, start) = (Gpu::default(), Instant::now());
+        let mut turn = Turn::new(Reservations::simulated(), Reserve::Asked, 2);
+        let kept =
+            [(0, true), (9, true), (11, true), (12, false), (13, true)].map(|(minute, idle)| {
+                let now = start + Duration::from_secs(minute * 60);
+                turn.recently_idle(idle.then_some(&gpu).as_slice(), now).len()
+            });
+        assert_eq!(kept, [1, 1, 0, 0, 1]);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Job;
+use super::launcher::serves_several_models;
 use crate::model::program::JUPYTER_KERNEL;
 use crate::model::reading::tenths;
 use crate::model::tree::ProcessTree;
@@ -18,7 +19,14 @@ struct Run<'a> {
 pub fn find_jobs(snapshot: &mut Snapshot) {
     let mut runs_by_job = BTreeMap::<Text, Vec<Run<'_>>>::new();
     for run in runs(snapshot) {
-        runs_by_job.entry(run.job_id()).or_default().push(run);
+        let shared = run.workload_id().or_else(|| {
+            // The ranks that a killed launcher left behind had the same address.
+            let is_free = |id: &Text| runs_by_job.get(id).is_none_or(|others| !run.clashes(others));
+            run.rendezvous_id().filter(is_free)
+        });
+        let top = run.top;
+        let own = || format!("process-{}-{}", top.pid, top.start_ticks.unwrap_or_default()).into();
+        runs_by_job.entry(shared.unwrap_or_else(own)).or_default().push(run);
     }
     let mut jobs: Vec<Job> =
         runs_by_job.into_iter().filter_map(|(id, runs)| job_of(id, runs, &snapshot.tree)).collect();
@@ -32,7 +40,8 @@ pub fn find_jobs(snapshot: &mut Snapshot) {
     snapshot.jobs = jobs;
 }
 
-fn runs(snapshot: &Snapshot) -> impl Iterator<Item = Run<'_>> {
+/// The oldest first.
+fn runs(snapshot: &Snapshot) -> Vec<Run<'_>> {
     let all = snapshot.gpus.iter().flat_map(|gpu| gpu.processes.items());
     let once_each: BTreeMap<u32, &Process> =
         all.filter(|process| process.compute).map(|process| (process.pid, process)).collect();
@@ -41,29 +50,36 @@ fn runs(snapshot: &Snapshot) -> impl Iterator<Item = Run<'_>> {
         let top = snapshot.tree.top_of(process);
         runs.entry(top.pid).or_insert(Run { top, members: Vec::new() }).members.push(process);
     }
-    runs.into_values()
+    let mut runs: Vec<_> = runs.into_values().collect();
+    runs.sort_by_key(|run| run.top.start_ticks);
+    runs
 }
 
 impl Run<'_> {
-    /// Runs with the same id are one job.
-    fn job_id(&self) -> Text {
+    fn workload_id(&self) -> Option<Text> {
         let is_kernel = self.top.invocation().is_some_and(|call| call.program == JUPYTER_KERNEL);
-        let workload = self.workload().filter(|_| !is_kernel);
-        let id = match (workload, self.rendezvous()) {
-            (Some(slurm), _) if slurm.kind == WorkloadKind::Slurm => format!("slurm-{}", slurm.id),
-            (Some(pod), _) if pod.kind == WorkloadKind::Kubernetes => format!("pod-{}", pod.id),
-            (_, Some(address)) => {
-                // Each container has a localhost of its own.
-                let is_container =
-                    |kind| matches!(kind, WorkloadKind::Docker | WorkloadKind::Podman);
-                let container = workload.filter(|workload| is_container(workload.kind));
-                let scope = container.filter(|_| is_loopback(address));
-                let scope = scope.map(|it| format!("-{:.12}", it.id)).unwrap_or_default();
-                format!("rendezvous-{}{scope}-{address}", self.top.uid.unwrap_or_default())
-            }
-            _ => format!("process-{}-{}", self.top.pid, self.top.start_ticks.unwrap_or_default()),
-        };
-        id.into()
+        let Workload { kind, id } = self.workload().filter(|_| !is_kernel)?;
+        match kind {
+            WorkloadKind::Slurm => Some(format!("slurm-{id}").into()),
+            WorkloadKind::Kubernetes => Some(format!("pod-{id}").into()),
+            _ => None,
+        }
+    }
+
+    fn rendezvous_id(&self) -> Option<Text> {
+        let (address, user) = (self.rendezvous()?, self.top.uid.unwrap_or_default());
+        // Each container has a localhost of its own.
+        let is_container =
+            |it: &&Workload| matches!(it.kind, WorkloadKind::Docker | WorkloadKind::Podman);
+        let container = self.workload().filter(is_container).filter(|_| is_loopback(address));
+        let scope = container.map(|it| format!("-{:.12}", it.id)).unwrap_or_default();
+        Some(format!("rendezvous-{user}{scope}-{address}").into())
+    }
+
+    /// Whether one of the others has a rank that it has too.
+    fn clashes(&self, others: &[Self]) -> bool {
+        let mut theirs = others.iter().flat_map(|run| &run.members).filter_map(|it| it.rank);
+        theirs.any(|rank| self.members.iter().any(|own| own.rank == Some(rank)))
     }
 
     fn workload(&self) -> Option<&Workload> {
@@ -79,8 +95,7 @@ fn is_loopback(address: &str) -> bool {
     ["localhost:", "127.", "::1:", "0.0.0.0:"].iter().any(|start| address.starts_with(start))
 }
 
-fn job_of(id: Text, mut runs: Vec<Run<'_>>, tree: &ProcessTree) -> Option<Job> {
-    runs.sort_by_key(|run| (run.top.start_ticks, run.top.pid));
+fn job_of(id: Text, runs: Vec<Run<'_>>, tree: &ProcessTree) -> Option<Job> {
     let first = runs.first()?.top;
     let tops: Vec<u32> = runs.iter().map(|run| run.top.pid).collect();
     let members = || runs.iter().flat_map(|run| run.members.iter().copied());
@@ -103,12 +118,23 @@ fn job_of(id: Text, mut runs: Vec<Run<'_>>, tree: &ProcessTree) -> Option<Job> {
     })
 }
 
-/// Whether one parent started several of the runs, and that is not Slurm starting a step's tasks.
+/// Several runs work together only if they meet at one address, or are the tasks of one Slurm step.
 fn is_sweep(runs: &[Run<'_>], tree: &ProcessTree) -> bool {
-    let alone = runs.iter().filter(|run| run.rendezvous().is_none());
-    let parents = alone.filter_map(|run| tree.ancestors(run.top).next());
-    let mut seen = BTreeSet::new();
-    parents.filter(|parent| !parent.is_named("slurmstepd")).any(|parent| !seen.insert(parent.pid))
+    let addresses: BTreeSet<_> = runs.iter().map(Run::rendezvous).collect();
+    let step_and_task = |run: &Run<'_>| {
+        let children = [run.top].into_iter().chain(tree.ancestors(run.top));
+        let mut pairs = tree.ancestors(run.top).zip(children);
+        pairs
+            .find(|(parent, _)| parent.is_named("slurmstepd"))
+            .map(|(step, task)| (step.pid, task.pid))
+    };
+    let (steps, tasks): (BTreeSet<u32>, BTreeSet<u32>) =
+        runs.iter().filter_map(step_and_task).unzip();
+    match runs {
+        [only] => serves_several_models(only.top),
+        _ if addresses.len() == 1 && !addresses.contains(&None) => false,
+        _ => steps.len() != 1 || tasks.len() != runs.len(),
+    }
 }
 
 fn add_usage(job: &mut Job, gpus: &[Gpu]) {

@@ -54,6 +54,12 @@ impl ProcessTree {
     }
 }
 
+/// Whether it is a server each of whose workers runs a model of its own.
+pub fn serves_several_models(process: &Process) -> bool {
+    let program = process.invocation().map(|call| call.program).unwrap_or_default();
+    program.starts_with("ollama") || program == "tritonserver"
+}
+
 fn is_launcher(process: &Process) -> bool {
     let Some(invocation) = process.invocation() else { return false };
     match *invocation.program.split(' ').collect::<Vec<_>>() {
@@ -64,12 +70,22 @@ fn is_launcher(process: &Process) -> bool {
     }
 }
 
+fn is_worker(process: &Process) -> bool {
+    let command = process.command.value().map_or("", |command| command);
+    WORKER_MARKS.iter().any(|mark| command.contains(mark))
+}
+
+/// An orphan is handed to init, a container's first process or a shell, which do not.
+fn may_have_workers(process: &Process) -> bool {
+    let command = process.command.value().map_or("", |command| command);
+    let executable = command.split(' ').next().and_then(|path| path.rsplit('/').next());
+    let is_server = process.invocation().is_some_and(|call| call.program.starts_with("jupyter-"));
+    is_worker(process) || (executable.is_some_and(|name| name.starts_with("python")) && !is_server)
+}
+
 fn works_for(child: &Process, parent: &Process) -> bool {
-    let command = child.command.value().map_or("", |command| command);
-    // An orphan has been handed to init or to a session's manager.
-    let is_orphan = parent.pid == 1 && !parent.is_python() || parent.is_named("systemd");
-    if WORKER_MARKS.iter().any(|mark| command.contains(mark)) {
-        return !is_orphan;
+    if is_worker(child) {
+        return may_have_workers(parent);
     }
     // A fork has its parent's command line. Lightning's first rank starts its own script again.
     let Some((own, parents)) = child.invocation().zip(parent.invocation()) else { return false };

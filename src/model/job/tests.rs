@@ -101,6 +101,9 @@ fn runs_of_one_shell_sweep_container_or_jupyter_server_are_separate() {
         ("python /env/bin/wandb agent me/project/1", "python t.py"),
         ("python /env/bin/jupyter-lab", KERNEL),
         ("/usr/lib/systemd/systemd --user", SPAWNED),
+        ("bash", SPAWNED),
+        ("/sbin/docker-init -- serve.sh", "VLLM::EngineCore"),
+        ("python /env/bin/jupyter-lab", SPAWNED),
     ] {
         let processes = [(10, 2, parent), (100, 10, child), (101, 10, child)];
         let snapshot = machine(&processes, in_workload(WorkloadKind::Docker));
@@ -131,6 +134,32 @@ fn ranks_that_meet_at_one_address_are_one_job_if_they_are_one_users() {
     });
     assert_eq!(jobs(&snapshot), [(100, vec![100, 101]), (102, vec![102]), (103, vec![103])]);
     assert!(!snapshot.jobs[0].is_sweep);
+}
+
+#[test]
+fn ranks_that_a_killed_launcher_left_are_not_those_of_the_next_run_at_its_address() {
+    let old = [(100, 1, "python old.py"), (101, 1, "python old.py")];
+    let new = [(10, 2, "torchrun new.py"), (102, 10, "python new.py"), (103, 10, "python new.py")];
+    let snapshot = machine(&[&old[..], &new].concat(), |process| {
+        let environment = Environment { rendezvous: Some("a:1".into()), ..Default::default() };
+        (process.environment, process.rank) = (Value(Arc::new(environment)), Some(process.pid % 2));
+        process.start_ticks = Some(if process.parent_pid == Value(1) { 1 } else { 2 });
+    });
+    assert_eq!(jobs(&snapshot), [(10, vec![102, 103]), (100, vec![100, 101])]);
+}
+
+#[test]
+fn runs_with_a_wrapper_each_and_the_models_of_one_server_do_not_wait_for_each_other() {
+    let wrapped =
+        [(11, 10, "bash one.sh"), (12, 10, "bash one.sh"), (100, 11, "./a"), (101, 12, "./a")];
+    let batch = [(9, 1, "slurmstepd: [7.batch]"), (10, 9, "bash slurm_script")];
+    let step = [(10, 1, "slurmstepd: [7.0]")];
+    for (above, is_sweep) in [(&batch[..], true), (&step, false)] {
+        let snapshot = machine(&[above, &wrapped].concat(), in_workload(WorkloadKind::Slurm));
+        assert_eq!(snapshot.jobs[0].is_sweep, is_sweep);
+    }
+    let models = [(10, 1, "ollama serve"), (100, 10, "ollama runner"), (101, 10, "ollama runner")];
+    assert!(machine(&models, |_| ()).jobs[0].is_sweep);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Tells when memory that grows steadily will run out.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use crate::model::Gpu;
 
@@ -26,6 +26,8 @@ struct Point {
 #[derive(Default)]
 pub struct Growth {
     points: VecDeque<Point>,
+    /// What each process held at the last point.
+    sizes: HashMap<u32, u64>,
     bytes_per_second: Option<f64>,
 }
 
@@ -36,6 +38,7 @@ impl Growth {
         if self.points.back().is_some_and(|last| now - last.time < SECONDS_APART) {
             return;
         }
+        let work = self.work_of_grower(gpu).unwrap_or(work);
         self.points.push_back(Point { time: now, used_bytes: used as f64, work });
         let longest = WINDOWS[WINDOWS.len() - 1];
         while self.points.get(1).is_some_and(|second| now - second.time >= longest) {
@@ -43,6 +46,19 @@ impl Growth {
         }
         let points = &*self.points.make_contiguous();
         self.bytes_per_second = WINDOWS.iter().find_map(|&window| steady_rate(points, window));
+    }
+
+    /// On a shared GPU, the load of the process that has grown most: the rest is a neighbour's.
+    fn work_of_grower(&mut self, gpu: &Gpu) -> Option<f64> {
+        let processes = gpu.processes.items();
+        let sizes = processes.iter().filter_map(|it| Some((it.pid, it.memory_bytes.get()?)));
+        let earlier = std::mem::replace(&mut self.sizes, sizes.collect());
+        let growth =
+            |pid| self.sizes.get(pid)?.checked_sub(*earlier.get(pid)?).filter(|&it| it > 0);
+        let growers = processes.iter().filter_map(|process| Some((growth(&process.pid)?, process)));
+        let (_, grower) =
+            growers.max_by_key(|&(bytes, _)| bytes).filter(|_| processes.len() > 1)?;
+        grower.busy_percent.get()
     }
 
     pub fn full_in_seconds(&self, gpu: &Gpu) -> Option<u64> {
@@ -76,8 +92,8 @@ fn steady_rate(points: &[Point], window: f64) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Reading;
     use crate::model::units::GIB;
+    use crate::model::{Process, Reading};
 
     /// The forecast in each second, for a GPU of 80 GiB whose use in GiB is a function of the time.
     fn forecasts(seconds: u32, every: usize, work: f64, used: fn(f64) -> f64) -> Vec<Option<u64>> {
@@ -102,6 +118,27 @@ mod tests {
             assert!((480..600).contains(&left), "{left}");
         }
         assert!(forecasts(80, 1, 90.0, leaks[0])[75].is_some());
+    }
+
+    #[test]
+    fn a_model_that_loads_beside_a_busy_neighbour_is_no_leak() {
+        let forecast = |load_of_grower: f64| {
+            let (mut growth, mut gpu) = (Growth::default(), Gpu::default());
+            let process = |pid, bytes, busy| Process {
+                memory_bytes: Reading::Value(bytes),
+                busy_percent: Reading::Value(busy),
+                ..Process::new(pid)
+            };
+            for second in 0..100 {
+                let both =
+                    vec![process(1, GIB, 60.0), process(2, second * GIB / 4, load_of_grower)];
+                gpu.processes = Reading::Value(both);
+                gpu.memory.set_pool(Ok(80 * GIB), Reading::Value(GIB + second * GIB / 4));
+                growth.observe(&gpu, second as f64, 99.0);
+            }
+            growth.full_in_seconds(&gpu)
+        };
+        assert!(forecast(3.0).is_none() && forecast(39.0).is_some());
     }
 
     #[test]

@@ -54,7 +54,7 @@ impl JobJudge {
             record.signs.observe(job, tree, now);
             for gpu in gpus.iter_mut().filter(|gpu| record.is_at_work(job, gpu, now)) {
                 let busy = standing(gpu).busy;
-                gpu.verdict.value_mut().into_iter().for_each(|it| record.signs.explain(it, busy));
+                record.signs.explain(gpu, busy);
             }
             job.verdict = record.decide(job, gpus, now, standing);
             self.records.insert(job.id.clone(), record);

@@ -5,7 +5,7 @@ use crate::model::{Engine, Gpu, Job, Process, Reading, Snapshot, Text, Verdict};
 
 const MAX_PROCESSES: usize = 20_000;
 /// About what the longest line holds, if gputop wrote it.
-const MAX_VALUES: usize = 700_000;
+const MAX_VALUES: usize = 1_200_000;
 /// Of any other list.
 const MAX_ITEMS: usize = 1024;
 const MAX_NAME: usize = 256;

@@ -4,6 +4,7 @@
 //! have a name, any user can take one, and the kernel frees it when its holder dies. No data is
 //! sent or read: the kernel itself says who holds a socket.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -28,6 +29,8 @@ use super::sysfs::Root;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// Likewise for one that is stopped in the queue.
 const TICKET_LIFE: SignedDuration = SignedDuration::from_secs(15);
+/// Ends the name of a GPU that is shared out within a `gputop run`.
+const WITHIN: char = '+';
 const QUEUE: &str = "/queue/";
 
 /// The names that belong to one machine, or to one stand-in for a machine.
@@ -75,12 +78,12 @@ impl Reservations {
     }
 
     pub fn holder(&self, gpu: &str) -> Option<Holder> {
-        holder_of(&format!("{}/gpu/{gpu}", self.prefix))
+        outermost_holder(&format!("{}/gpu/{gpu}", self.prefix))
     }
 
     /// As [`Self::holder`], for a caller that may run within a `gputop run`.
     pub fn rival(&self, gpu: &str) -> Option<Holder> {
-        holder_of(&self.own_name(gpu))
+        outermost_holder(&self.own_name(gpu))
     }
 
     /// What a `gputop run` holds is there for its command to share out, under names of its own.
@@ -88,7 +91,7 @@ impl Reservations {
         let mut name = format!("{}/gpu/{gpu}", self.prefix);
         let is_above = |pid| ancestor_pids(std::process::id()).any(|ancestor| ancestor == pid);
         while holder_of(&name).and_then(|holder| holder.pid).is_some_and(is_above) {
-            name.push('+');
+            name.push(WITHIN);
         }
         name
     }
@@ -122,27 +125,29 @@ impl Reservations {
         Held(gpus.iter().filter_map(|gpu| bind(&(self.own_name(gpu) + &ticket)).ok()).collect())
     }
 
-    /// Those of these GPUs that a caller from before that time queues for.
-    pub fn awaited<'a>(&self, gpus: &[&'a str], before: Timestamp) -> Vec<&'a str> {
+    /// Those of these GPUs that a caller from before that time queues for, with the PID it gives.
+    pub fn awaited<'a>(&self, gpus: &[&'a str], before: Timestamp) -> HashMap<&'a str, u32> {
         let table = fs::read("/proc/net/unix").unwrap_or_default();
         let table = String::from_utf8_lossy(&table);
         let tickets = table.lines().filter_map(|line| line.split_once(" @")?.1.split_once(QUEUE));
-        // A ticket's time is in whole microseconds, and a caller's own must not seem earlier.
-        let is_earlier = |since: Timestamp| since.as_microsecond() < before.as_microsecond();
-        let earlier: Vec<&str> = tickets
-            .filter(|(_, ticket)| queued_since(ticket).is_some_and(is_earlier))
-            .map(|(name, _)| name)
+        let earlier: HashMap<&str, u32> = tickets
+            .filter_map(|(name, ticket)| Some((name, earlier_caller(ticket, before)?)))
             .collect();
-        gpus.iter().copied().filter(|gpu| earlier.contains(&&*self.own_name(gpu))).collect()
+        gpus.iter().filter_map(|&gpu| Some((gpu, *earlier.get(&*self.own_name(gpu))?))).collect()
     }
 }
 
-/// Nothing if the ticket has not been renewed.
-fn queued_since(ticket: &str) -> Option<Timestamp> {
-    let time = |digits| Timestamp::from_microsecond(i64::from_str_radix(digits, 16).ok()?).ok();
-    let mut parts = ticket.split('/');
-    let (since, renewed) = (time(parts.next()?)?, time(parts.next()?)?);
-    (Timestamp::now().duration_since(renewed).abs() < TICKET_LIFE).then_some(since)
+/// Nothing if the ticket is later, or has not been renewed.
+fn earlier_caller(ticket: &str, before: Timestamp) -> Option<u32> {
+    let mut numbers = ticket.split('/').map(|digits| i64::from_str_radix(digits, 16).ok());
+    let (since, renewed, pid) = (numbers.next()??, numbers.next()??, numbers.next()??);
+    let age = Timestamp::now().duration_since(Timestamp::from_microsecond(renewed).ok()?);
+    pid.try_into().ok().filter(|_| since < before.as_microsecond() && age.abs() < TICKET_LIFE)
+}
+
+/// A caller within a `gputop run` may outlive it.
+fn outermost_holder(name: &str) -> Option<Holder> {
+    holder_of(name).or_else(|| holder_of(&format!("{name}{WITHIN}")))
 }
 
 fn holder_of(name: &str) -> Option<Holder> {
@@ -166,12 +171,11 @@ impl Held {
         Ok(())
     }
 
-    /// Hands it to a process that outlives this one, and ends after that time.
-    pub fn keep_for(self, time: Duration) -> io::Result<()> {
+    /// Hands it to this command, which outlives this process.
+    pub fn hand_to(self, mut holder: Command) -> io::Result<()> {
         startup::close_all_on_exec();
         self.0.iter().try_for_each(|listener| fcntl_setfd(listener, FdFlags::empty()))?;
-        let mut sleep = Command::new("sleep");
-        sleep.arg(time.as_secs_f64().to_string()).current_dir("/").process_group(0);
-        sleep.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+        holder.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        holder.process_group(0).spawn().map(drop)
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::GIB;
 use crate::drm::kit::{NOBODY, publish};
-use crate::support::nvml::{Gpu, Nvml};
+use crate::support::nvml::{Gpu, Nvml, code};
 use crate::support::pty::Pty;
 use crate::support::{Background, Machine, Run, eventually, gputop, parse};
 
@@ -72,12 +72,40 @@ fn a_reservation_runs_out_and_keeps_no_pipe_of_its_script_open() {
 }
 
 #[test]
+fn an_implied_reservation_ends_when_its_job_starts() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 1);
+    with(&nvml, "pick --wait").text();
+    assert!(nvml.once()["gpus"][0]["reservation"].is_object());
+    nvml.edit(|driver| driver.gpus[0] = Gpu::h100(0).running(42, GIB, 90));
+    eventually("its end", || nvml.once()["gpus"][0]["reservation"].is_null().then_some(()));
+}
+
+#[test]
+fn a_wait_for_a_lost_gpu_fails_and_a_run_within_a_run_keeps_its_gpu_when_that_ends() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 2);
+    nvml.edit_gpu(1, |gpu| gpu.fail("*", code::GPU_IS_LOST));
+    assert!(with(&nvml, "pick -n 2 --wait").outcome().2.contains("GPU 1: lost"));
+
+    nvml.edit(|driver| driver.gpus[1] = Gpu::h100(1));
+    let (inner, mut outer) = (nvml.gputop(), with(&nvml, "run -n 1 sh -c"));
+    outer
+        .arg(r#""$0" "$@" pick --reserve 50"#)
+        .arg(inner.get_program())
+        .args(inner.get_args())
+        .text();
+    assert_eq!(with(&nvml, "pick --indices").text(), "1\n");
+}
+
+#[test]
 fn what_can_never_be_met_fails_and_so_does_a_wait_that_runs_out() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, [Gpu::h100(0).running(42, GIB, 90), Gpu::geforce(1)]);
     for (words, cause) in [
         ("pick --wait -n 3", "at most 2 of 2 GPUs can be free, and 3 wanted"),
-        ("run --wait -n 2 --free 40GiB false", "GPU 1: it has only 16.0 GiB in all"),
+        ("run --wait -n 2 --free 40GiB false", "GPU 1: it has only 15.7 GiB in all"),
+        ("pick --wait --gpu 0 --free 79.5GiB", "GPU 0: it has only 79.2 GiB in all"),
         ("run --max-wait 1 -n 2 echo started", "and 2 wanted, after 1s\n  GPU 0: in use"),
     ] {
         let (status, stdout, stderr) = with(&nvml, words).outcome();

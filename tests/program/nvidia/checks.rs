@@ -43,7 +43,10 @@ fn bursts_much_shorter_than_the_interval_read_starved() {
 fn a_busy_encoder_is_work_but_no_part_of_the_load() {
     let gpu = read(Gpu { encoder: 97, ..Gpu::geforce(0).running(1, GIB, 1) });
     assert_eq!(gpu["busy_percent"], 1.0);
-    assert_eq!(gpu["verdict"], json!({"kind": "busy", "evidence": "encode engine at 97%"}));
+    assert_eq!(
+        gpu["verdict"],
+        json!({"kind": "busy", "evidence": "encode engine at 97%", "cause": null})
+    );
 }
 
 #[test]

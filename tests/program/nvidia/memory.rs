@@ -27,7 +27,7 @@ fn read_with_120_gib(gpu: Gpu) -> Value {
 #[test]
 fn used_memory_leaves_out_the_drivers_reserve() {
     let gpu = read(Gpu::geforce(0));
-    let expected = json!({"kind": "dedicated", "total_bytes": 16376 * MIB, "used_bytes": 0, "free_bytes": 16068 * MIB, "gtt_used_bytes": null});
+    let expected = json!({"kind": "dedicated", "total_bytes": 16376 * MIB, "used_bytes": 0, "free_bytes": 16068 * MIB, "gtt_used_bytes": null, "full_in_seconds": null});
     assert_eq!(gpu["memory"], expected);
     assert_eq!(row(&gpu, "Memory", "reserved by the driver")["value"], 308 * MIB);
 }
@@ -47,7 +47,7 @@ fn unified_memory_is_what_the_processes_hold_of_the_systems() {
     let whole_ram = Memory { total: 120 * GIB, reserved: 0, used: 95 * GIB };
     for gpu in [memory_failing(gb10(), code::NOT_SUPPORTED), Gpu { memory: whole_ram, ..gb10() }] {
         let gpu = read_with_120_gib(gpu);
-        let expected = json!({"kind": "unified", "total_bytes": 120 * GIB, "used_bytes": 60 * GIB, "free_bytes": 25 * GIB, "gtt_used_bytes": null});
+        let expected = json!({"kind": "unified", "total_bytes": 120 * GIB, "used_bytes": 60 * GIB, "free_bytes": 25 * GIB, "gtt_used_bytes": null, "full_in_seconds": null});
         assert_eq!(gpu["memory"], expected);
         assert_eq!(gpu["kind"], "integrated");
         assert_eq!(reason(&gpu, "pcie.generation"), "unsupported");

@@ -139,7 +139,7 @@ fn a_line_with_more_than_any_machine_has_is_skipped_in_bounded_memory() {
     let counters = Vec::from_iter((0..1025).map(|number| format!(r#""{number}":0"#))).join(",");
     let rows = |rows: &str| format!(r#""detail":[{{"title":"","rows":[{rows}]}}]"#);
     let cases = [
-        (format!(r#""processes":[{}]"#, many(process, 700_000)), "values"),
+        (format!(r#""processes":[{}]"#, many(process, 650_000)), "values"),
         (rows(&format!(r#"{{"label":"\"","value":[{}]}}"#, many("0", 7_000_000))), "values"),
         (format!(r#""processes":[{}]"#, many(process, 20_001)), "processes"),
         (format!(r#""processes":[{{"pid":1,"state":"",{engines}}}]"#), "engines"),

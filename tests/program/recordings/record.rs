@@ -156,7 +156,7 @@ fn no_file_is_made_where_there_is_nothing_to_record() {
     let (shelf, machine) = (Shelf::new(), Machine::new());
     let (status, _, stderr) = machine.gputop().arg("record").arg(shelf.path("day")).outcome();
     assert!(status == 1 && stderr.contains("no GPU found"), "{stderr}");
-    assert_eq!(shelf.gputop("--demo --record day run true").outcome().0, 2);
+    assert_eq!(shelf.gputop("--demo --record day specs").outcome().0, 2);
     assert!(!shelf.path("day").exists());
 }
 

@@ -6,7 +6,7 @@ use crate::model::job::Job;
 use crate::model::judge::sample::SHORT_WINDOW;
 use crate::model::tree::ProcessTree;
 use crate::model::verdict::Cause;
-use crate::model::{Process, Verdict};
+use crate::model::{Gpu, Process, Verdict};
 
 /// Whether a thread waits on the disk is known only of the moment of each sample.
 const LEAST_SAMPLES: usize = 3;
@@ -17,11 +17,11 @@ const ON_DISK_PERCENT: f64 = 40.0;
 /// A GPU that is this busy does not wait for the host, and the thread that waits for it spins.
 const FED_PERCENT: f64 = 85.0;
 
-/// In percent, each for the process of the job where it is highest.
+/// In percent.
 struct Sign {
     time: f64,
-    /// Of a core, for a process that uses a GPU, and for any other.
-    main: f64,
+    /// Of a core, for each process that uses a GPU, and for the busiest of the others.
+    main: Vec<(u32, f64)>,
     helper: f64,
     on_disk: f64,
     throttled: f64,
@@ -34,17 +34,18 @@ pub struct Signs(VecDeque<Sign>);
 impl Signs {
     pub fn observe(&mut self, job: &Job, tree: &ProcessTree, now: f64) {
         let family = tree.families(&job.tops);
-        let read = |(_, process): &(usize, &Process)| {
-            Some((job.pids.contains(&process.pid), process.waits?))
-        };
+        let read = |(_, process): &(usize, &Process)| Some((process.pid, process.waits?));
         let all: Vec<_> = family.iter().filter_map(read).collect();
         if all.is_empty() {
             return self.0.clear();
         }
-        let mut sign = Sign { time: now, main: 0.0, helper: 0.0, on_disk: 0.0, throttled: 0.0 };
-        for (uses_gpu, waits) in all {
-            let core = if uses_gpu { &mut sign.main } else { &mut sign.helper };
-            *core = core.max(waits.core_percent);
+        let mut sign =
+            Sign { time: now, main: Vec::new(), helper: 0.0, on_disk: 0.0, throttled: 0.0 };
+        for (pid, waits) in all {
+            match job.pids.contains(&pid) {
+                true => sign.main.push((pid, waits.core_percent)),
+                false => sign.helper = sign.helper.max(waits.core_percent),
+            }
             sign.on_disk = sign.on_disk.max(if waits.on_disk { 100.0 } else { 0.0 });
             sign.throttled = sign.throttled.max(waits.throttled_percent);
         }
@@ -55,27 +56,32 @@ impl Signs {
     }
 
     /// Adds the cause and its advice to the verdict of a GPU that is so busy, if one shows.
-    pub fn explain(&self, verdict: &mut Verdict, busy: f64) {
-        let applies =
-            verdict.kind.may_have_cause() && verdict.cause.is_none() && busy < FED_PERCENT;
-        if let Some((cause, sign, advice)) = self.cause().filter(|_| applies) {
+    pub fn explain(&self, gpu: &mut Gpu, busy: f64) {
+        let applies = |verdict: &Verdict| verdict.kind.may_have_cause() && verdict.cause.is_none();
+        let wanted = busy < FED_PERCENT && gpu.verdict.value().is_some_and(applies);
+        let found = wanted.then(|| self.cause(gpu)).flatten();
+        if let Some((verdict, (cause, sign, advice))) = gpu.verdict.value_mut().zip(found) {
             verdict.cause = Some(cause);
             verdict.evidence = format!("{sign}; {}", verdict.evidence).into();
             verdict.advice = Some(advice.into());
         }
     }
 
-    fn cause(&self) -> Option<(Cause, String, &'static str)> {
+    fn cause(&self, gpu: &Gpu) -> Option<(Cause, String, &'static str)> {
         let count = Some(self.0.len()).filter(|&count| count >= LEAST_SAMPLES)? as f64;
-        let mean = |value: fn(&Sign) -> f64| self.0.iter().map(value).sum::<f64>() / count;
-        let (throttled, on_disk) = (mean(|sign| sign.throttled), mean(|sign| sign.on_disk));
+        let mean = |value: &dyn Fn(&Sign) -> f64| self.0.iter().map(value).sum::<f64>() / count;
+        let (throttled, on_disk) = (mean(&|sign| sign.throttled), mean(&|sign| sign.on_disk));
+        // The other ranks spin while they wait for this one.
+        let is_own = |pid| gpu.main_process().is_some_and(|process| process.pid == pid);
+        let own =
+            |sign: &Sign| sign.main.iter().find(|(pid, _)| is_own(*pid)).map_or(0.0, |it| it.1);
         Some(if throttled >= THROTTLED_PERCENT {
             (
                 Cause::CpuQuota,
                 format!("it hits its CPU quota {throttled:.0}% of the time"),
                 "raise the CPU limit of its container, pod or job, or use fewer threads",
             )
-        } else if mean(|sign| sign.helper) >= SATURATED_PERCENT {
+        } else if mean(&|sign| sign.helper) >= SATURATED_PERCENT {
             (
                 Cause::Cpu,
                 "a loader worker has no CPU time to spare".into(),
@@ -87,7 +93,7 @@ impl Signs {
                 format!("it waits on the disk {on_disk:.0}% of the time"),
                 "copy the data to a local SSD, pack small files, or read further ahead",
             )
-        } else if mean(|sign| sign.main) >= SATURATED_PERCENT {
+        } else if mean(&own) >= SATURATED_PERCENT {
             (
                 Cause::Cpu,
                 "one thread saturates a core".into(),

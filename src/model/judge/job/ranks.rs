@@ -63,7 +63,7 @@ pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
     let together = || {
         blaming(of_kind(Kind::Starved), "is starved", "are starved")
             .or_else(|| stall(members))
-            .or_else(|| wait(job, members))
+            .or_else(|| wait(members))
             .or_else(|| {
                 blaming(
                     having(&|member| member.verdict.lagging),
@@ -121,10 +121,10 @@ fn stall(members: &[Member<'_>]) -> Option<Verdict> {
 }
 
 /// Ranks that wait on the host, as at a barrier of gloo's or MPI's, leave their GPUs idle.
-fn wait(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
+fn wait(members: &[Member<'_>]) -> Option<Verdict> {
     let (idle, working): (Group<'_, '_>, Group<'_, '_>) =
         members.iter().partition(|member| member.is_idle());
-    let waits = job.pids.len() > 1
+    let waits = members.iter().all(|member| member.rank.is_some())
         && (1..=idle.len()).contains(&working.len())
         && shortest(&idle) >= LEAST_WAIT_SECONDS;
     waits.then(|| {

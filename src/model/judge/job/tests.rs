@@ -136,3 +136,15 @@ fn the_cause_is_what_the_jobs_processes_wait_for() {
     // A thread that waits for a busy GPU spins too.
     assert_eq!(cause("small_model", Some(88.0), saturated, calm), None);
 }
+
+#[test]
+fn ranks_that_spin_while_they_wait_are_not_why_another_is_starved() {
+    let found = verdict(&["spin", "training"], |snapshot, t| {
+        in_bursts(&mut snapshot.gpus[1], t);
+        for (pid, core_percent) in [(100, 100.0), (101, 40.0)] {
+            let waits = Some(Waits { core_percent, ..Waits::default() });
+            snapshot.tree.insert(Process { waits, ..snapshot.tree.get(pid).unwrap().clone() });
+        }
+    });
+    assert_eq!((found.kind, found.cause), (Starved, None));
+}

@@ -1,0 +1,49 @@
+//! The process that keeps a reservation after `gputop pick` has exited.
+
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::search::vendor_of;
+use crate::backends::Demand;
+use crate::cli::PickArgs;
+use crate::commands::feed::Feed;
+use crate::commands::{Context, Exit};
+use crate::model::Gpu;
+use crate::model::text::join;
+
+/// Long enough for a framework to load and take its GPUs.
+const IMPLIED_TIME: Duration = Duration::from_secs(60);
+const INTERVAL: Duration = Duration::from_millis(500);
+
+/// This very call again, as the holder of these GPUs.
+pub fn command(gpus: &[Gpu]) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("gputop").args(env::args_os().skip(1).filter(|word| word != "--"));
+    command.arg(format!("--hold={}", join(gpus.iter().map(|gpu| &gpu.id), ",")));
+    command
+}
+
+/// The reservation is in the descriptors that it has inherited, and ends when it does.
+pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
+    // Where GPUs are shared, another's job says nothing of ours.
+    if let Some(time) = args.reserve.or(args.need.free.map(|_| IMPLIED_TIME)) {
+        thread::sleep(time);
+        return Ok(Exit::SUCCESS);
+    }
+    // The job keeps others off once it has started, and the next caller need not wait after it.
+    let (deadline, mut unused) = (Instant::now() + IMPLIED_TIME, args.hold.clone());
+    let feed = Feed::of_vendor(context, vendor_of(context)?, Demand::gauges(INTERVAL))?;
+    for snapshot in feed.flatten() {
+        let is_used = |gpu: &&Gpu| gpu.processes.items().iter().any(|process| process.compute);
+        unused.retain(|id| !snapshot.gpus.iter().filter(is_used).any(|gpu| *gpu.id == **id));
+        if unused.is_empty() || Instant::now() >= deadline {
+            break;
+        }
+    }
+    Ok(Exit::SUCCESS)
+}

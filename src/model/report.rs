@@ -89,6 +89,10 @@ fn extend(total: &mut f64, seconds: f64) {
     *total = ((*total + seconds) * 1e3).round() / 1e3;
 }
 
+fn millionths(value: f64) -> f64 {
+    (value * 1e6).round() / 1e6
+}
+
 fn remove_least<T, R: Ord>(items: &mut Vec<T>, rank: impl Fn(&T) -> R) {
     if let Some(place) = (0..items.len()).min_by_key(|&place| rank(&items[place])) {
         items.remove(place);
@@ -139,7 +143,7 @@ impl GpuReport {
         self.temperature_celsius.add(&gpu.temperature_celsius, time, seconds);
         if gpu.power_watts.get().is_some() && seconds > 0.0 {
             let watt_hours = self.power_watts.mean.integral / 3600.0;
-            self.energy_watt_hours = Some((watt_hours * 1e6).round() / 1e6);
+            self.energy_watt_hours = Some(millionths(watt_hours));
             extend(&mut self.energy_seconds, seconds);
         }
         if let Some(verdict) = gpu.verdict.value().filter(|_| seconds > 0.0) {

@@ -28,8 +28,10 @@ pub fn find_jobs(snapshot: &mut Snapshot) {
         let own = || format!("process-{}-{}", top.pid, top.start_ticks.unwrap_or_default()).into();
         runs_by_job.entry(shared.unwrap_or_else(own)).or_default().push(run);
     }
-    let mut jobs: Vec<Job> =
-        runs_by_job.into_iter().filter_map(|(id, runs)| job_of(id, runs, &snapshot.tree)).collect();
+    let mut jobs: Vec<Job> = runs_by_job
+        .into_iter()
+        .filter_map(|(id, runs)| job_of(id, &runs, &snapshot.tree))
+        .collect();
     jobs.sort_by_key(|job| job.pid);
     let ids: BTreeMap<u32, Text> =
         jobs.iter().flat_map(|job| job.pids.iter().map(|&pid| (pid, job.id.clone()))).collect();
@@ -95,7 +97,7 @@ fn is_loopback(address: &str) -> bool {
     ["localhost:", "127.", "::1:", "0.0.0.0:"].iter().any(|start| address.starts_with(start))
 }
 
-fn job_of(id: Text, runs: Vec<Run<'_>>, tree: &ProcessTree) -> Option<Job> {
+fn job_of(id: Text, runs: &[Run<'_>], tree: &ProcessTree) -> Option<Job> {
     let first = runs.first()?.top;
     let tops: Vec<u32> = runs.iter().map(|run| run.top.pid).collect();
     let members = || runs.iter().flat_map(|run| run.members.iter().copied());
@@ -112,7 +114,7 @@ fn job_of(id: Text, runs: Vec<Run<'_>>, tree: &ProcessTree) -> Option<Job> {
         workload: runs.first()?.workload().cloned(),
         pids: members().map(|process| process.pid).collect(),
         cpu_percent: Reading::total(cpu, |a, b| tenths(a + b)),
-        is_sweep: is_sweep(&runs, tree),
+        is_sweep: is_sweep(runs, tree),
         tops,
         ..Job::default()
     })

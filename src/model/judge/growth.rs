@@ -95,8 +95,11 @@ mod tests {
     use crate::model::units::GIB;
     use crate::model::{Process, Reading};
 
-    /// The forecast in each second, for a GPU of 80 GiB whose use in GiB is a function of the time.
-    fn forecasts(seconds: u32, every: usize, work: f64, used: fn(f64) -> f64) -> Vec<Option<u64>> {
+    /// In GiB, as a function of the time.
+    type Use = fn(f64) -> f64;
+
+    /// The forecast in each second, for a GPU of 80 GiB.
+    fn forecasts(seconds: u32, every: usize, work: f64, used: Use) -> Vec<Option<u64>> {
         let (mut growth, mut gpu) = (Growth::default(), Gpu::default());
         let forecast = |now: f64| {
             gpu.memory.set_pool(Ok(80 * GIB), Reading::Value((used(now) * GIB as f64) as u64));
@@ -108,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_leak_is_forecast_whether_it_is_smooth_in_steps_or_under_a_sawtooth() {
-        let leaks: [fn(f64) -> f64; 3] = [
+        let leaks: [Use; 3] = [
             |t| 20.0 + t / 20.0,
             |t| 20.0 + (t / 40.0).floor() * 2.0,
             |t| 20.0 + t / 20.0 + t % 4.0,
@@ -143,7 +146,7 @@ mod tests {
 
     #[test]
     fn loading_warming_up_and_a_second_job_are_no_leak() {
-        let cases: [(f64, fn(f64) -> f64); 6] = [
+        let cases: [(f64, Use); 6] = [
             (6.0, |t| (t / 5.0).min(70.0)),
             (99.0, |t| (t * 2.0).min(70.0)),
             (95.0, |t| 60.0 - 40.0 * (-t / 20.0).exp()),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Moment, extend};
+use super::{Moment, extend, millionths};
 use crate::model::{Gpu, Reading, Snapshot, Text, VerdictKind};
 
 /// A GPU that never reached this load was not used.
@@ -73,9 +73,8 @@ impl Total {
     }
 
     pub fn finish(mut self) -> Self {
-        let rounded = |value: f64| (value * 1e6).round() / 1e6;
-        self.gpu_hours = rounded(self.gpu_hours);
-        self.energy_watt_hours = self.energy_watt_hours.map(rounded);
+        self.gpu_hours = millionths(self.gpu_hours);
+        self.energy_watt_hours = self.energy_watt_hours.map(millionths);
         self.gpus_unused =
             self.gpus_held.iter().copied().filter(|n| !self.used.contains(n)).collect();
         if !self.gpus_unused.is_empty() {

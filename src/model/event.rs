@@ -17,7 +17,7 @@ const BRIEF_PAUSE_SECONDS: f64 = 30.0;
 const LONG_PAUSE_SECONDS: f64 = 600.0;
 /// A driver's list may miss a process once.
 const ENDED_SECONDS: f64 = 3.0;
-const MEMORY_LOW_SECONDS: u64 = 600;
+pub const MEMORY_LOW_SECONDS: u64 = 600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display)]
 #[serde(rename_all = "snake_case")]

@@ -18,6 +18,7 @@ use self::growth::Growth;
 use self::job::{JobJudge, Standing};
 use self::lag::Past;
 use self::sample::{LONG_WINDOW, Sample, mean, recent};
+use super::event::MEMORY_LOW_SECONDS;
 use super::job::find_jobs;
 use super::specs::{Spec, SpecFile, Specs};
 use super::units::rough_span;
@@ -119,8 +120,12 @@ impl Record {
         self.growth.observe(gpu, now, self.recent_mean(|sample| sample.work));
         gpu.memory.full_in_seconds = self.growth.full_in_seconds(gpu);
         if let Some((verdict, seconds)) = gpu.verdict.value_mut().zip(gpu.memory.full_in_seconds) {
-            let left = rough_span(seconds as f64);
-            verdict.evidence = format!("memory full in about {left}; {}", verdict.evidence).into();
+            let forecast = format!("memory full in about {}", rough_span(seconds as f64));
+            // A narrow screen cuts the end off.
+            verdict.evidence = match seconds <= MEMORY_LOW_SECONDS {
+                true => format!("{forecast}; {}", verdict.evidence).into(),
+                false => format!("{}; {forecast}", verdict.evidence).into(),
+            };
         }
     }
 

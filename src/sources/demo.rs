@@ -227,8 +227,11 @@ impl GpuScenario {
         let no_fan = || Reason::Unsupported.because("this card has no fan of its own");
         let fan =
             model.fan_rpm.map(|top| (top, (heat + 2.0 * drift - 20.0).round())).ok_or_else(no_fan);
-        let processes: Vec<Process> =
-            self.processes.iter().map(|program| program.play(model, busy, drift)).collect();
+        let processes: Vec<Process> = self
+            .processes
+            .iter()
+            .map(|program| program.play(model, busy, noise(seconds, seed)))
+            .collect();
         let mut gpu = Gpu {
             id: format!("0000:{:02x}:00.0", 0x10 + index).into(),
             index,
@@ -343,11 +346,11 @@ impl Program {
         }
     }
 
-    fn play(&self, model: &Model, gpu_busy: f64, drift: f64) -> Process {
+    fn play(&self, model: &Model, gpu_busy: f64, wander: f64) -> Process {
         let busy = (gpu_busy * self.share.unwrap_or(1.0)).round();
         let named = model.engines.iter().find(|(name, _)| Some(name) == self.engine.as_ref());
         let (engine, class) = named.cloned().unwrap_or(("compute".into(), EngineClass::Compute));
-        let growth = if gpu_busy > 0.0 { 1.0 + 0.01 * drift } else { 1.0 };
+        let growth = if gpu_busy > 0.0 { 1.0 + 0.01 * wander } else { 1.0 };
         let executable = self.command.split(' ').next().unwrap_or_default();
         Process {
             user: Reading::Value(self.user.clone()),
@@ -376,11 +379,13 @@ mod tests {
     use crate::testing::demo_run;
 
     #[test]
-    fn each_gpu_keeps_its_verdict() {
+    fn each_gpu_keeps_its_verdict_and_none_leaks() {
         let kinds = |snapshot: &super::Snapshot| -> Vec<_> {
             snapshot.gpus.iter().map(|gpu| gpu.verdict.value().unwrap().kind).collect()
         };
         let run = demo_run(0..3000);
         run[70..].iter().for_each(|snapshot| assert_eq!(kinds(snapshot), kinds(&run[70])));
+        let mut gpus = run.iter().flat_map(|snapshot| &snapshot.gpus);
+        assert!(gpus.all(|gpu| gpu.memory.full_in_seconds.is_none()));
     }
 }

@@ -15,7 +15,8 @@ const UNEVENNESS: f64 = 0.5;
 /// An allocator that warms up grows less and less. This is the least that the last rise may be, as
 /// a share of the first.
 const SLOWING: f64 = 0.8;
-const HORIZON_SECONDS: f64 = 24.0 * 3600.0;
+/// Memory also wanders, so a forecast reaches no further than this many times its window.
+const REACH: f64 = 30.0;
 
 struct Point {
     time: f64,
@@ -45,7 +46,10 @@ impl Growth {
             self.points.pop_front();
         }
         let points = &*self.points.make_contiguous();
-        self.bytes_per_second = WINDOWS.iter().find_map(|&window| steady_rate(points, window));
+        let free = gpu.memory.free_bytes.get().unwrap_or(u64::MAX) as f64;
+        let rate =
+            |window| steady_rate(points, window).filter(|rate| free / rate <= window * REACH);
+        self.bytes_per_second = WINDOWS.into_iter().find_map(rate);
     }
 
     /// On a shared GPU, the load of the process that has grown most: the rest is a neighbour's.
@@ -62,8 +66,7 @@ impl Growth {
     }
 
     pub fn full_in_seconds(&self, gpu: &Gpu) -> Option<u64> {
-        let seconds = gpu.memory.free_bytes.get()? as f64 / self.bytes_per_second?;
-        (seconds <= HORIZON_SECONDS).then_some(seconds as u64)
+        Some((gpu.memory.free_bytes.get()? as f64 / self.bytes_per_second?) as u64)
     }
 }
 
@@ -145,14 +148,15 @@ mod tests {
     }
 
     #[test]
-    fn loading_warming_up_and_a_second_job_are_no_leak() {
-        let cases: [(f64, Use); 6] = [
+    fn loading_warming_up_wandering_and_a_second_job_are_no_leak() {
+        let cases: [(f64, Use); 7] = [
             (6.0, |t| (t / 5.0).min(70.0)),
             (99.0, |t| (t * 2.0).min(70.0)),
             (95.0, |t| 60.0 - 40.0 * (-t / 20.0).exp()),
             (95.0, |t| 60.0 - 40.0 * (-t / 90.0).exp()),
             (95.0, |t| if t < 100.0 { 20.0 } else { 50.0 }),
             (95.0, |t| 20.0 + t % 30.0),
+            (95.0, |t| 20.0 + 0.2 * (t / 60.0).sin()),
         ];
         for (number, (work, used)) in cases.into_iter().enumerate() {
             let first = forecasts(400, 1, work, used).iter().position(Option::is_some);

@@ -148,3 +148,13 @@ fn ranks_that_spin_while_they_wait_are_not_why_another_is_starved() {
     });
     assert_eq!((found.kind, found.cause), (Starved, None));
 }
+
+#[test]
+fn a_jobs_verdict_says_when_its_memory_will_be_full() {
+    let snapshot = after(71, &["training"], |snapshot, t| {
+        snapshot.gpus[0].memory.set_pool(Ok(61_000 << 20), Value((t as u64 * 100) << 20));
+    });
+    assert_eq!(snapshot.gpus[0].memory.full_in_seconds, Some(540));
+    let evidence = &snapshot.jobs[0].verdict.value().unwrap().evidence;
+    assert!(evidence.starts_with("memory full in about 9m; "), "{evidence}");
+}

@@ -61,6 +61,8 @@ fn run(host: &mut Host, view: &mut View, refreshes: usize) -> Footprint {
             view.frame(30 + (tick % 61) as u16, 8 + (tick % 19) as u16).unwrap();
         }
     }
+    // The screen's buffers are counted too, so they must be of one size each time.
+    view.frame(80, 24).unwrap();
     let entries = |folder| std::fs::read_dir(folder).unwrap().count();
     Footprint {
         bytes: BYTES.load(Relaxed),

@@ -1,5 +1,6 @@
 //! Moving through the table of jobs and processes, opening jobs, and marking rows.
 
+use super::setup::toggle;
 use crate::ui::rows::Row;
 use crate::ui::state::{RowKey, State};
 
@@ -28,7 +29,9 @@ pub fn step(state: &mut State, distance: isize) {
 pub fn open_or_close(state: &mut State) {
     let present: Vec<RowKey> = state.rows().iter().filter_map(Row::key).collect();
     state.opened.retain(|key| present.contains(key));
-    toggle(&mut state.opened, state.row.clone());
+    if let Some(key) = state.row.clone() {
+        toggle(&mut state.opened, key, RowKey::eq);
+    }
 }
 
 /// Marks the selected row or unmarks it, and goes on to the next.
@@ -36,13 +39,8 @@ pub fn mark(state: &mut State) {
     if state.row.is_none() {
         step(state, 1);
     }
-    toggle(&mut state.marked, state.row.clone());
-    step(state, 1);
-}
-
-fn toggle(keys: &mut Vec<RowKey>, key: Option<RowKey>) {
-    match keys.iter().position(|known| Some(known) == key.as_ref()) {
-        Some(place) => drop(keys.remove(place)),
-        None => keys.extend(key),
+    if let Some(key) = state.row.clone() {
+        toggle(&mut state.marked, key, RowKey::eq);
     }
+    step(state, 1);
 }

@@ -33,7 +33,7 @@ pub fn cycle<T: Copy + PartialEq>(
     })
 }
 
-fn toggle<T>(list: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) {
+pub fn toggle<T>(list: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) {
     match list.iter().any(|listed| same(listed, &item)) {
         true => list.retain(|listed| !same(listed, &item)),
         false => list.push(item),

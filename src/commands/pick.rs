@@ -9,7 +9,8 @@ mod visible;
 
 use anyhow::{Context as _, Result, anyhow};
 
-pub use self::search::{Taken, take};
+use self::search::Taken;
+pub use self::search::take;
 pub use self::turn::Reserve;
 pub use self::visible::DEVICE_ORDER;
 use super::{Context, Exit, emit, warn};

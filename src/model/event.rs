@@ -103,8 +103,7 @@ fn name_of(job: &Job) -> String {
 }
 
 fn main_job<'a>(gpu: &Gpu, snapshot: &'a Snapshot) -> Option<&'a Job> {
-    let main = gpu.main_process()?;
-    snapshot.jobs.iter().find(|job| job.has(main))
+    snapshot.job_of(gpu.main_process()?)
 }
 
 fn troubles(gpu: &Gpu) -> impl Iterator<Item = EventKind> {

@@ -84,6 +84,15 @@ impl Snapshot {
         self.gpus.iter().filter(|gpu| job.gpus.contains(&gpu.id))
     }
 
+    pub fn job_of(&self, process: &Process) -> Option<&Job> {
+        self.jobs.iter().find(|job| job.has(process))
+    }
+
+    /// The one that holds the most memory.
+    pub fn largest_job(&self) -> Option<&Job> {
+        self.jobs.iter().max_by_key(|job| job.memory_bytes.get())
+    }
+
     /// Drops the jobs that have no process left in the snapshot.
     pub fn drop_absent_jobs(&mut self) {
         let processes = self.gpus.iter().flat_map(|gpu| gpu.processes.items());

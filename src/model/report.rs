@@ -89,6 +89,14 @@ fn extend(total: &mut f64, seconds: f64) {
     *total = ((*total + seconds) * 1e3).round() / 1e3;
 }
 
+/// A sample stands for the time since the one before, unless there was a gap.
+fn seconds_covered(snapshot: &Snapshot, before: Option<Moment>) -> f64 {
+    before
+        .map(|before| Moment(snapshot.time).seconds_since(before))
+        .filter(|elapsed| (0.0..=snapshot.longest_step_seconds()).contains(elapsed))
+        .unwrap_or(0.0)
+}
+
 fn millionths(value: f64) -> f64 {
     (value * 1e6).round() / 1e6
 }
@@ -125,12 +133,7 @@ impl Report {
 impl GpuReport {
     fn add(&mut self, gpu: &Gpu, snapshot: &Snapshot, room: usize) {
         let time = Moment(snapshot.time);
-        // A sample stands for the time since the one before, unless there was a gap.
-        let seconds = self
-            .last_seen
-            .map(|before| time.seconds_since(before))
-            .filter(|elapsed| (0.0..=snapshot.longest_step_seconds()).contains(elapsed))
-            .unwrap_or(0.0);
+        let seconds = seconds_covered(snapshot, self.last_seen);
         self.index = gpu.index;
         self.name = gpu.name.clone();
         extend(&mut self.seconds, seconds);

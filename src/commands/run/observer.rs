@@ -38,8 +38,7 @@ impl Observer {
         self.report.add(&snapshot);
         self.total.add(&snapshot, &self.reserved);
         self.record(&snapshot);
-        let largest = snapshot.jobs.iter().max_by_key(|job| job.memory_bytes.get());
-        self.main_job = largest.cloned().or(self.main_job.take());
+        self.main_job = snapshot.largest_job().cloned().or(self.main_job.take());
         snapshot.gpus.retain(|gpu| self.total.gpus_held.contains(&gpu.index));
         if let Some(notifier) = &mut self.notifier {
             let mut events = notifier.events_in(&snapshot);

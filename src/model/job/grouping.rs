@@ -122,7 +122,13 @@ fn job_of(id: Text, runs: &[Run<'_>], tree: &ProcessTree) -> Option<Job> {
 
 /// Several runs work together only if they meet at one address, or are the tasks of one Slurm step.
 fn is_sweep(runs: &[Run<'_>], tree: &ProcessTree) -> bool {
+    if let [only] = runs {
+        return serves_several_models(only.top);
+    }
     let addresses: BTreeSet<_> = runs.iter().map(Run::rendezvous).collect();
+    if addresses.len() == 1 && !addresses.contains(&None) {
+        return false;
+    }
     let step_and_task = |run: &Run<'_>| {
         let children = [run.top].into_iter().chain(tree.ancestors(run.top));
         let mut pairs = tree.ancestors(run.top).zip(children);
@@ -132,11 +138,7 @@ fn is_sweep(runs: &[Run<'_>], tree: &ProcessTree) -> bool {
     };
     let (steps, tasks): (BTreeSet<u32>, BTreeSet<u32>) =
         runs.iter().filter_map(step_and_task).unzip();
-    match runs {
-        [only] => serves_several_models(only.top),
-        _ if addresses.len() == 1 && !addresses.contains(&None) => false,
-        _ => steps.len() != 1 || tasks.len() != runs.len(),
-    }
+    steps.len() != 1 || tasks.len() != runs.len()
 }
 
 fn add_usage(job: &mut Job, gpus: &[Gpu]) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Moment, extend, millionths};
+use super::{Moment, extend, millionths, seconds_covered};
 use crate::model::{Gpu, Reading, Snapshot, Text, VerdictKind};
 
 /// A GPU that never reached this load was not used.
@@ -32,10 +32,7 @@ pub struct Total {
 impl Total {
     /// The snapshot has only the command's processes. It holds their GPUs, and those `reserved`.
     pub fn add(&mut self, snapshot: &Snapshot, reserved: &[Text]) {
-        let time = Moment(snapshot.time);
-        let elapsed = self.last_seen.replace(time).map(|before| time.seconds_since(before));
-        let unbroken = |elapsed: &f64| (0.0..=snapshot.longest_step_seconds()).contains(elapsed);
-        let seconds = elapsed.filter(unbroken).unwrap_or(0.0);
+        let seconds = seconds_covered(snapshot, self.last_seen.replace(Moment(snapshot.time)));
         let is_held = |gpu: &&Gpu| reserved.contains(&gpu.id) || !gpu.processes.items().is_empty();
         for gpu in snapshot.gpus.iter().filter(is_held) {
             self.add_gpu(gpu, seconds / 3600.0);
@@ -44,7 +41,7 @@ impl Total {
         let memory = Reading::total(processes.map(|it| &it.memory_bytes), u64::saturating_add);
         self.peak_memory_bytes = self.peak_memory_bytes.max(memory.get());
 
-        let main = snapshot.jobs.iter().max_by_key(|job| job.memory_bytes.get());
+        let main = snapshot.largest_job();
         let of_game = || snapshot.gpus.iter().find(|gpu| !gpu.processes.items().is_empty());
         let verdict = main.map(|job| &job.verdict).or_else(|| Some(&of_game()?.verdict));
         let kind = match verdict {

@@ -47,7 +47,7 @@ fn draw_facts(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
     if process.system_memory_bytes.get().is_some() {
         sheet.pair("GTT", &cell(Column::SystemMemory));
     }
-    if let Some(job) = host.snapshot.jobs.iter().find(|job| job.has(process))
+    if let Some(job) = host.snapshot.job_of(process)
         && let Some(verdict) = job.verdict.value()
     {
         sheet.pair(

@@ -216,7 +216,7 @@ pub struct HealthArgs {
 #[derive(Args)]
 pub struct ServeArgs {
     /// The address and port to listen on; :9845 is every address, in IPv4 and IPv6
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9845", value_parser = listen_address)]
+    #[arg(long, alias = "port", value_name = "ADDR", default_value = "127.0.0.1:9845", value_parser = listen_address)]
     pub listen: SocketAddr,
     /// Also export dcgm-exporter's series, for its dashboards and alerts
     #[arg(long)]
@@ -261,8 +261,8 @@ pub struct RecordArgs {
 
 #[derive(Args)]
 pub struct RecordingArgs {
-    /// Recordings, or folders of them, in any order; - is stdin
-    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    /// Recordings, or folders of them, in any order; - is stdin [default: the config's history]
+    #[arg(value_name = "FILE", value_hint = ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
     /// Leave out what is before this time, such as 7d (ago), yesterday or '2026-01-31 03:00'
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = bound)]
@@ -360,6 +360,14 @@ pub struct RunArgs {
 }
 
 impl SourceArgs {
+    pub fn is_remote(&self) -> bool {
+        !self.ssh.is_empty()
+    }
+
+    pub fn is_this_machine(&self) -> bool {
+        !self.is_remote() && self.demo.is_none()
+    }
+
     pub fn hosts(&self) -> Vec<String> {
         all(&self.ssh)
     }
@@ -410,7 +418,7 @@ impl Cli {
             _ => false,
         };
         starts_a_program
-            || !source.ssh.is_empty()
+            || source.is_remote()
             || source.root.is_some()
             || source.nvml_library.is_some()
     }

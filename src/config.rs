@@ -97,7 +97,12 @@ fn read_counters(item: &Item, catalogue: &mut Catalogue) -> Result<(), String> {
     const NO_TABLE: &str = "expected the tables metrics and suites";
     let mut outcome = Ok(());
     for (section, entries) in item.as_table_like().ok_or(NO_TABLE)?.iter() {
-        for (name, entry) in entries.as_table_like().into_iter().flat_map(|table| table.iter()) {
+        let is_known = matches!(section, "metrics" | "suites");
+        let Some(entries) = entries.as_table_like().filter(|_| is_known) else {
+            outcome = outcome.and(Err(format!("{section}: {NO_TABLE}")));
+            continue;
+        };
+        for (name, entry) in entries.iter() {
             let mut alone = DocumentMut::new();
             alone[section] = toml_edit::table();
             alone[section][name] = entry.clone();
@@ -115,7 +120,7 @@ fn read_counters(item: &Item, catalogue: &mut Catalogue) -> Result<(), String> {
 
 /// Unknown keys are kept, for other versions, but one that is nearly ours is a slip.
 fn find_typo(file: &TomlFile) -> Option<String> {
-    let known = || KEYS.iter().map(|key| key.name).chain(["on_event", "history"]);
+    let known = || KEYS.iter().map(|key| key.name).chain(["on_event", "history", "counters"]);
     file.document.iter().find_map(|(name, item)| {
         if known().any(|key| key == name) {
             return None;
@@ -228,6 +233,7 @@ mod tests {
                 ":2: temprature_unit: ignored; did you mean temperature_unit?",
             ),
             ("Theme = 'dark'", "did you mean theme?"),
+            ("[counter.suites]\nmine = []", "did you mean counters?"),
             ("[general]\ntheme = 'dark'", ":2: general: ignored; theme belongs above any [table]"),
         ] {
             let config = with_file(format!("mouse = false\n{text}")).2;
@@ -271,6 +277,8 @@ mod tests {
             ("charts = ['busy',", ":2: "),
             ("hidden_gpus = '0-3'", ":2: hidden_gpus: expected PCI addresses"),
             ("sort = 'pid'", ":2: duplicate key"),
+            ("counters.metric.x = {}", "counters: metric: expected the tables metrics and suites"),
+            ("counters.metrics = 'x'", "counters: metrics: expected the tables"),
             ("on_event = 7", ":2: on_event: expected text"),
             ("counters.metrics.x = { header = 'X' }", "counters: x: missing field `format`"),
         ] {
@@ -293,11 +301,28 @@ mod tests {
     }
 
     #[test]
+    fn a_link_to_a_file_that_is_not_there_stays_a_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("config.toml");
+        std::os::unix::fs::symlink("unmounted/config.toml", &link).unwrap();
+        assert!(save(&link, &all_changed()).unwrap_err().contains("link"));
+        assert!(link.is_symlink());
+    }
+
+    #[test]
     fn fuzz() {
-        let seeds = [include_str!("../tests/released/config-1.toml")];
-        crate::testing::fuzz_text(&seeds, |text| {
-            let file = TomlFile::parse(Path::new("config"), text, BadLine::Skip);
-            drop(file.map(|file| Config::parse(&file)));
+        let seeds: [&[u8]; 3] = [
+            include_bytes!("../tests/released/config-1.toml"),
+            b"charts = [\n  'busy', # a\n  'fan', # b\n]\nmouse = True # c\n",
+            b"\xff\xfea\0=\x001\0",
+        ];
+        crate::testing::fuzz(&seeds, |bytes| {
+            let (_folder, path, _) = with_file(bytes);
+            if save(&path, &all_changed()).is_ok() {
+                assert!(TomlFile::read(&path, BadLine::Refuse).is_ok());
+            } else {
+                assert_eq!(fs::read(&path).unwrap(), bytes);
+            }
         });
     }
 }

@@ -23,7 +23,7 @@ mod ui;
 use std::io::{self, Write};
 
 use crate::cli::Cli;
-use crate::commands::{Exit, UsageError, warn};
+use crate::commands::{Exit, UsageError, is_broken_pipe, warn};
 use crate::platform::{logging, panics, startup};
 
 pub fn main() -> ! {
@@ -32,13 +32,7 @@ pub fn main() -> ! {
     let status = match run(cli::parse()) {
         Ok(Exit(status)) => status,
         // Whoever was reading has all that they wanted.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            0
-        }
+        Err(error) if is_broken_pipe(&error) => 0,
         Err(error) => {
             warn(format_args!("{error:#}"));
             if error.is::<UsageError>() { 2 } else { 1 }

@@ -1,5 +1,6 @@
 //! What unit tests share.
 
+use std::fs;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,9 @@ use ratatui::buffer::{Buffer, Cell};
 use crate::backends::Demand;
 use crate::model::job::find_jobs;
 use crate::model::judge::Judge;
+use crate::model::text::join;
 use crate::model::{Reading, Snapshot};
+use crate::platform::linux::sysfs::{Dir, Root};
 use crate::sources::demo::{Demo, Scene};
 use crate::ui::{self, state::State};
 
@@ -88,6 +91,39 @@ pub fn fuzz(seeds: &[&[u8]], parse: impl Fn(&[u8])) {
 pub fn fuzz_text(seeds: &[&str], parse: impl Fn(&str)) {
     let seeds: Vec<&[u8]> = seeds.iter().map(|seed| seed.as_bytes()).collect();
     fuzz(&seeds, |bytes| parse(&String::from_utf8_lossy(bytes)));
+}
+
+/// A temporary folder of kernel files.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn put(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    pub fn dir(&self) -> Dir {
+        Root::at(self.0.path()).dir("")
+    }
+}
+
+/// Gives `read` a folder of these files, of which any may be damaged.
+pub fn fuzz_files(files: &[(&str, &str)], read: impl Fn(&Dir)) {
+    const BETWEEN_FILES: char = '\x1c';
+    let folder = Folder::new();
+    let all = join(files.iter().map(|(_, text)| text), &BETWEEN_FILES.to_string());
+    fuzz(&[all.as_bytes()], |bytes| {
+        let mut contents = bytes.split(|&byte| char::from(byte) == BETWEEN_FILES);
+        for (name, _) in files {
+            folder.put(name, contents.next().unwrap_or_default());
+        }
+        read(&folder.dir());
+    });
 }
 
 /// The demo machine, some seconds after a fixed moment.

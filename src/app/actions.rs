@@ -234,8 +234,11 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
 }
 
 fn toggle_servers(state: &mut State) -> Notice {
+    if state.playback.is_some() {
+        return Notice::problem("A recording has rates only if it was made with --servers.");
+    }
     if !state.is_sampling_here() {
-        return Notice::problem("For other hosts or a recording, start gputop with --servers.");
+        return Notice::problem("For other hosts, start gputop with --servers.");
     }
     state.settings.servers ^= true;
     Notice::news(match state.settings.servers {

@@ -11,7 +11,7 @@ const HEEDED: &[(&[&str], &str)] = &[
     (&["csv", "user", "pid"], "replay report"),
     (&["user", "pid"], "record serve"),
     (&["brief", "format", "no_plot"], "replay"),
-    (&["interval", "delay"], "counters record run serve"),
+    (&["interval", "delay"], "counters record run pick serve"),
     (&["on_event", "servers"], "record run serve"),
     (&["nvidia", "amd", "gpu"], "pick"),
     (

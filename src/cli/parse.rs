@@ -1,14 +1,15 @@
 //! Parsing in which a flag means the same on either side of a command, and is refused by a command
-//! that would ignore it.
+//! where ignoring it would mislead.
 
 use std::env;
 use std::ffi::OsString;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
 
 use super::{Cli, help};
+use crate::sources::demo::Scene;
 
 /// Commands, the flags that they do not take, and what to do instead.
 const REFUSED: &[(&[&str], &[&str], &str)] = &[
@@ -63,7 +64,10 @@ pub fn parse() -> Cli {
     let mut words: Vec<OsString> = env::args_os().collect();
     // Building every command's help is left to the call that fails, or asks for it.
     let matches = Cli::command().try_get_matches_from(&words);
-    let matches = matches.unwrap_or_else(|_| help::documented().get_matches_from(&words));
+    let matches = matches.unwrap_or_else(|error| {
+        refuse_scene_as_command(&error, &words);
+        help::documented().get_matches_from(&words)
+    });
     let Some(command) = matches.subcommand_name() else {
         return Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     };
@@ -76,6 +80,16 @@ pub fn parse() -> Cli {
         words[1..=place].rotate_right(1);
     }
     Cli::parse_from(words)
+}
+
+/// As in `--demo gaming`.
+fn refuse_scene_as_command(error: &clap::Error, words: &[OsString]) {
+    if let Some(word) = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string)
+        && Scene::from_str(&word, true).is_ok()
+        && words.iter().any(|word| word == "--demo")
+    {
+        clap::Error::raw(ErrorKind::NoEquals, format!("write --demo={word}\n")).exit();
+    }
 }
 
 /// Whether the next word would be a flag's value, as in `--user run`.

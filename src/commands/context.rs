@@ -64,7 +64,7 @@ impl Context {
 
     /// It is of this machine, so other sources have none.
     pub fn history(&self) -> Option<HistoryFolder> {
-        let is_local = self.cli.source.ssh.is_empty() && self.cli.source.demo.is_none();
+        let is_local = self.cli.source.is_this_machine();
         let folder = self.config.history.as_ref().filter(|_| is_local)?;
         Some(HistoryFolder::new(folder, &self.options.root))
     }
@@ -127,7 +127,7 @@ impl Context {
         waker: Waker,
     ) -> Result<Box<dyn Source>> {
         let source = &self.cli.source;
-        if !source.ssh.is_empty() {
+        if source.is_remote() {
             let vendors = self.filter.vendors.iter().map(|vendor| format!("--{vendor}"));
             // Released versions know no scenes.
             let demo = source.demo.map(|scene| match scene {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use self::findings::Subject;
 use self::fixes::{ThisMachine, quoted};
 use super::feed::Feed;
-use super::{Context, Exit, emit_json, warn};
+use super::{Context, Exit, emit_json, ignore_broken_pipe, warn};
 use crate::backends::Demand;
 use crate::cli::DoctorArgs;
 use crate::model::Vendor;
@@ -31,7 +31,7 @@ pub fn run(context: &Context, args: &DoctorArgs) -> Result<Exit> {
         journal::start();
     }
     let snapshots = Feed::once(context, Demand::everything(context.interval()))?;
-    let is_local = context.cli.source.ssh.is_empty() && context.cli.source.demo.is_none();
+    let is_local = context.cli.source.is_this_machine();
     let here = is_local.then(|| ThisMachine::new(&context.options));
     let subjects: Vec<Subject> =
         snapshots.iter().flat_map(|snapshot| checks::examine(snapshot, here.as_ref())).collect();
@@ -41,12 +41,13 @@ pub fn run(context: &Context, args: &DoctorArgs) -> Result<Exit> {
         capture::save(file, &context.options, snapshot)?;
     }
 
-    if context.cli.output.json {
-        emit_json("doctor", &Document { version: VERSION, subjects: &subjects })?;
+    let printed = if context.cli.output.json {
+        emit_json("doctor", &Document { version: VERSION, subjects: &subjects })
     } else {
         let width = context.width();
-        context.print(text::Report { subjects: &subjects, width, color: context.color() })?;
-    }
+        context.print(text::Report { subjects: &subjects, width, color: context.color() })
+    };
+    ignore_broken_pipe(printed)?;
 
     let Some((file, snapshot)) = saved else {
         return Ok(Exit(snapshots.iter().all(|snapshot| snapshot.gpus.is_empty()).into()));

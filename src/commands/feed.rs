@@ -107,7 +107,7 @@ impl Feed {
             sender,
             limit: count.map(|count| (count, HashMap::new())),
             // A remote host may yet come up, so only a single snapshot fails for want of it.
-            needs_gpus: single || context.cli.source.ssh.is_empty(),
+            needs_gpus: single || !context.cli.source.is_remote(),
             unmatched: Some(Unmatched::of(&context.filter)),
             status: 0,
             notifier: None,

@@ -1,21 +1,22 @@
 //! `gputop health`: whether this machine's GPUs should get a job.
 
+mod presence;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Context, Exit, emit_json};
+use super::{Context, Exit, emit_json, ignore_broken_pipe};
 use crate::backends::{Demand, Options};
 use crate::cli::HealthArgs;
-use crate::model::filter::GpuSelector;
 use crate::model::health::Check;
 use crate::model::health::findings::{self, Finding, Level};
 use crate::model::health::kernel_log::KernelLog;
 use crate::model::judge::Judge;
 use crate::model::wire::HostName;
-use crate::model::{Attempt, Gpu, Host, Reason, Snapshot, Text, Vendor, Why};
+use crate::model::{Attempt, Gpu, Host, Reason, Snapshot, Text, Why};
 use crate::output;
 use crate::platform::worker::Worker;
 use crate::platform::{self, DeviceList, host_meter, kernel_log};
@@ -26,8 +27,6 @@ use crate::sources::local::Local;
 const SHARE_FOR_DRIVERS: f64 = 0.8;
 const SHARE_FOR_READING: f64 = 0.9;
 
-const FIND_THE_CARD: &str =
-    "see `gputop doctor` and `lspci`; a card that has left the bus needs a reboot";
 const LATE: Why = Why::new(Reason::TimedOut, "it could not be read in time");
 
 #[derive(Serialize)]
@@ -66,29 +65,26 @@ pub fn run(context: &Context, args: &HealthArgs) -> Result<Exit> {
     context.filter.keep_gpus(&mut chosen);
     let gpus = findings::gpus_for_jobs(&chosen);
 
-    let mut found = Vec::from_iter(count(&chosen, gpus.len(), args.expect, is_late));
-    if !is_late {
-        found.extend(absent(&context.filter.gpus, &whole));
-        found.extend(unlisted(nvidia_cards, &whole).filter(|_| context.filter.gpus.is_empty()));
-    }
+    let mut found = match is_late {
+        true => vec![presence::not_listed_in_time()],
+        false => of_presence(context, args, &whole, gpus.len(), nvidia_cards),
+    };
     found.extend(gpus.iter().flat_map(|gpu| findings::of_gpu(gpu, &whole.gpus)));
     found.extend(of_log(context, log, &whole, &gpus));
     found.sort_by_key(|finding| (finding.level, finding.index));
     found.dedup();
     let failures = || found.iter().filter(|finding| finding.level == Level::Fail);
     let healthy = failures().next().is_none();
-    if context.cli.output.json {
+    let printed = if context.cli.output.json {
         let mut failed: Vec<&Text> = failures().filter_map(|it| it.gpu.as_ref()).collect();
         failed.dedup();
         let (time, host) = (format!("{:.3}", whole.time), HostName::from(&whole.host));
         let (demo, gpus) = (whole.demo, gpus.len());
-        emit_json(
-            "health",
-            &Document { time, demo, host, healthy, gpus, failed, findings: &found },
-        )?;
+        emit_json("health", &Document { time, demo, host, healthy, gpus, failed, findings: &found })
     } else {
-        context.print(output::health::text(&found, &gpus, whole.demo))?;
-    }
+        context.print(output::health::text(&found, &gpus, whole.demo))
+    };
+    ignore_broken_pipe(printed)?;
     Ok(Exit((!healthy).into()))
 }
 
@@ -122,53 +118,25 @@ fn read_log(options: &Options, since: Option<Timestamp>) -> Worker<Options, Atte
     worker
 }
 
-fn count(
-    snapshot: &Snapshot,
-    found: usize,
-    expected: Option<u32>,
-    is_late: bool,
-) -> Option<Finding> {
-    let finding = |level, text: String| Finding::new(level, Check::Gpus, text);
-    match expected.map(|expected| expected as usize) {
-        _ if is_late => Some(
-            finding(Level::Fail, "the GPUs could not be listed in time".into())
-                .advising("see `dmesg`"),
-        ),
-        Some(expected) if found != expected => {
-            let level = if found < expected { Level::Fail } else { Level::Warning };
-            let action = if found < expected { FIND_THE_CARD } else { "check --expect" };
-            Some(
-                finding(level, format!("{found} GPUs found, and {expected} expected"))
-                    .advising(action),
-            )
+/// `chosen` GPUs pass the filters.
+fn of_presence(
+    context: &Context,
+    args: &HealthArgs,
+    whole: &Snapshot,
+    chosen: usize,
+    nvidia_cards: usize,
+) -> Vec<Finding> {
+    let (named, total) = (&context.filter.gpus, findings::gpus_for_jobs(whole).len());
+    let absent = presence::absent(named, whole);
+    let count = match args.expect {
+        Some(expected) => presence::unexpected_count(chosen, total, expected as usize),
+        None if chosen == 0 && (total == 0 || absent.is_empty()) => {
+            Some(presence::none_found(whole))
         }
-        _ if found == 0 => {
-            let is_late = |why: &&Why| matches!(why.reason, Reason::TimedOut | Reason::WarmingUp);
-            let slow = snapshot.backends.iter().filter_map(|it| it.reason.as_ref()).find(is_late);
-            let cause = slow.map(|why| format!(": {why}")).unwrap_or_default();
-            Some(finding(Level::Fail, format!("no GPU found{cause}")).advising(FIND_THE_CARD))
-        }
-        _ => None,
-    }
-}
-
-/// Those that `--gpu` names and the machine lacks.
-fn absent(wanted: &[GpuSelector], whole: &Snapshot) -> Vec<Finding> {
-    let is_absent = |selector: &&GpuSelector| !whole.gpus.iter().any(|gpu| selector.matches(gpu));
-    let finding = |selector| {
-        Finding::new(Level::Fail, Check::Gpus, format!("there is no GPU {selector}"))
-            .advising(FIND_THE_CARD)
+        None => None,
     };
-    wanted.iter().filter(is_absent).map(finding).collect()
-}
-
-/// A container or a job's cgroup hides GPUs in the same way, so this fails nothing.
-fn unlisted(nvidia_cards: usize, whole: &Snapshot) -> Option<Finding> {
-    let listed = whole.gpus.iter().filter(|gpu| gpu.vendor == Vendor::Nvidia).count();
-    let text = format!("the nvidia driver has {nvidia_cards} cards, and lists {listed}");
-    let finding = Finding::new(Level::Warning, Check::Gpus, text)
-        .advising("unless a container or a job hides the rest, see `dmesg`");
-    (1..nvidia_cards).contains(&listed).then_some(finding)
+    let unlisted = presence::unlisted(nvidia_cards, whole).filter(|_| named.is_empty());
+    count.into_iter().chain(absent).chain(unlisted).collect()
 }
 
 fn of_log(

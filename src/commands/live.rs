@@ -50,7 +50,7 @@ fn look(context: &Context) -> Look {
         background: is_light.then_some(0xffffff),
         charts: !view.no_plot,
         processes: !context.filter.no_processes,
-        remote: !context.cli.source.ssh.is_empty(),
+        remote: context.cli.source.is_remote(),
         zone: TimeZone::UTC,
     }
 }
@@ -60,7 +60,7 @@ pub fn state(context: &Context) -> State {
     let objections = [
         (cli.view.read_only, "gputop was started with --read-only"),
         (cli.source.demo.is_some(), SIMULATED),
-        (!cli.source.ssh.is_empty(), "these processes are on other hosts"),
+        (cli.source.is_remote(), "these processes are on other hosts"),
         (cli.source.root.is_some(), "signals are off under --root"),
     ];
     let look = look(context);

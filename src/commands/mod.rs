@@ -8,7 +8,9 @@ mod health;
 mod live;
 mod manual;
 mod pick;
+mod printer;
 mod record;
+mod recordings;
 mod replay;
 mod report;
 mod run;
@@ -56,6 +58,18 @@ pub fn emit(bytes: &[u8]) -> Result<Exit> {
     stdout.write_all(bytes)?;
     stdout.flush()?;
     Ok(Exit::SUCCESS)
+}
+
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// For a command whose status is its answer, which must not turn into 0 because nobody reads on.
+fn ignore_broken_pipe(printed: Result<Exit>) -> Result<()> {
+    match printed {
+        Err(error) if !is_broken_pipe(&error) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// Writes one line of JSON to stdout.

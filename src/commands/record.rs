@@ -49,7 +49,7 @@ pub fn run(context: &Context, args: &RecordArgs) -> Result<Exit> {
 
 /// A recording of other hosts does not share its files with one of this machine.
 fn machine(context: &Context, first: &[Snapshot]) -> String {
-    match first.first().filter(|_| context.cli.source.ssh.is_empty()) {
+    match first.first().filter(|_| !context.cli.source.is_remote()) {
         Some(snapshot) => snapshot.host.name.to_string(),
         None => format!("{}-ssh", platform::own_name()),
     }

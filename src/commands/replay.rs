@@ -1,4 +1,4 @@
-//! `gputop replay`, and the opening of recordings that `report` shares.
+//! `gputop replay`.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -7,29 +7,27 @@ use anyhow::{Result, bail, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::stream::Printer;
-use super::{Context, Exit, UsageError, live, warn};
+use super::printer::Printer;
+use super::recordings::{self, nothing_in};
+use super::{Context, Exit, live, warn};
 use crate::cli::RecordingArgs;
 use crate::model::Text;
 use crate::model::filter::Unmatched;
-use crate::model::input::moment::Bound;
-use crate::model::text::join;
-use crate::model::time_range::TimeRange;
 use crate::model::wire::Depth;
 use crate::output::text::Readable;
-use crate::sources::lines::Selection;
 use crate::sources::replay::{Archive, Replay};
 
 /// Once every host has had its count, this much more of the recording is searched for others.
 const WAIT_FOR_HOSTS: SignedDuration = SignedDuration::from_secs(15);
 
 pub fn run(context: &Context, args: &RecordingArgs) -> Result<Exit> {
-    let mut archive = open(&args.files, args, Depth::Whole)?;
+    let files = recordings::files(context, args)?;
+    let mut archive = recordings::open(&files, args, Depth::Whole)?;
     if live::is_wanted(context) {
-        return play(context, archive, &args.files);
+        return play(context, archive, &files);
     }
     let (output, zone) = (&context.cli.output, TimeZone::system());
-    let (mut printer, mut counts) = (Printer::new(context), HashMap::<Text, u32>::new());
+    let (mut printer, mut counts) = (Printer::new(context, true), HashMap::<Text, u32>::new());
     let mut last_printed = Timestamp::MIN;
     // On a live pipe, the search would take as long as it covers.
     let wait = if archive.has_a_pipe() { SignedDuration::ZERO } else { WAIT_FOR_HOSTS };
@@ -65,7 +63,7 @@ pub fn run(context: &Context, args: &RecordingArgs) -> Result<Exit> {
         }
     }
     unmatched.message().filter(|_| any_sample).into_iter().for_each(warn);
-    ensure!(any_gpu, nothing_in(&args.files, &archive, any_sample));
+    ensure!(any_gpu, nothing_in(&files, &archive, any_sample));
     Ok(Exit::SUCCESS)
 }
 
@@ -82,28 +80,4 @@ fn play(context: &Context, mut archive: Archive, files: &[PathBuf]) -> Result<Ex
         None,
         None,
     )
-}
-
-pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Archive> {
-    const NO_START: &str =
-        "a pipe's start is not known ahead; give --since as a date or a time ago";
-    let (mut archive, all) = (Archive::open(files)?, TimeRange::default());
-    let resolve = |bound: Option<Bound>, start| {
-        bound.map(|it| it.counted_from(start).ok_or(UsageError(NO_START.into()))).transpose()
-    };
-    let since = resolve(args.since, archive.start())?;
-    let until = resolve(args.until, since.or(archive.start()))?;
-    let range = TimeRange { since: since.unwrap_or(all.since), until: until.unwrap_or(all.until) };
-    ensure!(range.since <= range.until, UsageError("--since is later than --until".into()));
-    archive.select(Selection { range, depth });
-    Ok(archive)
-}
-
-/// Why they gave no GPU.
-pub fn nothing_in(files: &[PathBuf], archive: &Archive, had_samples: bool) -> String {
-    let names = join(files.iter().take(3).map(|file| file.display()), ", ");
-    match archive.start().filter(|_| !had_samples) {
-        Some(start) => format!("{names} has no sample in that time; its first is of {start:.0}"),
-        None => format!("{names} has no GPU, or none that matches the filters"),
-    }
 }

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use self::progress::Progress;
-use super::{Context, Exit, UsageError, emit, emit_json, replay, warn};
+use super::{Context, Exit, UsageError, emit, emit_json, recordings, warn};
 use crate::cli::ReportArgs;
 use crate::model::Text;
 use crate::model::coverage::keep_fullest;
@@ -50,7 +50,7 @@ pub fn run(context: &Context, args: &ReportArgs) -> Result<Exit> {
     if args.compare {
         return compare(context, args);
     }
-    let report = read(context, args, &args.recordings.files)?;
+    let report = read(context, args, &recordings::files(context, &args.recordings)?)?;
     match report.accounts.as_ref().filter(|_| wants_csv) {
         Some(all) => emit(&accounts::csv(all)?),
         None => emit(render(context, &report, args.by)?.as_bytes()),
@@ -82,7 +82,7 @@ fn compare(context: &Context, args: &ReportArgs) -> Result<Exit> {
 }
 
 fn read(context: &Context, args: &ReportArgs, files: &[PathBuf]) -> Result<Report> {
-    let mut archive = replay::open(files, &args.recordings, Depth::Outline)?.keeping_copies();
+    let mut archive = recordings::open(files, &args.recordings, Depth::Outline)?.keeping_copies();
     let mut report = Report::with_accounts(args.by.unwrap_or_default());
     let (mut progress, mut unmatched) = (Progress::new(), Unmatched::of(&context.filter));
     loop {
@@ -100,6 +100,6 @@ fn read(context: &Context, args: &ReportArgs, files: &[PathBuf]) -> Result<Repor
     }
     progress.wipe();
     unmatched.message().filter(|_| report.samples > 0).into_iter().for_each(warn);
-    ensure!(!report.gpus.is_empty(), replay::nothing_in(files, &archive, report.samples > 0));
+    ensure!(!report.gpus.is_empty(), recordings::nothing_in(files, &archive, report.samples > 0));
     Ok(report)
 }

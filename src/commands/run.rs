@@ -1,5 +1,6 @@
 //! `gputop run`: like `time`, for what a command does on the GPUs. It can reserve them too.
 
+mod descendants;
 mod fallback;
 mod group_signals;
 mod job;
@@ -7,7 +8,7 @@ mod observer;
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -35,10 +36,11 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     let mut command = Command::new(program);
     command.args(arguments);
     // A file that cannot be written should not come to light after hours of waiting or work.
-    let is_one_file = args.output.is_some() && args.output == args.record;
-    ensure!(!is_one_file, UsageError("-o and --record name the same file".into()));
     let output = args.output.as_deref().map(open).transpose()?;
     let recorder = args.record.as_deref().map(Recorder::start).transpose()?;
+    let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
+    let is_one_file = real(&args.output).is_some_and(|path| Some(path) == real(&args.record));
+    ensure!(!is_one_file, UsageError("-o and --record name the same file".into()));
     let interval = context.interval();
     let demand = if recorder.is_some() { Demand::everything } else { Demand::gauges };
 
@@ -47,11 +49,6 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     let mut feed = Feed::limited(context, demand(interval), None)?.awaiting_processes();
     let first = feed.next().unwrap_or_default();
     let no_gpus = context.require_gpus(&first).err();
-    let is_plain = |path: &Path| path.symlink_metadata().is_ok_and(|entry| entry.is_file());
-    // `/dev/stdout` may lead to a log that has more in it.
-    if let Some(file) = output.as_ref().filter(|_| args.output.as_deref().is_some_and(is_plain)) {
-        file.set_len(0).context("cannot empty the report's file")?;
-    }
     let events = feed.sender.clone();
     let job = match Job::start(command, move |status| drop(events.send(Event::Stop(status)))) {
         Ok(job) => job,
@@ -61,6 +58,9 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
             return Ok(Exit(if is_absent { NOT_FOUND } else { CANNOT_RUN }));
         }
     };
+    if let Some((path, file)) = args.output.as_deref().zip(output.as_ref()) {
+        drop_earlier_report(path, file);
+    }
     feed.demand(Demand { servers: context.servers(), ..demand(interval) });
     let mut observer = Observer::new(reserved, recorder, context.notifier());
     let interval_seconds = interval.as_secs_f64();
@@ -96,6 +96,9 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
 /// Returns the ids of the GPUs, which stay reserved until gputop exits.
 fn reserve(context: &Context, need: &NeedArgs, command: &mut Command) -> Result<Vec<Text>> {
     if !need.is_given() {
+        if !context.filter.gpus.is_empty() {
+            warn("--gpu only narrows the report; with -n N, the command runs on those GPUs");
+        }
         return Ok(Vec::new());
     }
     let taken = pick::take(context, need, pick::Among::Gpus, Reserve::Asked)?;
@@ -105,11 +108,20 @@ fn reserve(context: &Context, need: &NeedArgs, command: &mut Command) -> Result<
     Ok(taken.gpus.into_iter().map(|gpu| gpu.id).collect())
 }
 
-/// An earlier report stays until the command is sure to start.
+/// An earlier report stays until the command has started.
 fn open(path: &Path) -> Result<File> {
     ensure!(path != "-", UsageError("-o takes a file; for stdout, give /dev/stdout".into()));
     let file = File::options().append(true).create(true).open(path);
     file.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Only from a plain file: `/dev/stdout` may lead to a log that has more in it.
+fn drop_earlier_report(path: &Path, file: &File) {
+    if path.symlink_metadata().is_ok_and(|entry| entry.is_file())
+        && let Err(error) = file.set_len(0)
+    {
+        warn(format_args!("cannot empty {}: {error}", path.display()));
+    }
 }
 
 /// The command's status matters more than a report that nobody reads.

@@ -54,7 +54,7 @@ pub fn run(context: &Context, args: &ServeArgs) -> Result<Exit> {
         let mut latest = lock(&latest);
         latest.page = None;
         // This machine may have been renamed, and its old name must not live on.
-        if context.cli.source.ssh.is_empty() {
+        if !context.cli.source.is_remote() {
             latest.snapshots.clear();
         }
         latest

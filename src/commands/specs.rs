@@ -41,7 +41,7 @@ pub fn run(context: &Context, args: &SpecsArgs) -> Result<Exit> {
     if context.cli.output.json {
         return emit_json("specs", &sheets);
     }
-    context.print(sheets.text(context.units(), !context.cli.source.ssh.is_empty()))
+    context.print(sheets.text(context.units(), context.cli.source.is_remote()))
 }
 
 fn model(args: &SpecsArgs) -> Result<(Option<Model>, Option<ModelSheet>)> {

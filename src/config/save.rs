@@ -1,8 +1,8 @@
 //! Writes settings into the config file as it is now, without losing what the user wrote.
 
-use std::fs::{self, File};
+use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, lchown};
 use std::path::Path;
 
 use toml_edit::{Array, Item, RawString, Value};
@@ -49,6 +49,9 @@ fn keep_comments(old: &Array, new: &mut Array) {
 /// Replaces a file all at once, keeping its mode and owner, and a link to it a link.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if path.is_symlink() {
+        return Err(io::Error::other("it is a link that leads nowhere"));
+    }
     let existing = path.metadata().ok();
     if existing.as_ref().is_some_and(|file| !file.is_file() || file.permissions().readonly()) {
         return Err(io::Error::other("it is read-only, or no regular file"));
@@ -60,13 +63,15 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     // Only root may give a file away.
     new.iter().skip(1).for_each(|folder| drop(lchown(folder, uid, gid)));
-    let draft = path.with_extension(format!("{}.tmp", std::process::id()));
-    let written = File::create_new(&draft).and_then(|mut file| {
-        drop(fchown(&file, uid, gid));
-        existing.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)
-    });
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    drop(fchown(&draft, uid, gid));
+    if let Some(old) = existing {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    draft.persist(&path)?;
+    Ok(())
 }

@@ -72,6 +72,11 @@ impl Gpu {
         self.compute_jobs().next().is_some()
     }
 
+    /// Those that a filter has left out count too.
+    pub fn has_compute_process(&self) -> bool {
+        self.had_compute_process || self.processes.items().iter().any(|process| process.compute)
+    }
+
     /// Whether no more memory is in use than the driver and a desktop take.
     pub fn has_unclaimed_memory(&self) -> bool {
         let drawing = self.processes.items().iter().filter(|process| !process.compute);
@@ -86,7 +91,7 @@ impl Gpu {
     /// Whether a job could take it.
     pub fn is_free(&self) -> bool {
         self.verdict.value().is_some_and(|verdict| verdict.kind == VerdictKind::Idle)
-            && !self.processes.items().iter().any(|process| process.compute)
+            && !self.has_compute_process()
             && self.has_unclaimed_memory()
     }
 

@@ -41,6 +41,7 @@ impl Filter {
 
     pub fn keep_processes(&self, snapshot: &mut Snapshot) {
         for gpu in &mut snapshot.gpus {
+            gpu.had_compute_process = gpu.has_compute_process();
             if self.no_processes {
                 gpu.processes = Reading::Missing(Reason::NotRequested.because("left out by -P"));
             } else {
@@ -196,5 +197,16 @@ mod tests {
         crate::testing::fuzz_text(&["00000000:3B:00.0", "GPU-0123", "57000000.gpu"], |text| {
             drop(text.parse::<GpuSelector>())
         });
+    }
+
+    #[test]
+    fn a_gpu_is_not_free_because_its_job_is_filtered_out() {
+        let mut snapshot = crate::testing::demo_snapshot(0);
+        let gpu = &mut snapshot.gpus[0];
+        gpu.verdict.value_mut().unwrap().kind = crate::model::VerdictKind::Idle;
+        gpu.memory.set_pool(Ok(80 << 30), Reading::Value(0));
+        assert!(Gpu { processes: Reading::Value(Vec::new()), ..gpu.clone() }.is_free());
+        Filter { pids: vec![8], ..Filter::default() }.keep_processes(&mut snapshot);
+        assert!(!snapshot.gpus[0].is_free());
     }
 }

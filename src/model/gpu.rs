@@ -7,6 +7,7 @@ use strum::{Display, EnumIter, IntoStaticStr};
 
 use super::health::Health;
 use super::notes::Notes;
+use super::possible;
 use super::reading::within;
 use super::{Attempt, Engine, Partition, Process, Reading, Reason, Section, Text, Verdict};
 
@@ -59,6 +60,9 @@ pub struct Gpu {
     /// after it, it is not stored or sent.
     #[serde(skip)]
     pub busy_steps: Vec<f64>,
+    /// Before its processes were filtered.
+    #[serde(skip)]
+    pub had_compute_process: bool,
     /// Empty where `temperature_celsius` is all that is known.
     #[serde(skip)]
     pub temperatures: Vec<Temperature>,
@@ -211,7 +215,7 @@ pub struct Memory {
 impl Memory {
     /// Sets a pool whose free part is all that is not used.
     pub fn set_pool(&mut self, total: Attempt<u64>, used: Reading<u64>) {
-        self.total_bytes = total.and_then(|total| within(total, 1, 1 << 50)).into();
+        self.total_bytes = total.and_then(possible::capacity).into();
         self.used_bytes = match (used, self.total_bytes.get()) {
             (Reading::Value(used), Some(total)) => within(used, 0, total).into(),
             (used, _) => used,

@@ -6,6 +6,7 @@ mod launcher;
 mod tests;
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +52,17 @@ pub struct Job {
     /// Set if its parts do not wait for each other, as with separate runs in one Slurm job.
     #[serde(skip)]
     pub is_sweep: bool,
+}
+
+const PROCESS_ID_PREFIX: &str = "process-";
+
+/// The id of a job that is known only by a process of this host.
+pub fn process_id(process: impl Display) -> Text {
+    format!("{PROCESS_ID_PREFIX}{process}").into()
+}
+
+pub fn is_process_id(id: &str) -> bool {
+    id.starts_with(PROCESS_ID_PREFIX)
 }
 
 impl Job {

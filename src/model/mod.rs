@@ -26,6 +26,7 @@ pub mod partition;
 pub mod pass;
 pub mod plausibility;
 pub mod playback;
+pub mod possible;
 pub mod process;
 pub mod program;
 pub mod reading;

@@ -6,8 +6,8 @@
 use super::{Process, Reading, Text};
 
 pub const JUPYTER_KERNEL: &str = "jupyter kernel";
-const INTERPRETERS: [&str; 10] =
-    ["python", "pypy", "node", "julia", "ruby", "perl", "Rscript", "java", "bash", "sh"];
+const INTERPRETERS: [&str; 11] =
+    ["python", "Python", "pypy", "node", "julia", "ruby", "perl", "Rscript", "java", "bash", "sh"];
 /// Those of Python's and Java's options that take the next word.
 const OPTIONS_WITH_VALUES: [&str; 4] = ["-X", "-W", "-cp", "-classpath"];
 /// Programs that are known by their first argument too.
@@ -169,6 +169,7 @@ mod tests {
             ("python", "/opt/conda/bin/python -m ipykernel_launcher -f k", "jupyter kernel|-f k"),
             ("python", "python -c from x import y", "python|-c from x import y"),
             ("python3", "python3", "python3|"),
+            ("Python", "/F/Python.app/Contents/MacOS/Python a.py -x", "Python a.py|-x"),
             (
                 "vllm",
                 "/usr/bin/python3 /usr/local/bin/vllm serve /m --tp 2",

@@ -85,6 +85,9 @@ pub struct GpuReport {
     last_seen: Option<Moment>,
     #[serde(skip)]
     share_watt_hours: Option<f64>,
+    /// By the holders that pass the filter.
+    #[serde(skip)]
+    usage: Usage,
     #[serde(skip)]
     pub was_held: bool,
     #[serde(skip)]
@@ -154,9 +157,11 @@ impl Report {
             let Some(place) = self.place_of(gpu, &snapshot) else { continue };
             let own = &mut self.gpus[place];
             let seconds = seconds_covered(&snapshot, own.last_seen);
-            let share = self.accounts.get_or_insert_default().add(gpu, &snapshot, seconds, filter);
+            let usage = self.accounts.get_or_insert_default().add(gpu, &snapshot, seconds, filter);
+            own.usage.add(usage);
+            own.was_held |= gpu.reservation.is_some() && usage.gpu_hours > 0.0;
             if filter.narrows_processes() {
-                *own.share_watt_hours.get_or_insert(0.0) += share;
+                own.share_watt_hours = Some(own.usage.energy_watt_hours.unwrap_or(0.0));
             }
         }
         filter.keep_processes(&mut snapshot);
@@ -278,11 +283,9 @@ impl ProcessReport {
     fn add(&mut self, process: &Process, time: Moment, seconds: f64) {
         self.last_seen = time;
         // The last sample may find it gone, and nameless.
-        if let Some(command) = process.command.value() {
-            self.command = Some(command.clone());
-            self.user = process.user.value().cloned();
-            self.workload.clone_from(&process.workload);
-        }
+        self.command = process.command.value().cloned().or(self.command.take());
+        self.user = process.user.value().cloned().or(self.user.take());
+        self.workload = process.workload.clone().or(self.workload.take());
         self.busy_percent.add(&process.busy_percent, time, seconds);
         self.memory_bytes.add(&process.memory_bytes, time, seconds);
         if let Some(inference) = &process.inference {

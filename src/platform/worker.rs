@@ -85,10 +85,13 @@ impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
     }
 
     /// Asks and waits. Gives nothing rather than the late answer to an earlier question.
-    pub fn call(&mut self, question: Q, timeout: Duration) -> Option<A> {
+    pub fn call(&mut self, question: Q, timeout: Duration) -> Option<Attempt<A>> {
         self.ask(question);
         self.late = None;
-        self.current.then(|| self.answer(Instant::now() + timeout)?.ok()).flatten()
+        if !self.current && self.not_started.is_none() {
+            return None;
+        }
+        self.answer(Instant::now() + timeout)
     }
 
     pub fn has_answer(&self) -> bool {
@@ -156,7 +159,7 @@ mod tests {
             thread::yield_now();
         }
         assert_eq!(worker.answer(Instant::now()), Some(Ok(1)));
-        assert_eq!(worker.call((3, None), LONG_TIMEOUT), Some(3));
+        assert_eq!(worker.call((3, None), LONG_TIMEOUT), Some(Ok(3)));
     }
 
     #[test]
@@ -169,10 +172,10 @@ mod tests {
                 calls
             }
         });
-        assert_eq!(worker.call(false, LONG_TIMEOUT), Some(1));
+        assert_eq!(worker.call(false, LONG_TIMEOUT), Some(Ok(1)));
         worker.ask(true);
         let why = worker.answer(Instant::now() + LONG_TIMEOUT).unwrap().unwrap_err();
         assert!(why.detail.contains("boom"));
-        assert_eq!(worker.call(false, LONG_TIMEOUT), Some(1));
+        assert_eq!(worker.call(false, LONG_TIMEOUT), Some(Ok(1)));
     }
 }

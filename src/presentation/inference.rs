@@ -79,6 +79,9 @@ impl Inference {
         let failure = failure.or(self.tokens_per_second.missing());
         let cache =
             self.cache_percent.get().map(|_| figure(&self.cache_percent, Unit::Percent, units));
+        let no_ceiling = self.ceiling_tokens_per_second.missing();
+        let no_ceiling =
+            no_ceiling.filter(|why| failure.is_none() && why.reason != Reason::WarmingUp);
         let parts = match failure {
             Some(why) if self.queue().is_none() => vec![Some(why.to_string())],
             _ => vec![
@@ -86,6 +89,7 @@ impl Inference {
                 self.queue(),
                 cache.map(|fill| format!("cache {fill}")),
                 failure.filter(|why| why.reason == Reason::Failed).map(ToString::to_string),
+                no_ceiling.map(|why| format!("no ceiling: {why}")),
             ],
         };
         format!("{name}: {}", join(parts.into_iter().flatten(), ", "))
@@ -110,4 +114,17 @@ pub fn summaries<'a>(
         }
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_without_a_ceiling_says_why() {
+        let mut server = Inference::unread(ServerKind::Vllm, 7, &crate::model::Why::NOT_REPORTED);
+        server.tokens_per_second = Reading::Value(40.0);
+        server.ceiling_tokens_per_second = Reading::Missing(Reason::Failed.because("no file"));
+        assert!(server.summary(Units::default()).ends_with("no ceiling: no file"));
+    }
 }

@@ -38,3 +38,23 @@ fn a_machine_without_a_gpu_fails_and_a_sound_one_passes() {
     assert_eq!(check(gputop(), "--demo --expect 10"), (0, Vec::new()));
     assert_eq!(gputop().args(["health", "--ssh=a"]).outcome().0, 2);
 }
+
+#[test]
+fn gpus_that_a_filter_leaves_out_are_not_said_to_be_missing() {
+    let fails = |text: &str| (1, vec![format!("fail null {text}")]);
+    assert_eq!(check(gputop(), "--demo --gpu 99"), fails("there is no GPU 99"));
+    assert_eq!(
+        check(gputop(), "--demo --gpu 0-1 --expect 8"),
+        fails("2 GPUs match the filters, and 8 expected")
+    );
+}
+
+#[test]
+fn a_failure_stays_one_when_nobody_reads_the_output() {
+    for words in [&["health"][..], &["health", "--json"], &["doctor"], &["--once", "--json"]] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let status = Machine::new().gputop().args(words).stdout(writer).outcome().0;
+        assert_eq!(status, 1, "{words:?}");
+    }
+}

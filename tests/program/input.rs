@@ -53,6 +53,12 @@ fn a_recording_that_another_program_has_changed_is_refused_with_that_cause() {
     }
 }
 
+#[test]
+fn a_scene_after_a_space_is_told_its_spelling() {
+    let (status, _, stderr) = gputop().args(["--demo", "gaming"]).outcome();
+    assert!(status == 2 && stderr.contains("write --demo=gaming"), "{stderr}");
+}
+
 mod privileged {
     use std::os::unix::fs::{MetadataExt, chown};
 

@@ -1,6 +1,7 @@
 //! The rest of what amdgpu says: memory pools, clock ranges and partitions.
 
 use super::gpu_metrics::Metrics;
+use crate::model::possible::MAX_MHZ;
 use crate::model::{Attempt, Section, Unit, Why};
 use crate::platform::linux::hwmon::Hwmon;
 use crate::platform::linux::sysfs::Dir;
@@ -13,7 +14,7 @@ pub fn clock_range(device: &Dir, clock: &str) -> Attempt<(u64, u64)> {
         let (_, clock) = line.split_once(':').filter(|&(row, _)| row != "s")?;
         clock.split_once("mhz")?.0.trim().parse::<u64>().ok()
     };
-    let levels = || text.lines().filter_map(level).filter(|mhz| (1..=20_000).contains(mhz));
+    let levels = || text.lines().filter_map(level).filter(|mhz| (1..=MAX_MHZ).contains(mhz));
     let (first, last) = levels().next().zip(levels().next_back()).ok_or(Why::NOT_REPORTED)?;
     Ok((first.min(last), first.max(last)))
 }

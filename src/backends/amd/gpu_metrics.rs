@@ -1,5 +1,6 @@
 //! The `gpu_metrics` blob. Offsets are those of the kernel's `kgd_pp_interface.h`.
 
+use crate::model::possible::{MAX_CELSIUS, MAX_MHZ, MAX_WATTS};
 use crate::model::{Attempt, Reason, Throttle};
 
 /// What the blob holds, in degrees, watts, percent, megahertz and bytes per second.
@@ -58,7 +59,7 @@ impl Blob<'_> {
     }
 
     fn celsius(&self, offset: usize, per_degree: f64) -> Option<f64> {
-        self.scaled(offset, per_degree, 200.0).filter(|&degrees| degrees > 0.0)
+        self.scaled(offset, per_degree, MAX_CELSIUS).filter(|&degrees| degrees > 0.0)
     }
 
     fn percent(&self, offset: usize, per_percent: f64) -> Option<f64> {
@@ -66,7 +67,7 @@ impl Blob<'_> {
     }
 
     fn whole(&self, offset: usize) -> Option<f64> {
-        self.scaled(offset, 1.0, 20_000.0)
+        self.scaled(offset, 1.0, MAX_MHZ as f64)
     }
 
     /// The lanes, and after them the speed in tenths.
@@ -95,7 +96,7 @@ impl Blob<'_> {
             memory_busy: self.percent(first + 14, 1.0),
             video_busy: self.percent(first + 16, 1.0),
             // The second die of an MI250 gives zero, as the first counts for both.
-            power: self.scaled(first + 18, 1.0, 5000.0).filter(|&watts| watts > 0.0),
+            power: self.scaled(first + 18, 1.0, MAX_WATTS).filter(|&watts| watts > 0.0),
             clock: self.whole(clock),
             memory_clock: self.whole(58),
             fan_rpm: self.whole(72),
@@ -120,7 +121,7 @@ impl Blob<'_> {
         Metrics {
             hotspot: self.celsius(4, 1.0),
             memory_temperature: self.celsius(6, 1.0),
-            power: self.scaled(10, 1.0, 5000.0),
+            power: self.scaled(10, 1.0, MAX_WATTS),
             busy: self.percent(12, 1.0),
             memory_busy: self.percent(14, 1.0),
             video_busy: video_engines.filter_map(|at| self.percent(at, 1.0)).reduce(f64::max),
@@ -172,8 +173,8 @@ impl Blob<'_> {
             residencies: (10..).zip(INSTINCT_CAUSES).filter_map(residency).collect(),
             link: values(17).next().map(|tenths| tenths as f64 / 10.0).zip(values(16).next()),
             xgmi_links_up: values(31).map(|state| state == 1).collect(),
-            clock: up_to(33, 20_000),
-            memory_clock: up_to(37, 20_000),
+            clock: up_to(33, MAX_MHZ),
+            memory_clock: up_to(37, MAX_MHZ),
             video_busy: values(42).filter(|&percent| percent <= 100).max().map(|n| n as f64),
             ..Metrics::default()
         }

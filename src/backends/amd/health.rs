@@ -39,20 +39,26 @@ fn errors(device: &Dir) -> Health {
                 field(text.as_ref().map_err(Why::clone)?, key, ':').and_then(|it| it.parse().ok());
             number.ok_or(Reason::Failed.because("a RAS count cannot be read just now"))
         };
-        let (known, failed): (Vec<_>, Vec<_>) =
-            blocks.iter().map(of_block).partition(Result::is_ok);
-        let sum = known.into_iter().flatten().reduce(u64::saturating_add);
-        sum.map(Ok).into_iter().chain(failed).for_each(|value| health.set(count, value));
+        let mut sum: Option<u64> = None;
+        for block in &blocks {
+            match of_block(block) {
+                Ok(errors) => sum = Some(sum.unwrap_or(0).saturating_add(errors)),
+                Err(why) => health.set(count, Err(why)),
+            }
+        }
+        if let Some(sum) = sum {
+            health.set(count, Ok(sum));
+        }
     }
-    let pages = ras.text("gpu_vram_bad_pages");
+    let pages = ras.lines("gpu_vram_bad_pages");
     for (count, flag) in [
         (Count::PagesRetired, 'R'),
         (Count::RetirementPending, 'P'),
         (Count::RetirementFailed, 'F'),
     ] {
-        let flagged =
-            |text: String| text.lines().filter(|line| line.trim().ends_with(flag)).count();
-        health.set(count, pages.clone().map(|text| flagged(text) as u64));
+        let is_flagged = |line: &&String| line.trim().ends_with(flag);
+        let flagged = pages.as_ref().map(|lines| lines.iter().filter(is_flagged).count() as u64);
+        health.set(count, flagged.map_err(Why::clone));
     }
     health.set(Count::PcieReplays, device.number("pcie_replay_count"));
     health

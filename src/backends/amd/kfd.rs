@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::kfd_processes::KfdProcesses;
-use crate::model::reading::{Explained, within};
+use crate::model::possible::{self, MAX_MHZ};
+use crate::model::reading::Explained;
 use crate::model::units::MIB;
 use crate::model::{Attempt, Engine, EngineClass, Process, Reading, Reason, Text, Why};
 use crate::platform::linux::devices::Device;
@@ -101,7 +102,7 @@ impl Kfd {
     }
 
     pub fn max_clock_mhz(&self) -> Option<u64> {
-        self.nodes.first()?.get("max_engine_clk_fcompute").filter(|&mhz| mhz > 0)
+        self.nodes.first()?.get("max_engine_clk_fcompute").filter(|mhz| (1..=MAX_MHZ).contains(mhz))
     }
 
     /// Adds ROCm's processes to those from fdinfo. `contained` says that fdinfo's PIDs are a
@@ -120,16 +121,15 @@ impl Kfd {
             self.kfd_processes.users_of(self.nodes.iter().map(|node| node.gpu_id), sample)
         {
             // The driver prints a signed count as unsigned, so one below zero reads as exabytes.
-            let bytes = within(bytes, 0, 1 << 50);
+            let bytes = bytes.and_then(possible::bytes);
             if let Reading::Missing(why) = processes {
                 *processes = Reading::Partial(Vec::new(), why.clone());
             }
             let Some(list) = processes.value_mut() else { continue };
-            let local = bytes
-                .as_ref()
-                .ok()
-                .filter(|_| contained)
-                .and_then(|&b| matching_process(list, &of_rocm, b));
+            let local = match bytes {
+                Ok(bytes) if contained => matching_process(list, &of_rocm, bytes),
+                _ => None,
+            };
             let found =
                 local.map_or_else(|| list.binary_search_by_key(&pid, |known| known.pid), Ok);
             let position = found.unwrap_or_else(|free| {

@@ -5,11 +5,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use crate::model::Attempt;
 use crate::platform::linux::sysfs::{Dir, Root};
 use crate::platform::worker::lock;
 
 /// For each `gpu_id`, its processes and their bytes.
-type Users = HashMap<u64, Vec<(u32, u64)>>;
+type Users = HashMap<u64, Vec<(u32, Attempt<u64>)>>;
 
 pub struct KfdProcesses {
     pub kfd: Dir,
@@ -34,15 +35,19 @@ impl KfdProcesses {
     }
 
     /// The bytes that each process holds on these nodes. The first GPU of a sample reads for all.
-    pub fn users_of(&self, ids: impl Iterator<Item = u64>, sample: Instant) -> BTreeMap<u32, u64> {
+    pub fn users_of(
+        &self,
+        ids: impl Iterator<Item = u64>,
+        sample: Instant,
+    ) -> BTreeMap<u32, Attempt<u64>> {
         let mut users = lock(&self.users);
         if users.0 < Some(sample) {
             *users = (Some(sample), self.read_users());
         }
         let mut by_pid = BTreeMap::new();
-        for &(pid, bytes) in ids.filter_map(|id| users.1.get(&id)).flatten() {
-            let sum = by_pid.entry(pid).or_insert(0);
-            *sum = bytes.saturating_add(*sum);
+        for (pid, bytes) in ids.filter_map(|id| users.1.get(&id)).flatten() {
+            let sum = by_pid.entry(*pid).or_insert(Ok(0));
+            *sum = sum.clone().and_then(|sum: u64| Ok(sum.saturating_add(bytes.clone()?)));
         }
         by_pid
     }
@@ -59,16 +64,36 @@ impl KfdProcesses {
 }
 
 /// A process has a file for every node that it may use. It uses those with memory or a queue.
-fn nodes_used(process: &Dir) -> Vec<(u64, u64)> {
-    let size = |name: &String| {
-        Some((name.strip_prefix("vram_")?.parse().ok()?, process.number(name).unwrap_or(0)))
-    };
-    let mut sizes: Vec<(u64, u64)> = process.names().iter().filter_map(size).collect();
-    if sizes.iter().any(|&(_, bytes)| bytes == 0) {
+fn nodes_used(process: &Dir) -> Vec<(u64, Attempt<u64>)> {
+    let size =
+        |name: &String| Some((name.strip_prefix("vram_")?.parse().ok()?, process.number(name)));
+    let mut sizes: Vec<(u64, Attempt<u64>)> = process.names().iter().filter_map(size).collect();
+    let has_memory = |bytes: &Attempt<u64>| matches!(bytes, Ok(1..));
+    if !sizes.iter().all(|(_, bytes)| has_memory(bytes)) {
         let queues = process.join("queues").numbered("");
         let queued: Vec<u64> =
             queues.iter().filter_map(|(_, queue)| queue.number("gpuid").ok()).collect();
-        sizes.retain(|(id, bytes)| *bytes > 0 || queued.contains(id));
+        sizes.retain(|(id, bytes)| has_memory(bytes) || queued.contains(id));
     }
     sizes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Folder, fuzz_files};
+
+    #[test]
+    fn a_size_that_cannot_be_read_is_not_zero() {
+        let process = Folder::new();
+        process.put("vram_77", "?");
+        process.put("queues/0/gpuid", "77");
+        assert!(matches!(nodes_used(&process.dir())[..], [(77, Err(_))]));
+    }
+
+    #[test]
+    fn fuzz() {
+        let files = [("vram_77", "1048576"), ("vram_78", "0"), ("queues/0/gpuid", "78")];
+        fuzz_files(&files, |process| drop(nodes_used(process)));
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::kfd::{Kfd, Node};
 use crate::model::partition::PartitionMemory;
-use crate::model::reading::within;
+use crate::model::possible;
 use crate::model::{Attempt, Gpu, Partition, Reading, Reason, Why};
 use crate::platform::linux::devices::Device;
 use crate::platform::linux::sysfs::field;
@@ -37,16 +37,17 @@ pub fn describe(kfd: &Kfd, device: &Device) -> Vec<Partition> {
 fn total_bytes(node: &Node) -> Attempt<u64> {
     let bank = node.dir.text("mem_banks/0/properties")?;
     let bytes = field(&bank, "size_in_bytes", ' ').and_then(|bytes| bytes.parse().ok());
-    within(bytes.ok_or(Why::NOT_REPORTED)?, 1, 1 << 50)
+    possible::capacity(bytes.ok_or(Why::NOT_REPORTED)?)
 }
 
 /// Adds what KFD's processes hold in each of the GPU's partitions. KFD lists every user's.
 pub fn read_use(kfd: &Kfd, sample: Instant, gpu: &mut Gpu) {
     let users_of = |node: &Node| kfd.kfd_processes.users_of([node.gpu_id].into_iter(), sample);
     let nodes = kfd.nodes.iter().take(gpu.partitions.len());
-    let users: Vec<BTreeMap<u32, u64>> = nodes.map(users_of).collect();
+    let users: Vec<BTreeMap<u32, Attempt<u64>>> = nodes.map(users_of).collect();
     for (partition, users) in gpu.partitions.iter_mut().zip(&users) {
-        let used = within(users.values().copied().fold(0, u64::saturating_add), 0, 1 << 50);
+        let add = |sum: u64, bytes: &Attempt<u64>| Ok(sum.saturating_add(bytes.clone()?));
+        let used = users.values().try_fold(0, add).and_then(possible::bytes);
         let memory = &mut partition.memory;
         memory.free_bytes =
             memory.total_bytes.and_then(|total| Ok(total.saturating_sub(used.clone()?)));
@@ -55,7 +56,8 @@ pub fn read_use(kfd: &Kfd, sample: Instant, gpu: &mut Gpu) {
     }
     for process in gpu.processes.items_mut() {
         let partitions = users.iter().zip(&gpu.partitions);
-        let held = partitions.filter_map(|(users, it)| Some((users.get(&process.pid)?, &it.id)));
+        let held = partitions
+            .filter_map(|(users, it)| Some((users.get(&process.pid)?.clone().ok(), &it.id)));
         process.partition = held.max().map(|(_, id)| id.clone());
     }
 }

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 
+use crate::model::possible::MAX_MHZ;
 use crate::model::reading::within;
 use crate::model::{Attempt, Why};
 use crate::platform::linux::devices::Device;
@@ -37,7 +38,7 @@ impl Radeon {
     }
 
     pub fn max_clock_mhz(&self) -> Attempt<u64> {
-        within(self.info(MAX_SCLK, 4)? / 1000, 1, 20_000)
+        within(self.info(MAX_SCLK, 4)? / 1000, 1, MAX_MHZ)
     }
 
     fn info(&self, request: u32, size: usize) -> Attempt<u64> {

@@ -4,6 +4,7 @@ use super::raw::{Chip, Probe, Sample};
 use super::{capture, processes};
 use crate::backends::{Collector, SampleContext};
 use crate::model::gpu::{Fault, Memory, Pcie};
+use crate::model::possible;
 use crate::model::reading::{tenths, within};
 use crate::model::{Attempt, Gpu, GpuKind, Reading, Reason, Section, Text, Unit, Why};
 use crate::platform::Root;
@@ -94,8 +95,8 @@ fn temperature(sample: &Sample) -> Attempt<f64> {
 fn read_memory(sample: &Sample, memory: &mut Memory) {
     let total = sample.working_set_bytes.ok_or(Why::NOT_REPORTED);
     let used = sample.statistics.in_use_bytes.ok_or(Why::NOT_REPORTED);
-    memory.total_bytes = total.and_then(|bytes| within(bytes, 1, 1 << 50)).into();
-    memory.used_bytes = used.clone().and_then(|bytes| within(bytes, 0, 1 << 50)).into();
+    memory.total_bytes = total.and_then(possible::capacity).into();
+    memory.used_bytes = used.clone().and_then(possible::bytes).into();
     let available = sample.available_bytes.unwrap_or(u64::MAX);
     memory.free_bytes =
         memory.total_bytes.and_then(|total| Ok(total.saturating_sub(used?).min(available)));

@@ -4,6 +4,7 @@
 use super::jetson::Jetson;
 use super::v3d::V3d;
 use crate::model::gpu::SystemMemory;
+use crate::model::possible;
 use crate::model::reading::within;
 use crate::model::{Attempt, Gpu, GpuKind, Pcie, Reading, Reason, Why};
 use crate::platform::linux::devices::Device;
@@ -62,7 +63,7 @@ impl Board {
 
     fn hottest(&self) -> Attempt<f64> {
         // A Jetson's zone reads -256 while its GPU is powered off.
-        let read = |zone: &Dir| within(zone.number::<i64>("temp")? as f64 / 1e3, -60.0, 200.0);
+        let read = |zone: &Dir| possible::celsius(zone.number::<i64>("temp")? as f64 / 1e3);
         let hotter = |one: Attempt<f64>, other: Attempt<f64>| match (one, other) {
             (Ok(one), Ok(other)) => Ok(one.max(other)),
             (one, other) => or_else(one, || other),
@@ -79,7 +80,7 @@ pub fn share_system_memory(root: &Root, used: Reading<u64>, gpu: &mut Gpu) {
 }
 
 pub fn megahertz(dir: &Dir, file: &str) -> Attempt<u64> {
-    dir.number::<u64>(file).map(|hertz| hertz / HERTZ_PER_MHZ)
+    possible::megahertz(dir.number::<u64>(file)? / HERTZ_PER_MHZ)
 }
 
 fn thermal_zones(root: &Root, word: &str) -> Vec<Dir> {
@@ -92,7 +93,10 @@ fn thermal_zones(root: &Root, word: &str) -> Vec<Dir> {
 fn highest_clock(devfreq: &Dir) -> Attempt<u64> {
     let steps = devfreq.text("available_frequencies").unwrap_or_default();
     let highest = steps.split_whitespace().filter_map(|hertz| hertz.parse::<u64>().ok()).max();
-    highest.map_or_else(|| megahertz(devfreq, "max_freq"), |hertz| Ok(hertz / HERTZ_PER_MHZ))
+    highest.map_or_else(
+        || megahertz(devfreq, "max_freq"),
+        |hertz| possible::megahertz(hertz / HERTZ_PER_MHZ),
+    )
 }
 
 /// Rockchip's kernels add this file, as in `37@300000000Hz`.

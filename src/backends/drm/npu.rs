@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::FDINFO;
 use super::board::{Board, share_system_memory};
 use crate::backends::{Collector, SampleContext};
+use crate::model::possible;
 use crate::model::reading::{computed_percent, within};
 use crate::model::{Attempt, Gpu, Reason, Why};
 use crate::platform::linux::device_list::DeviceList;
@@ -59,10 +60,14 @@ impl Collector for NpuCollector {
         match &mut self.reader {
             Reader::Intel(busy_time) => {
                 gpu.busy_percent = busy_time.percent(npu).into();
-                let either = |old, new| or_else(npu.number(old), || npu.number(new)).into();
+                let either = |old, new| {
+                    or_else(npu.number(old), || npu.number(new))
+                        .and_then(possible::megahertz)
+                        .into()
+                };
                 gpu.clock_mhz = either("npu_current_frequency_mhz", "freq/current_freq");
                 gpu.max_clock_mhz = either("npu_max_frequency_mhz", "freq/hw_max_freq");
-                let resident = npu.number("npu_memory_utilization");
+                let resident = npu.number("npu_memory_utilization").and_then(possible::bytes);
                 let used = if resident.is_ok() { resident.into() } else { tally.memory_bytes };
                 share_system_memory(root, used, gpu);
             }
@@ -111,7 +116,7 @@ fn read_amd_metrics(blob: &[u8], gpu: &mut Gpu) {
     let percent = busiest_column.ok_or(NO_AMD_METRICS).and_then(|percent| within(percent, 0, 100));
     gpu.busy_percent = percent.map(|percent| percent as f64).into();
     gpu.power_watts = value(116).map(|milliwatts| milliwatts as f64 / 1e3).into();
-    gpu.clock_mhz = value(180).into();
+    gpu.clock_mhz = value(180).and_then(possible::megahertz).into();
 }
 
 /// From `NPU load:  Core0: 41%, Core1:  0%,`.

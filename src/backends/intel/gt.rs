@@ -1,7 +1,8 @@
 //! A GT: one of an Intel GPU's parts with a clock of its own, for rendering or for media.
 
 use super::Kernel;
-use crate::model::reading::{computed_percent, within};
+use crate::model::possible;
+use crate::model::reading::computed_percent;
 use crate::model::{Attempt, Section, Throttle, Unit, Why};
 use crate::platform::linux::devices::Device;
 use crate::platform::linux::meter::Meter;
@@ -62,7 +63,7 @@ impl Gt {
             Layout::I915 => format!("rps_{which}_freq_mhz"),
             Layout::I915Card => format!("gt_{which}_freq_mhz"),
         };
-        within(self.dir.number(&file)?, 0, 20_000)
+        possible::megahertz(self.dir.number(&file)?)
     }
 
     /// The share of time asleep since the last call.

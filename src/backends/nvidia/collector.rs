@@ -17,6 +17,7 @@ use super::processes::ProcessReader;
 use super::raw::Handle;
 use super::throttle::ThrottleReader;
 use crate::backends::{Collector, SampleContext};
+use crate::model::possible::{MAX_CELSIUS, MAX_MHZ, MAX_RPM};
 use crate::model::reading::within;
 use crate::model::units::{KIB, MIB};
 use crate::model::{
@@ -117,7 +118,7 @@ impl NvidiaCollector {
         }
         Facts {
             fans: device.num_fans().unwrap_or(1).min(16),
-            max_clock_mhz: ranged(device.max_clock_info(Clock::Graphics), 1, 20_000),
+            max_clock_mhz: ranged(device.max_clock_info(Clock::Graphics), 1, MAX_MHZ),
             max_generation: ranged(device.max_pcie_link_gen(), 1, 8),
             max_width: ranged(device.max_pcie_link_width(), 1, 32),
         }
@@ -126,16 +127,16 @@ impl NvidiaCollector {
     fn read_sensors(&self, facts: &Facts, gpu: &mut Gpu) {
         let device = self.handle.device();
         gpu.temperature_celsius =
-            self.handle.celsius().and_then(|celsius| within(celsius, 0.0, 200.0)).into();
+            self.handle.celsius().and_then(|celsius| within(celsius, 0.0, MAX_CELSIUS)).into();
         // A card without the sensor may answer zero.
         let [memory_celsius] = self.handle.fields([NVML_FI_DEV_MEMORY_TEMP], false);
         gpu.memory_temperature_celsius = match memory_celsius {
             Ok(0) => Reading::Missing(Why::NOT_REPORTED),
-            celsius => celsius.and_then(|celsius| within(celsius as f64, 1.0, 200.0)).into(),
+            celsius => celsius.and_then(|celsius| within(celsius as f64, 1.0, MAX_CELSIUS)).into(),
         };
         gpu.power_watts = watts(device.power_usage()).into();
         gpu.power_limit_watts = watts(device.enforced_power_limit()).into();
-        gpu.clock_mhz = ranged(device.clock_info(Clock::Graphics), 0, 20_000).into();
+        gpu.clock_mhz = ranged(device.clock_info(Clock::Graphics), 0, MAX_MHZ).into();
         gpu.memory_clock_mhz = ranged(device.clock_info(Clock::Memory), 0, 50_000).into();
         gpu.max_clock_mhz = facts.max_clock_mhz.clone().into();
         let fastest = |read: &dyn Fn(u32) -> Attempt<u64>| {
@@ -145,7 +146,7 @@ impl NvidiaCollector {
         // The percentage is of the quietest maximum, and may pass 100.
         gpu.fan_percent =
             fastest(&|fan| ranged(device.fan_speed(fan), 0, 200)).map(|p| p as f64).into();
-        gpu.fan_rpm = fastest(&|fan| ranged(device.fan_speed_rpm(fan), 0, 60_000)).into();
+        gpu.fan_rpm = fastest(&|fan| ranged(device.fan_speed_rpm(fan), 0, MAX_RPM)).into();
         let codecs =
             [("encode", device.encoder_utilization()), ("decode", device.decoder_utilization())];
         let engines = codecs.map(|(name, load)| {

@@ -11,6 +11,7 @@ use super::raw::Handle;
 use crate::model::Text;
 use crate::model::filter::pci_address;
 use crate::model::health::{Count, Health};
+use crate::model::possible;
 use crate::model::reading::within;
 use crate::model::units::KIB;
 use crate::model::{Attempt, Gpu, Section, Unit, Why};
@@ -84,7 +85,7 @@ fn state(handle: &Handle, gpu: &Gpu) -> Section {
     section.number(
         "video clock",
         Unit::Mhz,
-        device.clock_info(Clock::Video).explained().map(u64::from),
+        device.clock_info(Clock::Video).explained().and_then(|mhz| possible::megahertz(mhz.into())),
     );
     section.without_unsupported()
 }

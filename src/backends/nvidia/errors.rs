@@ -8,6 +8,7 @@ use nvml_wrapper_sys::bindings::{
 };
 
 use crate::model::fix::Command;
+use crate::model::possible::MAX_WATTS;
 use crate::model::reading::within;
 use crate::model::{Attempt, Fix, Reason, Why};
 
@@ -63,5 +64,5 @@ impl<T> Explain<T> for Result<T, NvmlError> {
 }
 
 pub fn watts(milliwatts: Result<u32, NvmlError>) -> Attempt<f64> {
-    within(f64::from(milliwatts.explained()?) / 1e3, 0.0, 5000.0)
+    within(f64::from(milliwatts.explained()?) / 1e3, 0.0, MAX_WATTS)
 }

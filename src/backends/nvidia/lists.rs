@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::raw::{Handle, MAX_RECORD, ProcessList, Records};
+use crate::model::possible::MAX_BYTES;
 use crate::model::units::MIB;
 use crate::model::{Attempt, Reason, Why};
 use crate::platform::Root;
@@ -160,7 +161,7 @@ fn decode(records: &Records, wide: bool, list: ProcessList) -> Vec<Holder> {
     let holder = |record: &[u8]| {
         Some(Holder {
             pid: field(record, 0, 4).filter(|pid| (1..=HIGHEST_PID).contains(pid))? as u32,
-            bytes: field(record, 8, 8).filter(|&bytes| bytes < 1 << 50),
+            bytes: field(record, 8, 8).filter(|&bytes| bytes < MAX_BYTES),
             instance: field(record, 16, 4).unwrap_or(u32::MAX.into()),
             compute: list != ProcessList::Graphics,
             graphics: list == ProcessList::Graphics,

@@ -6,6 +6,7 @@ use super::errors::Explain;
 use super::mig::Instance;
 use super::raw::Handle;
 use crate::model::gpu::SystemMemory;
+use crate::model::possible;
 use crate::model::reading::{Explained, within};
 use crate::model::units::MIB;
 use crate::model::{Attempt, Fix, Gpu, GpuKind, Process, Reading, Reason, Why};
@@ -51,7 +52,7 @@ impl Pool {
     }
 
     pub fn checked(&self, part: fn(&Self) -> u64) -> Attempt<u64> {
-        within(self.total, 1, 1 << 50).and_then(|total| within(part(self), 0, total))
+        possible::capacity(self.total).and_then(|total| within(part(self), 0, total))
     }
 }
 

@@ -257,7 +257,7 @@ fn whole_number(value_type: nvmlValueType_t, value: nvmlValue_t) -> Option<u64> 
     // SAFETY: every member of the union is plain data, and `value_type` says which one is set.
     unsafe {
         match value_type {
-            0 => Some(value.dVal as u64),
+            0 => (value.dVal >= 0.0).then_some(value.dVal as u64),
             1 => Some(value.uiVal.into()),
             2 | 3 => Some(value.ullVal),
             4 => value.sllVal.try_into().ok(),

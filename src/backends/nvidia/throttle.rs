@@ -15,6 +15,7 @@ use nvml_wrapper_sys::bindings::{
 use super::raw::Handle;
 use crate::model::gpu::Temperature;
 use crate::model::health::Count;
+use crate::model::possible::MAX_CELSIUS;
 use crate::model::{Attempt, Gpu, Throttle};
 
 /// While nothing that they explain or rest on has moved.
@@ -104,7 +105,7 @@ impl ThrottleReader {
 }
 
 fn temperatures(handle: &Handle, gpu: &Gpu) -> Vec<Temperature> {
-    let possible = |celsius: &f64| (1.0..=200.0).contains(celsius);
+    let possible = |celsius: &f64| (1.0..=MAX_CELSIUS).contains(celsius);
     let threshold =
         |which| handle.device().temperature_threshold(which).ok().map(f64::from).filter(possible);
     let core = gpu.temperature_celsius.get().map(|celsius| Temperature {

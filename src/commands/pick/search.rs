@@ -67,7 +67,9 @@ pub fn vendor_of(context: &Context) -> Result<Vendor> {
     match *context.filter.vendors {
         [] | [Vendor::Nvidia] => Ok(Vendor::Nvidia),
         [Vendor::Amd] => Ok(Vendor::Amd),
-        _ => bail!(UsageError("gputop takes NVIDIA GPUs, or with --amd alone, AMD's".into())),
+        _ => bail!(UsageError(
+            "only NVIDIA GPUs can be picked or reserved, or with --amd alone, AMD's".into()
+        )),
     }
 }
 
@@ -124,20 +126,15 @@ pub fn take(context: &Context, need: &NeedArgs, among: Among, reserve: Reserve) 
         }
         let left = total - against.len();
         let shortage = format!("{left} of {total} {scope} free, and {wanted} wanted");
-        match need.max_wait.filter(|&longest| started.elapsed() >= longest) {
-            Some(longest) => {
-                bail!(refusal(
-                    format!("{shortage}, after {}", span(longest.as_secs_f64())),
-                    among,
-                    against
-                ))
-            }
-            None if !need.waits() => bail!(refusal(shortage, among, against)),
-            None if !std::mem::replace(&mut waiting, true) => {
-                warn(format_args!("{shortage}; waiting"));
-                feed.demand(demand(context.interval().min(LONGEST_INTERVAL)));
-            }
-            None => {}
+        ensure!(need.waits(), refusal(shortage, among, against));
+        if let Some(longest) = need.max_wait.filter(|&longest| started.elapsed() >= longest) {
+            let summary = format!("{shortage}, after {}", span(longest.as_secs_f64()));
+            bail!(refusal(summary, among, against));
+        }
+        if !waiting {
+            waiting = true;
+            warn(format_args!("{shortage}; waiting"));
+            feed.demand(demand(context.interval().min(LONGEST_INTERVAL)));
         }
     }
 }

@@ -1,6 +1,5 @@
-//! A command and its descendants, which behave as if gputop were not in between.
+//! A command, which behaves as if gputop were not in between.
 
-use std::collections::HashMap;
 use std::ffi::c_int;
 use std::process::{Child, Command};
 use std::sync::Arc;
@@ -18,9 +17,8 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::fallback;
 use super::group_signals::GroupSignals;
-use crate::model::Process;
+use crate::platform::native;
 use crate::platform::signal::{is_from_us, is_ignored};
-use crate::platform::{ancestor_pids, native};
 
 /// Each would otherwise end gputop, and leave the command with nobody to wait for it.
 const RELAYED: [c_int; 11] = [
@@ -108,20 +106,4 @@ fn reap_until(child: Pid) -> Option<WaitStatus> {
             Err(_) => return None,
         }
     }
-}
-
-/// Knows which processes descend from this one, by their PID and start.
-#[derive(Default)]
-pub struct Descendants(HashMap<(u32, u64), bool>);
-
-impl Descendants {
-    pub fn includes(&mut self, process: &Process) -> bool {
-        process.start_ticks.is_some_and(|started| {
-            *self.0.entry((process.pid, started)).or_insert_with(|| descends_from_us(process.pid))
-        })
-    }
-}
-
-fn descends_from_us(pid: u32) -> bool {
-    ancestor_pids(pid).any(|pid| pid == std::process::id())
 }

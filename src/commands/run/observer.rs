@@ -1,6 +1,6 @@
 //! Follows the command's processes, for the report, a recording and events.
 
-use super::job::Descendants;
+use super::descendants::Descendants;
 use crate::commands::warn;
 use crate::model::event::{Event, EventKind};
 use crate::model::report::{Report, Total};
@@ -31,8 +31,11 @@ impl Observer {
     }
 
     pub fn add(&mut self, mut snapshot: Snapshot) {
-        for processes in snapshot.gpus.iter_mut().filter_map(|gpu| gpu.processes.value_mut()) {
-            processes.retain(|process| self.descendants.includes(process));
+        for gpu in &mut snapshot.gpus {
+            gpu.reservation.take_if(|_| !self.reserved.contains(&gpu.id));
+            if let Some(processes) = gpu.processes.value_mut() {
+                processes.retain(|process| self.descendants.includes(process));
+            }
         }
         snapshot.drop_absent_jobs();
         self.report.add(&snapshot);

@@ -14,23 +14,35 @@ const TIME_FORMATS: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p"
 /// One end of a stretch of time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bound {
-    At(Timestamp),
+    /// With the next time of that name, if it lacks its day or its year.
+    At { time: Timestamp, next: Option<Timestamp> },
     /// Such as `+1d`: so long after the start.
     After(Duration),
 }
 
 impl Bound {
     pub fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Self> {
-        match text.trim().strip_prefix('+') {
-            Some(length) => duration::with_unit(length).map(Self::After),
-            None => past(text, now, zone).map(Self::At),
+        if let Some(length) = text.trim().strip_prefix('+') {
+            return duration::with_unit(length).map(Self::After);
+        }
+        let time = past(text, now, zone)?;
+        let next = meanings(text.trim(), now, zone).into_iter().filter(|&it| it > time).min();
+        Some(Self::At { time, next })
+    }
+
+    /// `first` is the time of the first sample, if that is known.
+    pub fn as_start(self, first: Option<Timestamp>) -> Option<Timestamp> {
+        match self {
+            Self::At { time, .. } => Some(time),
+            Self::After(length) => Some(first?.checked_add(length).unwrap_or(Timestamp::MAX)),
         }
     }
 
-    pub fn counted_from(self, start: Option<Timestamp>) -> Option<Timestamp> {
+    /// At noon, the end of "9am to 5pm" is still to come.
+    pub fn as_end(self, start: Option<Timestamp>, first: Option<Timestamp>) -> Option<Timestamp> {
         match self {
-            Self::At(time) => Some(time),
-            Self::After(length) => Some(start?.checked_add(length).unwrap_or(Timestamp::MAX)),
+            Self::At { time, next: Some(next) } if Some(time) < start => Some(next),
+            _ => self.as_start(start.or(first)),
         }
     }
 }
@@ -148,6 +160,18 @@ mod tests {
         assert_eq!(at("2025-10-26 03:30:00 EET").unwrap(), "2025-10-26T01:30:00Z");
         for unclear in ["7", "1M", "01/02/2026", "", "+1d", "13pm", "03:00 PST"] {
             assert_eq!(at(unclear), None, "{unclear}");
+        }
+    }
+
+    #[test]
+    fn a_stretch_that_has_begun_ends_at_the_next_time_of_that_name() {
+        let stretch = |now: &str| {
+            let bound = |text| Bound::parse(text, now.parse().unwrap(), &TimeZone::UTC).unwrap();
+            let start = bound("9am").as_start(None);
+            format!("{} {}", start.unwrap(), bound("5pm").as_end(start, None).unwrap())
+        };
+        for now in ["2026-01-30T12:00Z", "2026-01-30T18:00Z", "2026-01-31T08:00Z"] {
+            assert_eq!(stretch(now), "2026-01-30T09:00:00Z 2026-01-30T17:00:00Z", "{now}");
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Job;
 use super::launcher::serves_several_models;
+use super::{Job, process_id};
 use crate::model::program::JUPYTER_KERNEL;
 use crate::model::reading::tenths;
 use crate::model::tree::ProcessTree;
@@ -25,7 +25,7 @@ pub fn find_jobs(snapshot: &mut Snapshot) {
             run.rendezvous_id().filter(is_free)
         });
         let top = run.top;
-        let own = || format!("process-{}-{}", top.pid, top.start_ticks.unwrap_or_default()).into();
+        let own = || process_id(format!("{}-{}", top.pid, top.start_ticks.unwrap_or_default()));
         runs_by_job.entry(shared.unwrap_or_else(own)).or_default().push(run);
     }
     let mut jobs: Vec<Job> = runs_by_job
@@ -145,7 +145,9 @@ fn add_usage(job: &mut Job, gpus: &[Gpu]) {
     let own: Vec<&Gpu> = gpus.iter().filter(|gpu| job.processes_on(gpu).next().is_some()).collect();
     let loads: Vec<_> = own.iter().map(|gpu| job.busy_on(gpu)).collect();
     let mut busy = Reading::total(&loads, |a, b| a + b);
-    busy.value_mut().into_iter().for_each(|sum| *sum = tenths(*sum / own.len() as f64));
+    if let Some(sum) = busy.value_mut() {
+        *sum = tenths(*sum / own.len() as f64);
+    }
     let sizes = own.iter().flat_map(|gpu| job.processes_on(gpu)).map(|it| &it.memory_bytes);
     job.memory_bytes = Reading::total(sizes, u64::saturating_add);
     job.busy_percent = busy;

@@ -1,6 +1,7 @@
 //! Finds the process that started a rank or a worker.
 
 use crate::model::Process;
+use crate::model::process::is_python;
 use crate::model::tree::ProcessTree;
 
 /// Commands whose descendants work together.
@@ -80,7 +81,7 @@ fn may_have_workers(process: &Process) -> bool {
     let command = process.command.value().map_or("", |command| command);
     let executable = command.split(' ').next().and_then(|path| path.rsplit('/').next());
     let is_server = process.invocation().is_some_and(|call| call.program.starts_with("jupyter-"));
-    is_worker(process) || (executable.is_some_and(|name| name.starts_with("python")) && !is_server)
+    is_worker(process) || (executable.is_some_and(is_python) && !is_server)
 }
 
 fn works_for(child: &Process, parent: &Process) -> bool {

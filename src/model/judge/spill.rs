@@ -1,16 +1,20 @@
 //! The verdict on a language model that is partly on the CPU.
 
 use super::case::LOADED_PERCENT;
-use crate::model::inference::{Inference, LoadedModel};
+use crate::model::inference::{Inference, LoadedModel, ServerKind};
 use crate::model::reading::Explained;
+use crate::model::units::GIB;
 use crate::model::verdict::Figure;
 use crate::model::{Gpu, Job, Process, Verdict, VerdictKind};
+
+/// What llama.cpp leaves free on each card by default.
+const SERVER_BUFFERS: u64 = GIB;
 
 /// It is the GPU's verdict only while no other job is at work there.
 pub fn of_gpu(gpu: &Gpu) -> Option<Verdict> {
     let processes = gpu.processes.items();
     processes.iter().find_map(|process| {
-        let verdict = of_own_model(process.inference.as_deref()?)?;
+        let verdict = of_own_model(process.inference.as_deref()?, gpu)?;
         let is_other_work = |other: &Process| {
             other.job != process.job && other.compute && other.busy_percent.get() != Some(0.0)
         };
@@ -22,22 +26,33 @@ pub fn of_gpu(gpu: &Gpu) -> Option<Verdict> {
 }
 
 pub fn of_job(job: &Job, gpus: &[Gpu]) -> Option<Verdict> {
-    let processes = gpus.iter().flat_map(|gpu| job.processes_on(gpu));
-    processes.filter_map(|process| process.inference.as_deref()).find_map(|inference| {
+    let mut processes = gpus.iter().flat_map(|gpu| job.processes_on(gpu).map(move |it| (gpu, it)));
+    processes.find_map(|(gpu, process)| {
+        let inference = process.inference.as_deref()?;
         // One that is wholly on the CPU was put there on purpose.
         let is_split = |model: &&LoadedModel| model.gpu_bytes > 0 && model.spilled_bytes() > 0;
         let listed = inference.models.iter().find(is_split);
         let of_listed =
             |it: &LoadedModel| verdict(&it.name, it.spilled_bytes(), Some(it.size_bytes));
-        of_own_model(inference).or(listed.map(of_listed))
+        of_own_model(inference, gpu).or(listed.map(of_listed))
     })
 }
 
-fn of_own_model(inference: &Inference) -> Option<Verdict> {
+fn of_own_model(inference: &Inference, gpu: &Gpu) -> Option<Verdict> {
     let spilled = inference.spilled_bytes.get().filter(|&bytes| bytes > 0)?;
     let name = inference.model.value().map_or("the model", |name| name);
     let is_inferred = inference.spilled_bytes.partial().is_some();
-    Some(verdict(name, spilled, inference.model_bytes.get()).likely_if(is_inferred))
+    let verdict = verdict(name, spilled, inference.model_bytes.get()).likely_if(is_inferred);
+    let has_room = gpu.memory.free_bytes.get() > Some(spilled.saturating_add(SERVER_BUFFERS));
+    Some(match inference.engine {
+        ServerKind::LlamaCpp if has_room => {
+            verdict.advising("the rest may fit in VRAM: raise -ngl")
+        }
+        ServerKind::Vllm | ServerKind::Sglang if has_room => {
+            verdict.advising("the rest may fit in VRAM: lower --cpu-offload-gb")
+        }
+        _ => verdict,
+    })
 }
 
 fn verdict(name: &str, spilled: u64, size: Option<u64>) -> Verdict {

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Moment, millionths};
 use crate::model::filter::Filter;
+use crate::model::job::{is_process_id, process_id};
 use crate::model::judge::IDLE_PERCENT;
 use crate::model::reading::Explained;
 use crate::model::units::MIB;
@@ -80,9 +81,26 @@ pub struct Totals {
     pub unused: Option<Usage>,
 }
 
-/// A user's name or a job's id, after the host if it means something only there.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Key(Option<Text>, Text);
+struct Key {
+    /// Only if the id means something on that host alone.
+    host: Option<Text>,
+    /// A user's name or a job's id.
+    id: Text,
+}
+
+impl Key {
+    fn on_any_host(id: Text) -> Self {
+        Self { host: None, id }
+    }
+
+    fn qualified_id(&self) -> Text {
+        match &self.host {
+            Some(host) => format!("{host}/{}", self.id).into(),
+            None => self.id.clone(),
+        }
+    }
+}
 
 /// One group on one GPU, in one sample.
 struct Holder<'a> {
@@ -116,10 +134,10 @@ impl Accounts {
         groups
     }
 
-    /// `gpu` has all its processes. Returns the energy of those that pass the filter.
-    pub fn add(&mut self, gpu: &Gpu, snapshot: &Snapshot, seconds: f64, filter: &Filter) -> f64 {
+    /// `gpu` has all its processes. Returns the usage of those that pass the filter.
+    pub fn add(&mut self, gpu: &Gpu, snapshot: &Snapshot, seconds: f64, filter: &Filter) -> Usage {
         if gpu.state != GpuState::Active && !gpu.state.is_dormant() {
-            return 0.0;
+            return Usage::default();
         }
         let (hours, holders) = (seconds / 3600.0, self.holders(gpu, snapshot, filter));
         let energy = gpu.power_watts.get().filter(|_| hours > 0.0).map(|watts| watts * hours);
@@ -156,7 +174,7 @@ impl Accounts {
             wanted.add(usage);
         }
         self.totals.held.add(wanted);
-        wanted.energy_watt_hours.unwrap_or(0.0)
+        wanted
     }
 
     fn holders<'a>(&self, gpu: &'a Gpu, snapshot: &Snapshot, filter: &Filter) -> Vec<Holder<'a>> {
@@ -193,40 +211,51 @@ impl Accounts {
         let is_named =
             |user: Text| filter.pids.is_empty() && filter.users.contains(&user.to_string());
         let is_wanted = !filter.narrows_processes() || user.is_some_and(is_named);
-        Some(Holder { key: Key(None, name), process: None, is_wanted, memory: None, load: None })
+        Some(Holder {
+            key: Key::on_any_host(name),
+            process: None,
+            is_wanted,
+            memory: None,
+            load: None,
+        })
     }
 
     fn key(&self, process: &Process, snapshot: &Snapshot) -> Key {
-        let kind = process.workload.as_ref().map(|workload| workload.kind);
-        let spans_hosts = matches!(kind, Some(WorkloadKind::Slurm | WorkloadKind::Kubernetes));
-        let host = Some(snapshot.host.name.clone());
+        let host = snapshot.host.name.clone();
         match (self.by, &process.job) {
-            (By::User, _) => Key(None, process.user.value().cloned().unwrap_or(UNKNOWN.into())),
-            (By::Job, Some(id)) => {
-                Key(host.filter(|_| !spans_hosts || id.starts_with("process-")), id.clone())
+            (By::User, _) => {
+                Key::on_any_host(process.user.value().cloned().unwrap_or(UNKNOWN.into()))
             }
-            (By::Job, None) => Key(host, format!("process-{}", process.pid).into()),
+            (By::Job, Some(id)) if spans_hosts(process) && !is_process_id(id) => {
+                Key::on_any_host(id.clone())
+            }
+            (By::Job, Some(id)) => Key { host: Some(host), id: id.clone() },
+            (By::Job, None) => Key { host: Some(host), id: process_id(process.pid) },
         }
     }
 
     fn group(&mut self, holder: &Holder<'_>, snapshot: &Snapshot) -> &mut Group {
         let has_room = self.groups.len() < MAX_GROUPS || self.groups.contains_key(&holder.key);
-        let key = if has_room { holder.key.clone() } else { Key(None, OTHERS.into()) };
-        let (time, of_job) =
-            (Moment(snapshot.time), holder.process.filter(|_| has_room && self.by == By::Job));
-        let group = self.groups.entry(key).or_insert_with_key(|Key(host, id)| Group {
-            name: of_job.map_or(id.clone(), |process| job_name(process, snapshot)),
+        let key = if has_room { holder.key.clone() } else { Key::on_any_host(OTHERS.into()) };
+        let time = Moment(snapshot.time);
+        let of_job = holder.process.filter(|_| has_room && self.by == By::Job);
+        let group = self.groups.entry(key).or_insert_with_key(|key| Group {
+            name: of_job.map_or(key.id.clone(), |process| job_name(process, snapshot)),
             usage: Usage::default(),
-            id: of_job
-                .map(|_| host.as_ref().map_or(id.clone(), |host| format!("{host}/{id}").into())),
+            id: of_job.map(|_| key.qualified_id()),
             user: of_job.and_then(|process| process.user.value().cloned()),
             first_seen: time,
             last_seen: time,
         });
-        (group.first_seen, group.last_seen) =
-            (group.first_seen.min(time), group.last_seen.max(time));
+        group.first_seen = group.first_seen.min(time);
+        group.last_seen = group.last_seen.max(time);
         group
     }
+}
+
+fn spans_hosts(process: &Process) -> bool {
+    let kind = process.workload.as_ref().map(|workload| workload.kind);
+    matches!(kind, Some(WorkloadKind::Slurm | WorkloadKind::Kubernetes))
 }
 
 /// Nothing unless every holder's is known, and not all are 0.
@@ -245,9 +274,7 @@ pub fn job_name(process: &Process, snapshot: &Snapshot) -> Text {
     let job = snapshot.job_of(process);
     let program = job.map_or_else(|| process.program_name(), |job| job.program.clone());
     let place = match &process.workload {
-        Some(it) if matches!(it.kind, WorkloadKind::Slurm | WorkloadKind::Kubernetes) => {
-            it.to_string()
-        }
+        Some(workload) if spans_hosts(process) => workload.to_string(),
         _ => format!("PID {}", job.map_or(process.pid, |job| job.pid)),
     };
     format!("{:.80} ({place})", program.value().map_or("a job", |program| program)).into()

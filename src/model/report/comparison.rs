@@ -44,7 +44,8 @@ impl Figures {
         let peak = |spread: fn(&GpuReport) -> &Spread| {
             gpus.iter().filter_map(|gpu| spread(gpu).peak).reduce(f64::max)
         };
-        let held: Usage = report.accounts.as_ref().map(|it| it.totals.held).unwrap_or_default();
+        let mut held = Usage::default();
+        gpus.iter().for_each(|gpu| held.add(gpu.usage));
         let mut verdict_seconds = BTreeMap::new();
         for (&kind, &seconds) in gpus.iter().flat_map(|gpu| &gpu.verdict_seconds) {
             extend(verdict_seconds.entry(kind).or_default(), seconds);

@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Moment, extend, millionths, seconds_covered};
+use crate::model::judge::IDLE_PERCENT;
 use crate::model::{Gpu, Reading, Snapshot, Text, VerdictKind};
-
-/// A GPU that never reached this load was not used.
-const USED_PERCENT: f64 = 5.0;
 
 #[derive(Default, Serialize)]
 pub struct Total {
@@ -37,8 +35,8 @@ impl Total {
         for gpu in snapshot.gpus.iter().filter(is_held) {
             self.add_gpu(gpu, seconds / 3600.0);
         }
-        let processes = snapshot.gpus.iter().flat_map(|gpu| gpu.processes.items());
-        let memory = Reading::total(processes.map(|it| &it.memory_bytes), u64::saturating_add);
+        let sizes = snapshot.processes().map(|process| &process.memory_bytes);
+        let memory = Reading::total(sizes, u64::saturating_add);
         self.peak_memory_bytes = self.peak_memory_bytes.max(memory.get());
 
         let main = snapshot.largest_job();
@@ -64,7 +62,7 @@ impl Total {
             *self.energy_watt_hours.get_or_insert(0.0) += watts * hours;
         }
         // A load that is unknown, or may be that of a process out of view, proves no disuse.
-        if gpu.work_at_most_percent() >= USED_PERCENT && !gpu.state.is_dormant() {
+        if gpu.work_at_most_percent() >= IDLE_PERCENT && !gpu.state.is_dormant() {
             self.used.insert(gpu.index);
         }
     }

@@ -72,6 +72,7 @@ struct Process {
     pid: u32,
     user: Reading<Text>,
     uid: Option<u32>,
+    name: Reading<Text>,
     command: Reading<Text>,
     busy_percent: Reading<f64>,
     memory_bytes: Reading<u64>,
@@ -138,6 +139,7 @@ fn process(process: Process) -> model::Process {
     model::Process {
         user: process.user,
         uid: process.uid,
+        name: process.name,
         command: process.command,
         busy_percent: process.busy_percent,
         memory_bytes: process.memory_bytes,

@@ -51,7 +51,10 @@ fn looks_like_a_recording(file: &File, zipped: bool) -> io::Result<bool> {
 impl RecordingFile {
     /// `mode` is for a new file.
     pub fn open(path: &Path, mode: u32) -> Result<Self> {
-        let file = OpenOptions::new().read(true).append(true).create(true).mode(mode).open(path)?;
+        // With a pipe's reading end open here, a write would never learn that the reader has gone.
+        let is_file = path.metadata().map_or(true, |found| found.is_file());
+        let file =
+            OpenOptions::new().read(is_file).append(true).create(true).mode(mode).open(path)?;
         let (found, zipped) = (file.metadata()?, is_named_gz(path));
         if found.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
             bail!("another gputop is recording to it");

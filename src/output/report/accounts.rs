@@ -35,12 +35,10 @@ pub fn text(accounts: &Accounts, lists_all: bool) -> String {
     for group in &groups[..shown] {
         row(&group.name, group.user.as_deref().unwrap_or_default(), group.usage);
     }
-    let mut total = accounts.totals.held;
+    row("Total", "", accounts.totals.held);
     if let Some(unused) = accounts.totals.unused.filter(|unused| unused.gpu_hours > 0.0) {
         row("(nobody)", "", unused);
-        total.add(unused);
     }
-    row("Total", "", total);
     let more = match groups.len() - shown {
         0 => String::new(),
         count => format!("The total has {count} more users; --by user lists them.\n"),

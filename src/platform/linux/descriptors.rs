@@ -14,8 +14,9 @@ use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
 use super::gpu_file::{GpuFile, Node, gpu_files_among, numbers_in, open_folder};
-use super::sysfs::{Dir, explain};
+use super::sysfs::Dir;
 use crate::model::Attempt;
+use crate::model::Reason;
 use crate::platform::native::cpu_nanoseconds;
 
 /// Descriptors a second for the walks that take turns. One costs about 2 µs.
@@ -100,7 +101,7 @@ impl Descriptors {
 
     pub fn refresh(&mut self, now: Instant, was_opened: bool) -> Attempt<()> {
         let proc = open_folder(rustix::fs::CWD, self.proc.path())
-            .map_err(|error| explain("/proc", &error.into()))?;
+            .map_err(|error| Reason::Failed.because(format!("cannot list /proc: {error}")))?;
         self.pass += 1;
         for pid in numbers_in(&proc) {
             if Some(pid) != self.own_pid {

@@ -3,6 +3,7 @@
 use super::meter::Meter;
 use super::sysfs::{Dir, or_else};
 use crate::model::gpu::Temperature;
+use crate::model::possible::{self, MAX_RPM, MAX_WATTS};
 use crate::model::reading::{tenths, within};
 use crate::model::{Attempt, Reason, Section, Text, Unit, Why};
 
@@ -12,8 +13,6 @@ const NO_TACHOMETER: Why =
     Why::new(Reason::Unsupported, "the driver gives only the fan's duty cycle");
 const NO_LIMIT: Why = Why::new(Reason::Unsupported, "the driver knows of no power limit");
 const NO_SENSOR: Why = Why::new(Reason::Unsupported, "this card lacks that sensor");
-/// Far above any board, and far below what a counter's glitch gives.
-const MAX_WATTS: f64 = 5000.0;
 
 pub struct Hwmon {
     dir: Option<Dir>,
@@ -75,7 +74,7 @@ impl Hwmon {
         match self.raw::<i64>(file)? {
             // Some cards have the file for a sensor that they lack.
             0 => Err(NO_SENSOR),
-            millidegrees => within(millidegrees as f64 / 1e3, -60.0, 200.0),
+            millidegrees => possible::celsius(millidegrees as f64 / 1e3),
         }
     }
 
@@ -131,7 +130,7 @@ impl Hwmon {
     }
 
     pub fn megahertz(&self, file: &str) -> Attempt<u64> {
-        within((self.raw::<u64>(file)? as f64 / 1e6).round() as u64, 0, 20_000)
+        possible::megahertz((self.raw::<u64>(file)? as f64 / 1e6).round() as u64)
     }
 
     /// The fastest fan: channels with no fan attached read zero.
@@ -145,7 +144,7 @@ impl Hwmon {
     }
 
     fn rpm(&self, stem: &str) -> Attempt<u64> {
-        within(self.raw(&format!("{stem}_input"))?, 0, 60_000)
+        within(self.raw(&format!("{stem}_input"))?, 0, MAX_RPM)
     }
 
     pub fn fan_percent(&self) -> Attempt<f64> {

@@ -64,11 +64,20 @@ impl LaunchReader {
         if self.blocked.contains_key(&pid) {
             return None;
         }
-        let launch = self.reader.call((process.path().into(), with_environment), self.timeout);
-        if launch.is_none() && self.blocked.len() < MAX_BLOCKED {
-            self.blocked.insert(pid, std::mem::replace(&mut self.reader, reader()));
+        match self.reader.call((process.path().into(), with_environment), self.timeout) {
+            Some(Ok(launch)) => Some(launch),
+            Some(Err(why)) => {
+                // Its thread may not have started.
+                self.reader = reader();
+                Some(Launch { command: None, environment: Err(why) })
+            }
+            None => {
+                if self.blocked.len() < MAX_BLOCKED {
+                    self.blocked.insert(pid, std::mem::replace(&mut self.reader, reader()));
+                }
+                None
+            }
         }
-        launch
     }
 }
 

@@ -17,7 +17,7 @@ pub fn database(root: &Root, paths: &[&str]) -> impl Iterator<Item = String> + u
     let file = open(root).or_else(|| open(&Root::default()));
     let lines =
         file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    lines.map(|line| String::from_utf8(line).unwrap_or_default())
+    lines.map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
 pub fn of_device(root: &Root, device: &Device) -> Text {
@@ -70,5 +70,13 @@ mod tests {
                 ));
             },
         );
+    }
+
+    #[test]
+    fn a_line_in_another_encoding_is_kept() {
+        let folder = crate::testing::Folder::new();
+        folder.put("pci.ids", b"1002  AMD \xae\n");
+        let first = database(&Root::at(folder.dir().path()), &["pci.ids"]).next();
+        assert!(first.unwrap().starts_with("1002  AMD"));
     }
 }

@@ -39,7 +39,8 @@ impl ProcessView {
 
     /// By its own paths.
     pub fn mapped_files(&self) -> BTreeSet<String> {
-        let maps = fs::read_to_string(self.0.path().join("maps")).unwrap_or_default();
+        let maps = fs::read(self.0.path().join("maps")).unwrap_or_default();
+        let maps = String::from_utf8_lossy(&maps);
         maps.lines().filter_map(|line| Some(line[line.find('/')?..].to_owned())).collect()
     }
 }

@@ -131,7 +131,7 @@ impl ProcessTable for Inspector {
     }
 
     fn list_children(&mut self) {
-        self.children.refresh(&self.proc);
+        self.children.refresh(&self.proc, Instant::now());
     }
 
     fn children(&self, pid: u32) -> Vec<u32> {

@@ -1,7 +1,7 @@
 //! Small kernel files, read so that every failure has a reason.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::platform::logging::timed;
 
 const PAGE: usize = 4096;
 const MAX_FILE: u64 = 64 * 1024;
+const MAX_LIST: u64 = 4 << 20;
 /// From the kernel's `include/uapi/linux/magic.h`.
 const SYSFS_MAGIC: i128 = 0x6265_6572;
 
@@ -120,6 +121,16 @@ impl Dir {
         }
     }
 
+    /// A list that the kernel hands out in pieces of whole lines, so a short read is not its end.
+    pub fn lines(&self, name: &str) -> Attempt<Vec<String>> {
+        let path = self.0.join(name);
+        let read = || BufReader::new(File::open(&path)?.take(MAX_LIST)).lines().collect();
+        let lines: io::Result<Vec<String>> = timed(path.display(), read);
+        let lines = lines.map_err(|error| explain(name, &error))?;
+        journal::note(&path, Some(lines.join("\n").as_bytes()));
+        Ok(lines)
+    }
+
     /// A property of the device tree, whose strings each end in a NUL.
     pub fn strings(&self, name: &str) -> Vec<String> {
         self.text(name).iter().flat_map(|text| text.split('\0')).map(str::to_owned).collect()
@@ -154,7 +165,7 @@ pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn explain(name: &str, error: &io::Error) -> Why {
+fn explain(name: &str, error: &io::Error) -> Why {
     let (reason, detail) = match Errno::from_io_error(error) {
         Some(Errno::NOENT | Errno::NOTDIR) => {
             (Reason::Unsupported, format!("the driver has no {name}"))

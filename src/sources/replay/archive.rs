@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -89,6 +90,10 @@ impl Entry {
     }
 
     fn open(&mut self, is_seeking: bool) -> io::Result<Recording> {
+        // A socket cannot be opened by its name.
+        if self.name == *"-" && self.start.is_none() {
+            return Recording::of_file(io::stdin().as_fd().try_clone_to_owned()?.into());
+        }
         let path = path_of(&self.name);
         if is_seeking && self.repacked.is_none() {
             // With no room for a copy, seeking is only slower.

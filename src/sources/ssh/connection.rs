@@ -65,6 +65,8 @@ struct State {
     problem: Option<Why>,
     /// Whether this run's latest snapshot had no GPU.
     has_no_gpu: bool,
+    /// A copy is silent for as long as it takes.
+    is_copying: bool,
     warning: Option<Text>,
     closed: bool,
 }
@@ -99,6 +101,7 @@ impl Connection {
             last_data: Instant::now(),
             problem: Some(CONNECTING),
             has_no_gpu: false,
+            is_copying: false,
             warning: None,
             closed: false,
         };
@@ -160,7 +163,7 @@ impl Connection {
         let mut state = lock(&self.state);
         let silence = state.last_data.elapsed();
         let allowed = MIN_SILENCE.max(self.timeout).max(state.interval * 3);
-        if state.ssh.is_some() && silence > allowed {
+        if state.ssh.is_some() && !state.is_copying && silence > allowed {
             let detail = format!("slow: no data for {}", span(silence.as_secs() as f64));
             state.problem = Some(Reason::TimedOut.because(detail));
             state.ssh.iter().filter(|_| silence > allowed + GIVE_UP_AFTER).for_each(command::end);
@@ -225,13 +228,18 @@ impl Connection {
             let (command, input) = (binary.receiving_command(), binary.open()?);
             let mut child = command::start(&self.host, &command, input.into())?;
             let stderr = child.stderr.take();
-            // On record, it is ended by silence and when gputop ends.
+            // On record, it is ended when gputop ends.
             lock(&self.state).ssh = Some(child);
-            stderr.map(find_cause);
+            if let Some(mut stderr) = stderr {
+                io::copy(&mut stderr, &mut io::sink())?;
+            }
             self.wait_for_ssh()
         };
         let failed = |error| Reason::Failed.because(format!("cannot copy gputop: {error}"));
-        binary.outcome(send().map_err(failed)?)
+        lock(&self.state).is_copying = true;
+        let status = send();
+        lock(&self.state).is_copying = false;
+        binary.outcome(status.map_err(failed)?)
     }
 
     fn wait_for_ssh(&self) -> io::Result<Option<i32>> {

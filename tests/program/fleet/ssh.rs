@@ -288,3 +288,14 @@ fn a_host_of_another_architecture_gets_no_copy() {
     assert!(status == 1 && stderr.contains("this one is only for Linux"), "{stderr}");
     assert!(!hosts.0.path().join("home").exists());
 }
+
+#[test]
+fn a_slow_copy_is_not_taken_for_a_silent_host() {
+    let slow = format!("case $1 in *mktemp*) sleep 7;; esac; {BARE}");
+    let hosts = Hosts::new(&[("bare", &slow)]);
+    let mut command = hosts.gputop("bare");
+    command.args(["--ssh-copy", "--timeout=1"]).stream("0.2").until("the GPUs", |snapshot| {
+        assert!(!trouble(snapshot).contains("slow"), "{snapshot}");
+        snapshot["gpus"][0]["index"] == 0
+    });
+}

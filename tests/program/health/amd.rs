@@ -83,3 +83,14 @@ fn a_reset_in_the_kernel_log_is_a_warning_and_one_that_failed_fails_the_gpu() {
     assert_eq!(check(machine.gputop(), ""), (1, expected.map(String::from).into()));
     assert_eq!(check(machine.gputop(), "--gpu 0").0, 0);
 }
+
+#[test]
+fn every_bad_page_counts_and_an_empty_list_is_none() {
+    let machine = Machine::new();
+    let list = format!("{}/ras/gpu_vram_bad_pages", instinct(&machine, 0));
+    machine.put(&list, ["0x00000001 : 0x00001000 : R"; 3000].join("\n"));
+    assert_eq!(check(machine.gputop(), "").1, ["warning 0 retired memory pages: 3000"]);
+    machine.put_bytes(&list, b"");
+    let text = machine.gputop().args(["health", "--timeout=1m"]).text();
+    assert!(!text.contains("pages"), "{text}");
+}

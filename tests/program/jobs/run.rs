@@ -265,3 +265,22 @@ fn energy_covers_a_command_that_is_shorter_than_the_interval() {
         ["seconds", "energy_watt_hours"].map(|key| gpu[key].as_f64().unwrap());
     assert!(seconds >= 0.3 && (watt_hours - seconds / 10.0).abs() < 1e-3, "{gpu}");
 }
+
+#[test]
+fn an_earlier_report_outlives_a_command_that_does_not_start() {
+    let machine = Machine::new();
+    machine.put("report", "earlier");
+    let status = |words: &str| {
+        gputop().current_dir(machine.root()).arg("--demo").args(words.split(' ')).outcome().0
+    };
+    let report = || std::fs::read_to_string(machine.path("report")).unwrap();
+    assert_eq!((status("run -o report /no/such/program"), report()), (127, "earlier\n".into()));
+    assert_eq!(status("run -o both --record ./both true"), 2);
+    assert_eq!(status("run -o report true"), 0);
+    assert!(report().contains("DEMO") && !report().contains("earlier"));
+}
+
+#[test]
+fn naming_a_gpu_without_reserving_it_is_said_not_to_place_the_command() {
+    assert!(run("true").outcome().2.contains("--gpu only narrows the report"));
+}

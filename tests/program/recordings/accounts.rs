@@ -107,3 +107,26 @@ fn where_recordings_overlap_the_one_that_lists_more_processes_counts() {
         assert_eq!(groups, [json!(["ann", 0.625, 0.0, 400.0]), json!(["=bob", 0.375, 0.375, 0.0])]);
     }
 }
+
+#[test]
+fn a_process_whose_command_is_hidden_keeps_its_user_and_its_name() {
+    let hidden = json!({"pid": 7, "user": "ann", "name": "trainer", "compute": true});
+    let gpus = json!([{"id": "a", "busy_percent": 80, "processes": [hidden]}]);
+    let shelf = Shelf::with("day", line_of(0, &gpus) + &line_of(1, &gpus));
+    let report = parse(&shelf.gputop("report day --by job --json").text());
+    assert_eq!(report["gpus"][0]["processes"][0]["user"], "ann");
+    assert_eq!(report["groups"][0]["name"], "trainer (PID 7)");
+}
+
+#[test]
+fn a_comparison_counts_a_reserved_gpu_that_was_never_used() {
+    let gpus = json!([
+        {"id": "a", "busy_percent": 80, "power_watts": 400, "processes": [process(1, "ann", 1, 80)]},
+        {"id": "b", "index": 1, "busy_percent": 0, "power_watts": 50, "processes": [],
+         "reservation": {"user": "ann"}},
+    ]);
+    let lines = (0..=3600).step_by(3).map(|second| line_of(second, &gpus));
+    let shelf = Shelf::with("hour", lines.collect::<String>());
+    let run = &parse(&shelf.gputop("report --compare hour hour --json").text())["runs"][0];
+    assert_eq!(json!([run["gpu_hours"], run["energy_watt_hours"]]), json!([2.0, 450.0]));
+}

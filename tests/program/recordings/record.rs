@@ -1,6 +1,7 @@
 //! A recording is only ever added to, and is readable however its writer ended.
 
 use std::fs;
+use std::io::Read;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
@@ -245,4 +246,13 @@ fn a_recording_starts_anew_when_its_file_is_moved_or_deleted() {
     assert!(!read_strictly(&shelf.path("day.1")).is_empty());
     fs::remove_file(shelf.path("day")).unwrap();
     written();
+}
+
+#[test]
+fn recording_into_a_pipe_ends_when_its_reader_does() {
+    let shelf = Shelf::new();
+    rustix::fs::mkfifoat(rustix::fs::CWD, shelf.path("pipe"), rustix::fs::Mode::RWXU).unwrap();
+    let mut recorder = Background::start(&mut shelf.gputop("record --demo --interval=50ms pipe"));
+    fs::File::open(shelf.path("pipe")).unwrap().read_exact(&mut [0]).unwrap();
+    assert_ne!(recorder.status(), -1);
 }

@@ -1,5 +1,10 @@
 //! `replay` as a converter.
 
+use std::fs;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
 use std::fs::File;
 
 use serde_json::json;
@@ -98,4 +103,32 @@ fn a_count_ends_the_reading_of_a_pipe_that_stays_open() {
     let (reader, mut writer) = std::io::pipe().unwrap();
     std::io::Write::write_all(&mut writer, (line(1) + &line(2)).as_bytes()).unwrap();
     assert_eq!(loads(&Shelf::new().gputop("replay - --once --json").stdin(reader).text()), [1.0]);
+}
+
+#[test]
+fn a_brief_line_names_the_host_that_was_recorded() {
+    let text = Shelf::with("day", line(5)).gputop("replay day --brief").text();
+    assert!(text.starts_with("node7"), "{text}");
+}
+
+#[test]
+fn stdin_may_be_a_socket() {
+    let (mut near, far) = UnixStream::pair().unwrap();
+    near.write_all(line(5).as_bytes()).unwrap();
+    drop(near);
+    let text = Shelf::new().gputop("replay - --json").stdin(OwnedFd::from(far)).text();
+    assert_eq!(loads(&text), [5.0]);
+}
+
+#[test]
+fn without_a_file_the_configs_history_is_read() {
+    let shelf = Shelf::new();
+    let replay = || shelf.gputop("replay --json").env("XDG_CONFIG_HOME", shelf.path("")).outcome();
+    assert_eq!(replay().0, 2);
+    fs::create_dir(shelf.path("gputop")).unwrap();
+    fs::create_dir(shelf.path("h")).unwrap();
+    fs::write(shelf.path("gputop/config.toml"), format!("history = {:?}", shelf.path("h")))
+        .unwrap();
+    fs::write(shelf.path("h/day.jsonl"), line(5)).unwrap();
+    assert_eq!(loads(&replay().1), [5.0]);
 }

@@ -135,6 +135,7 @@ fn llama_cpp_likely_spills_if_it_holds_too_little_or_was_given_too_few_layers() 
         assert_eq!(inference(&snapshot, 0)["spilled_bytes"], spilled);
         for verdict in [&snapshot["gpus"][0]["verdict"], &snapshot["jobs"][0]["verdict"]] {
             assert_eq!(json!([verdict["kind"], verdict["likely"]]), json!(["spilling", true]));
+            assert_eq!(verdict["advice"], "the rest may fit in VRAM: raise -ngl");
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the rank that holds a job back.
 
+use std::collections::BTreeSet;
+
 use crate::model::job::Job;
 use crate::model::text::join;
 use crate::model::units::span;
@@ -82,6 +84,8 @@ pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
 /// As in "rank 2 is hot", or without ranks, "GPUs 0, 1 are hot".
 fn say(group: &[&Member<'_>], singular: &str, plural: &str) -> String {
     let ranks: Option<Vec<u32>> = group.iter().map(|member| member.rank).collect();
+    // One rank may be on several GPUs.
+    let ranks = ranks.filter(|all| BTreeSet::from_iter(all).len() == all.len());
     let indices = || group.iter().map(|member| member.gpu.index).collect();
     let (noun, numbers) = ranks.map_or_else(|| ("GPU", indices()), |ranks| ("rank", ranks));
     match numbers[..] {

@@ -158,3 +158,11 @@ fn a_jobs_verdict_says_when_its_memory_will_be_full() {
     let evidence = &snapshot.jobs[0].verdict.value().unwrap().evidence;
     assert!(evidence.starts_with("memory full in about 9m; "), "{evidence}");
 }
+
+#[test]
+fn gpus_of_one_rank_are_named_by_their_numbers() {
+    let found = verdict(&["spin", "idle", "idle"], |snapshot, _| {
+        snapshot.gpus[2].processes = snapshot.gpus[1].processes.clone();
+    });
+    assert!(found.evidence.starts_with("GPUs 1, 2 are idle"), "{}", found.evidence);
+}

@@ -112,18 +112,21 @@ impl Folder {
     }
 }
 
-/// Gives `read` a folder of these files, of which any may be damaged.
-pub fn fuzz_files(files: &[(&str, &str)], read: impl Fn(&Dir)) {
+/// Gives `read` a folder of these files, of which any may be damaged. Returns what it makes of
+/// the sound ones.
+pub fn fuzz_files<T>(files: &[(impl AsRef<str>, &str)], read: impl Fn(&Dir) -> T) -> T {
     const BETWEEN_FILES: char = '\x1c';
     let folder = Folder::new();
-    let all = join(files.iter().map(|(_, text)| text), &BETWEEN_FILES.to_string());
-    fuzz(&[all.as_bytes()], |bytes| {
+    let read_all = |bytes: &[u8]| {
         let mut contents = bytes.split(|&byte| char::from(byte) == BETWEEN_FILES);
         for (name, _) in files {
-            folder.put(name, contents.next().unwrap_or_default());
+            folder.put(name.as_ref(), contents.next().unwrap_or_default());
         }
-        read(&folder.dir());
-    });
+        read(&folder.dir())
+    };
+    let sound = join(files.iter().map(|(_, text)| text), &BETWEEN_FILES.to_string());
+    fuzz(&[sound.as_bytes()], |bytes| drop(read_all(bytes)));
+    read_all(sound.as_bytes())
 }
 
 /// The demo machine, some seconds after a fixed moment.

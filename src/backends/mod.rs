@@ -10,6 +10,8 @@ mod drm;
 mod intel;
 #[cfg(feature = "nvidia")]
 pub mod nvidia;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;

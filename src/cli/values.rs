@@ -128,3 +128,19 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
         .parse()
         .map_err(|_| "expected an address and port, such as 127.0.0.1:9845, [::]:9845 or :9845")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        crate::testing::fuzz_text(
+            &["0-3, 0000:01:00.0 GPU-1a", "[::]:9845", "ml, a b", "+1d"],
+            |text| {
+                drop((gpus(text), pids(text), users(text), weights(text)));
+                _ = (listen_address(text), bound(text), keeping_time(text), timeout(text));
+            },
+        );
+    }
+}

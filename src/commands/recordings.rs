@@ -1,5 +1,8 @@
 //! Opens the recordings that `replay` and `report` are given.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};

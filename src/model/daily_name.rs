@@ -30,3 +30,21 @@ impl DailyName {
         TimeZone::UTC.to_timestamp(day.tomorrow().ok()?.into()).ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let names = DailyName::of("a");
+        crate::testing::fuzz_text(
+            &["gputop-a-2026-01-31.jsonl.gz", "gputop-a-9999-12-31.jsonl.gz"],
+            |name| {
+                if let Some(end) = names.end_of(name) {
+                    assert_eq!(names.at(end - jiff::SignedDuration::from_secs(1)), name);
+                }
+            },
+        );
+    }
+}

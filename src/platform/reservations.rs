@@ -157,3 +157,16 @@ impl Held {
         holder.process_group(0).spawn().map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let now = Timestamp::now();
+        let ticket = format!("1/{:x}/2a", now.as_microsecond());
+        assert_eq!(earlier_caller(&ticket, now), Some(42));
+        crate::testing::fuzz_text(&[&ticket], |ticket| _ = earlier_caller(ticket, now));
+    }
+}

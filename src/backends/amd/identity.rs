@@ -145,4 +145,11 @@ mod tests {
         reply[404..408].copy_from_slice(&2048u32.to_ne_bytes());
         assert_eq!(Chip::parse(&reply).cache_bytes, 2 << 20);
     }
+
+    #[test]
+    fn fuzz() {
+        crate::testing::fuzz(&[&[9, 0, 0, 0].repeat(110)], |reply| {
+            _ = Chip::parse(reply).memory_megatransfers(Some("gfx942"));
+        });
+    }
 }

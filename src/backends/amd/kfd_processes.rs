@@ -81,7 +81,7 @@ fn nodes_used(process: &Dir) -> Vec<(u64, Attempt<u64>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{Folder, fuzz_files};
+    use crate::testing::Folder;
 
     #[test]
     fn a_size_that_cannot_be_read_is_not_zero() {
@@ -89,11 +89,5 @@ mod tests {
         process.put("vram_77", "?");
         process.put("queues/0/gpuid", "77");
         assert!(matches!(nodes_used(&process.dir())[..], [(77, Err(_))]));
-    }
-
-    #[test]
-    fn fuzz() {
-        let files = [("vram_77", "1048576"), ("vram_78", "0"), ("queues/0/gpuid", "78")];
-        fuzz_files(&files, |process| drop(nodes_used(process)));
     }
 }

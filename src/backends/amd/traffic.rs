@@ -77,3 +77,13 @@ fn read(device: &Dir) -> Rates {
     }
     .ok_or(Reason::Failed.because("pcie_bw does not hold three counts"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        assert!(crate::testing::fuzz_files(&[("pcie_bw", "1200 3400 256")], read).is_ok());
+    }
+}

@@ -121,3 +121,18 @@ impl Client {
         self.usage.iter().map(|usage| usage.nanoseconds).fold(0, u64::saturating_add)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let seed = r#"{"model":"Apple M4","IONameMatched":"gpu,t6040",
+"voltage-states9":[0,0,0,0,125,0,0,0,128,120,37,20,98,2,0,0]}"#;
+        crate::testing::fuzz_text(&[seed], |text| {
+            let Ok(chip) = serde_json::from_str::<Chip>(text) else { return };
+            drop((chip.system_on_chip(), chip.id(), chip.clocks_mhz()));
+        });
+    }
+}

@@ -124,3 +124,16 @@ fn busiest_core(text: &str) -> Attempt<f64> {
     let loads = text.split([' ', ',']).filter_map(|word| word.strip_suffix('%')?.parse().ok());
     within(loads.reduce(f64::max).ok_or(Why::NOT_REPORTED)?, 0.0, 100.0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        crate::testing::fuzz_text(&["NPU load:  Core0: 12%, Core1:  0%, Core2: 40%,"], |text| {
+            assert!(busiest_core(text).ok().is_none_or(|percent| (0.0..=100.0).contains(&percent)));
+        });
+        crate::testing::fuzz(&[&[1; 264]], |blob| read_amd_metrics(blob, &mut Gpu::default()));
+    }
+}

@@ -201,7 +201,11 @@ mod tests {
 
     #[test]
     fn fuzz() {
-        let seeds = [reply(16, &[(1, 1 << 33, 1 << 30)]), reply(8, &[(1, 1 << 33, 1 << 30)])];
+        // Sixteen subslices of GT 0, with eight units each.
+        let topology = vec![0, 0, 1, 0, 2, 0, 0, 0, 255, 255, 0, 0, 4, 0, 1, 0, 0, 0, 255];
+        assert!(parse_topology(&topology).is_some());
+        let regions = [(1, 1 << 33, 1 << 30); 2];
+        let seeds = [reply(16, &regions), reply(8, &regions), topology];
         crate::testing::fuzz(&seeds.each_ref().map(Vec::as_slice), |bytes| {
             drop([Kernel::I915, Kernel::Xe].map(|kernel| parse_regions(bytes, kernel)));
             _ = parse_topology(bytes);

@@ -172,3 +172,21 @@ fn decode(records: &Records, wide: bool, list: ProcessList) -> Vec<Holder> {
     let whole = sizes.iter().find_map(|&size| at(size).collect());
     whole.unwrap_or_else(|| at(sizes[0]).flatten().collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let record = [42_u64, 1 << 30, u64::MAX].map(u64::to_ne_bytes).concat();
+        crate::testing::fuzz(&[&record.repeat(4), b"535.54.03"], |bytes| {
+            let wide = writes_wide_records(&String::from_utf8_lossy(bytes));
+            for version in 1..=3 {
+                let records = Records { bytes: bytes.into(), count: 3, version };
+                let listed = decode(&records, wide, ProcessList::Compute);
+                assert!(listed.iter().all(|it| (1..=HIGHEST_PID).contains(&it.pid.into())));
+            }
+        });
+    }
+}

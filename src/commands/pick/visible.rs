@@ -86,3 +86,16 @@ pub fn numbers_are_known(gpus: &[Gpu], by_address: bool) -> bool {
     let alike = nvidias().zip(nvidias().skip(1)).all(|(one, next)| one.name == next.name);
     (by_address || alike) && nvidias().all(|gpu| gpu.state != GpuState::Lost)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let gpus = crate::testing::demo_snapshot(0).gpus;
+        crate::testing::fuzz_text(&["0, 2,GPU-1a,MIG-2b"], |list| {
+            drop(VisibleDevices { variable: "A", list: list.into() }.among(&gpus));
+        });
+    }
+}

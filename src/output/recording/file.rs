@@ -165,3 +165,23 @@ fn unzip(zipped: &[u8]) -> (Vec<u8>, Result<&[u8], io::ErrorKind>) {
 fn without_final_zeros(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let folder = tempfile::tempdir().unwrap();
+        let line = b"{\"schema\":1,\"time\":\"2026-01-31T03:00:00Z\"}\n";
+        for name in ["a.jsonl", "a.jsonl.gz"] {
+            let path = folder.path().join(name);
+            let append = || anyhow::Ok(RecordingFile::open(&path, 0o600)?.write_lines(line)?);
+            append().and_then(|()| append()).unwrap();
+            crate::testing::fuzz(&[&std::fs::read(&path).unwrap()], |bytes| {
+                std::fs::write(&path, bytes).unwrap();
+                assert!(append().is_ok() || std::fs::read(&path).unwrap() == bytes);
+            });
+        }
+    }
+}

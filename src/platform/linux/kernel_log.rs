@@ -56,3 +56,19 @@ fn parse(record: &str) -> Option<(Duration, &str)> {
     let (prefix, message) = record.split_once(';')?;
     Some((Duration::from_micros(prefix.split(',').nth(2)?.parse().ok()?), message))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let log = "4,812,5000000,-;NVRM: Xid (PCI:0000:01:00): 79\n SUBSYSTEM=pci\n";
+        let count = crate::testing::fuzz_files(&[("dev/kmsg", log)], |folder| {
+            let mut count = 0;
+            each_message(&Root::at(folder.path()), None, |_| count += 1).unwrap();
+            count
+        });
+        assert_eq!(count, 1);
+    }
+}

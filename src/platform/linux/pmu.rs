@@ -137,3 +137,19 @@ fn explain(error: &io::Error) -> Why {
         _ => Reason::Failed.because(format!("a perf counter failed: {error}")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let files = [
+            ("events/busy", "event=0x02,gt=0x1"),
+            ("format/event", "config:0-11"),
+            ("format/gt", "config:60-63"),
+        ];
+        let read = |dir: &Dir| Pmu { dir: dir.clone(), kind: 0, cpu: 0 }.event("busy", &[]);
+        assert_eq!(crate::testing::fuzz_files(&files, read), Ok(Event([1 << 60 | 2, 0, 0])));
+    }
+}

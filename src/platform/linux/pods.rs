@@ -37,3 +37,21 @@ fn pod(name: &str, namespace: &str, container: Option<&str>) -> Pod {
         container: container.map(Text::new),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let seeds = ["train-0_ml_main-0123456789abcdef.log", "ml_train-0_4a7c"];
+        crate::testing::fuzz_text(&seeds, |name| {
+            let folder = crate::testing::Folder::new();
+            for place in ["containers", "pods"] {
+                let path = folder.dir().path().join("var/log").join(place);
+                drop(fs::create_dir_all(path.join(name.replace('/', ""))));
+            }
+            drop(find(&Root::at(folder.dir().path()), "4a7c", "0123456789abcdef"));
+        });
+    }
+}

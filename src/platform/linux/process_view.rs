@@ -44,3 +44,22 @@ impl ProcessView {
         maps.lines().filter_map(|line| Some(line[line.find('/')?..].to_owned())).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let files = [
+            ("cmdline", "vllm\0serve\0"),
+            ("environ", "A=1\0HOME=/h\0"),
+            ("maps", "7f00-7f10 r--s 00000000 08:01 12   /m/a.gguf"),
+        ];
+        let read = |process: &Dir| {
+            let view = ProcessView(process.clone());
+            (view.arguments().len(), view.variable("HOME"), view.mapped_files().len())
+        };
+        assert_eq!(crate::testing::fuzz_files(&files, read), (2, Some("/h".into()), 1));
+    }
+}

@@ -334,3 +334,38 @@ fn match_pid(process: &Dir, device_files: &[&str]) -> PidMatch {
         _ => PidMatch::Refuted,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::platform::linux::waits::WaitReader;
+
+    #[test]
+    fn fuzz() {
+        let stat = format!(
+            "42 (python) R 1 1 1 0 -1 0 0 0 0 0 5 5 0 0 20 0 1 0 900 0 100{}",
+            " 0".repeat(28)
+        );
+        let files = [
+            ("proc/stat", "cpu  100 0 100 800 0 0 0 0 0 0\nbtime 1700000000"),
+            ("proc/2/comm", "kthreadd"),
+            ("proc/42/stat", &stat),
+            ("proc/42/status", "Uid:\t0\t0\t0\t0"),
+            ("proc/42/cmdline", "python\0train.py\0"),
+            ("proc/42/environ", "RANK=3\0WORLD_SIZE=8\0MASTER_PORT=29500\0SLURM_JOB_ID=7\0"),
+            ("proc/42/cgroup", "0::/job"),
+            ("proc/42/task/42/stat", &stat),
+            ("proc/42/task/42/schedstat", "1000 2000 3"),
+            ("sys/fs/cgroup/job/cpu.stat", "nr_periods 100\nnr_throttled 40"),
+        ];
+        let rank = crate::testing::fuzz_files(&files, |folder| {
+            let (root, mut waits) = (Root::at(folder.path()), WaitReader::default());
+            drop([0, 1].map(|_| waits.read(&root, &[42])));
+            let reported = ReportedPid { pid: 42, compute: true, device_files: &[] };
+            let mut process = crate::model::Process::new(42);
+            Inspector::new(&root).inspect(&[reported]).remove(&42)?.apply_to(&mut process);
+            process.rank
+        });
+        assert_eq!(rank, Some(3));
+    }
+}

@@ -127,13 +127,16 @@ mod tests {
     fn fuzz() {
         let folder = tempfile::tempdir().unwrap();
         let read_bytes = |text: &str| {
-            let (config, header) = text.split_once('\n').unwrap_or_default();
+            let (config, rest) = text.split_once('\n').unwrap_or_default();
+            let (index, header) = rest.split_once('\n').unwrap_or_default();
+            std::fs::write(folder.path().join("model.safetensors.index.json"), index).unwrap();
             let file = [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[0; 64]].concat();
             std::fs::write(folder.path().join("config.json"), config).unwrap();
             std::fs::write(folder.path().join("model.safetensors"), file).unwrap();
             read(folder.path()).map(|weights| weights.read_bytes(7))
         };
         let seed = r#"{"num_experts":8,"moe_k":2}
+    {"weight_map":{"a":"model.safetensors"}}
     {"a.experts.0.qweight":{"dtype":"I32","shape":[4,4],"data_offsets":[0,64]}}"#;
         read_bytes(seed).unwrap();
         crate::testing::fuzz_text(&[seed], |text| drop(read_bytes(text)));

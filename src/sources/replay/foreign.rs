@@ -38,3 +38,14 @@ pub fn cause(start: &[u8], was_zipped: bool) -> Option<String> {
          with `{command} > new.jsonl`"
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let seeds: [&[u8]; 3] = [b"[\n{\"schema\":1}]", b"\xef\xbb\xbf{\r\n", &[0; 300]];
+        crate::testing::fuzz(&seeds, |start| drop(cause(start, false)));
+    }
+}

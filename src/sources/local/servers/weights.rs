@@ -105,3 +105,19 @@ fn in_hub_cache(process: &ProcessView, name: &str) -> Option<PathBuf> {
     let folders = fs::read_dir(revisions).ok()?.flatten().map(|entry| entry.path());
     folders.max_by_key(|folder| folder.metadata().and_then(|it| it.modified()).ok())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let folder = crate::testing::Folder::new();
+        let process = ProcessView::new(&crate::platform::Root::at(folder.dir().path()), 42);
+        let seed = r#"{"data":[{"id":"a.gguf","meta":{"size":4000000000,"n_params":7000000000}}]}"#;
+        crate::testing::fuzz_text(&[seed], |listing| {
+            let loaded = of_llama_cpp(&process, &Arguments::new(Vec::new()), listing);
+            _ = loaded.weights.value().map(|weights| weights.read_bytes(7));
+        });
+    }
+}

@@ -32,7 +32,7 @@ use crate::model::playback::Control;
 use crate::output::notifier::Notifier;
 use crate::output::recording::Recorder;
 use crate::sources::{Source, Waker};
-use crate::tee::{Recording, Tee};
+use crate::tee::{FilteredRecorder, Tee};
 use crate::ui::glyphs::Glyphs;
 use crate::ui::state::{Colors, Notice, Pane, Recipient, Screen, Signal, State};
 
@@ -83,7 +83,7 @@ impl App<'_> {
         let source = match self.recorder.take() {
             Some(recorder) => {
                 let tee = Tee::open(|waker| open(demand, waker), Arc::clone(&waker))?;
-                tee.record(Recording::new(recorder, &self.filter, None))?;
+                tee.record(FilteredRecorder::new(recorder, &self.filter, None))?;
                 self.tee.insert(tee).outlet()
             }
             None => open(demand, Arc::clone(&waker))?,

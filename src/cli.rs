@@ -21,7 +21,7 @@ use self::values::{
 };
 use crate::model::Vendor;
 use crate::model::filter::{Filter, GpuSelector};
-use crate::model::input::moment::Bound;
+use crate::model::input::time::Bound;
 use crate::model::input::{duration, quantity};
 use crate::model::report::By;
 use crate::output::template::Template;

@@ -25,11 +25,11 @@ struct Outlet(Arc<Mutex<Shared>>);
 struct Shared {
     source: Box<dyn Source>,
     queue: VecDeque<Vec<Snapshot>>,
-    recording: Option<Recording>,
+    recording: Option<FilteredRecorder>,
     failure: Option<anyhow::Error>,
 }
 
-pub struct Recording {
+pub struct FilteredRecorder {
     recorder: Recorder,
     filter: Filter,
     /// How many snapshots of each host are wanted, and how many have been taken.
@@ -37,7 +37,7 @@ pub struct Recording {
     taken: HashMap<Text, u32>,
 }
 
-impl Recording {
+impl FilteredRecorder {
     pub fn new(recorder: Recorder, filter: &Filter, limit: Option<u32>) -> Self {
         Self { recorder, filter: filter.clone(), limit, taken: HashMap::new() }
     }
@@ -78,7 +78,7 @@ impl Tee {
     }
 
     /// It gets all that has not been polled yet.
-    pub fn record(&self, mut recording: Recording) -> Result<()> {
+    pub fn record(&self, mut recording: FilteredRecorder) -> Result<()> {
         let mut shared = lock(&self.0);
         shared.queue.iter().try_for_each(|batch| recording.offer(batch))?;
         shared.recording = Some(recording);

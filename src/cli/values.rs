@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::model::filter::GpuSelector;
-use crate::model::input::moment::{self, Bound};
+use crate::model::input::time::{self, Bound};
 use crate::model::input::{duration, list, quantity};
 use crate::model::report::By;
 use crate::model::units::KIB;
@@ -79,7 +79,7 @@ const NO_TIME: &str = "expected a time ago with its unit (7d, 12h), or such as 3
     '2026-01-31 03:00'";
 
 pub fn past_time(text: &str) -> Result<Timestamp, &'static str> {
-    moment::past(text, Timestamp::now(), &TimeZone::system()).ok_or(NO_TIME)
+    time::past(text, Timestamp::now(), &TimeZone::system()).ok_or(NO_TIME)
 }
 
 pub fn bound(text: &str) -> Result<Bound, &'static str> {

@@ -16,7 +16,7 @@ use super::{Context, Exit, emit_json, ignore_broken_pipe, warn};
 use crate::backends::Demand;
 use crate::cli::DoctorArgs;
 use crate::model::Vendor;
-use crate::platform::linux::journal;
+use crate::platform::linux::capture_log;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,7 +28,7 @@ struct Document<'a> {
 
 pub fn run(context: &Context, args: &DoctorArgs) -> Result<Exit> {
     if args.capture.is_some() {
-        journal::start();
+        capture_log::start();
     }
     let snapshots = Feed::once(context, Demand::everything(context.interval()))?;
     let is_local = context.cli.source.is_this_machine();

@@ -50,7 +50,7 @@ pub struct Feed {
 impl Feed {
     /// Runs until `--once` or `--count` is satisfied.
     pub fn open(context: &Context, demand: Demand) -> Result<Self> {
-        Self::limited(context, demand, context.cli.output.sample_count())
+        Self::with_count(context, demand, context.cli.output.sample_count())
     }
 
     /// With a tee, through which it can be recorded however slowly it is consumed.
@@ -71,7 +71,7 @@ impl Feed {
         Ok(Self { filter, ..feed.awaiting_processes() })
     }
 
-    pub fn limited(context: &Context, demand: Demand, count: Option<u32>) -> Result<Self> {
+    pub fn with_count(context: &Context, demand: Demand, count: Option<u32>) -> Result<Self> {
         Self::with_options(context, &context.options, demand, count)
     }
 
@@ -116,7 +116,7 @@ impl Feed {
 
     /// One snapshot of each host.
     pub fn once(context: &Context, demand: Demand) -> Result<Vec<Snapshot>> {
-        Ok(Self::limited(context, demand, Some(1))?.flatten().collect())
+        Ok(Self::with_count(context, demand, Some(1))?.flatten().collect())
     }
 
     /// For a feed that starts before the processes that its filter is for.

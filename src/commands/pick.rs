@@ -1,18 +1,18 @@
 //! `gputop pick`.
 
+mod claimant;
 mod holder;
 mod partitions;
 mod search;
 mod suitability;
 mod topology;
-mod turn;
 mod visible;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
+pub use self::claimant::Reserve;
 use self::search::Taken;
 pub use self::search::{Among, take};
-pub use self::turn::Reserve;
 pub use self::visible::DEVICE_ORDER;
 use super::{Context, Exit, UsageError, emit, warn};
 use crate::cli::PickArgs;

@@ -13,7 +13,7 @@ use crate::model::Snapshot;
 use crate::model::daily_name::DailyName;
 use crate::output::recording::{DailyFiles, Recorder};
 use crate::platform;
-use crate::tee::Recording;
+use crate::tee::FilteredRecorder;
 
 const DAILY_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -35,7 +35,7 @@ pub fn run(context: &Context, args: &RecordArgs) -> Result<Exit> {
         }
         None => Recorder::start(place)?,
     };
-    let mut recording = Recording::new(recorder, &context.filter, output.sample_count());
+    let mut recording = FilteredRecorder::new(recorder, &context.filter, output.sample_count());
     recording.offer(&first)?;
     tee.record(recording)?;
     if io::stderr().is_terminal() && output.sample_count().is_none() {

@@ -1,9 +1,9 @@
 //! `gputop run`: like `time`, for what a command does on the GPUs. It can reserve them too.
 
+mod child;
+mod crash_handler;
 mod descendants;
-mod fallback;
 mod group_signals;
-mod job;
 mod observer;
 
 use std::fs::File;
@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 
-use self::job::Job;
+use self::child::ChildCommand;
 use self::observer::Observer;
 use super::feed::{Event, Feed};
 use super::pick::{self, DEVICE_ORDER, Reserve};
@@ -45,19 +45,20 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     let demand = if recorder.is_some() { Demand::everything } else { Demand::gauges };
 
     let reserved = reserve(context, &args.need, &mut command)?;
-    fallback::install();
-    let mut feed = Feed::limited(context, demand(interval), None)?.awaiting_processes();
+    crash_handler::install();
+    let mut feed = Feed::with_count(context, demand(interval), None)?.awaiting_processes();
     let first = feed.next().unwrap_or_default();
     let no_gpus = context.require_gpus(&first).err();
     let events = feed.sender.clone();
-    let job = match Job::start(command, move |status| drop(events.send(Event::Stop(status)))) {
-        Ok(job) => job,
-        Err(error) => {
-            warn(format_args!("cannot run {}: {error}", program.display()));
-            let is_absent = error.kind() == ErrorKind::NotFound;
-            return Ok(Exit(if is_absent { NOT_FOUND } else { CANNOT_RUN }));
-        }
-    };
+    let job =
+        match ChildCommand::start(command, move |status| drop(events.send(Event::Stop(status)))) {
+            Ok(job) => job,
+            Err(error) => {
+                warn(format_args!("cannot run {}: {error}", program.display()));
+                let is_absent = error.kind() == ErrorKind::NotFound;
+                return Ok(Exit(if is_absent { NOT_FOUND } else { CANNOT_RUN }));
+            }
+        };
     if let Some((path, file)) = args.output.as_deref().zip(output.as_ref()) {
         drop_earlier_report(path, file);
     }
@@ -85,7 +86,7 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
         Some(problem) => warn(problem),
         None => warn("no process of the command was seen on a GPU, so all GPUs are reported"),
     }
-    if fallback::has_crashed() {
+    if crash_handler::has_crashed() {
         warn("reading the GPUs crashed, so the report is incomplete");
     }
     deliver(&report::render(context, &report, None)?, output);

@@ -37,7 +37,7 @@ pub fn run(context: &Context, args: &ServeArgs) -> Result<Exit> {
         .with_context(|| format!("cannot listen on {address} (--listen chooses another)"))?;
     let gauges = Demand::gauges(context.interval());
     let demand = Demand { link_rates: true, health: true, servers: context.servers(), ..gauges };
-    let mut feed = Feed::limited(context, demand, None)?.notifying(context);
+    let mut feed = Feed::with_count(context, demand, None)?.notifying(context);
     feed.stop_on_signals()?;
     warn(format_args!("serving http://{}/metrics", listener.local_addr()?));
 

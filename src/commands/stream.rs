@@ -7,7 +7,7 @@ use super::printer::Printer;
 use super::{Context, Exit};
 use crate::backends::Demand;
 use crate::output::recording::Recorder;
-use crate::tee::{Recording, Tee};
+use crate::tee::{FilteredRecorder, Tee};
 
 pub fn run(context: &Context) -> Result<Exit> {
     let output = &context.cli.output;
@@ -24,10 +24,10 @@ pub fn run(context: &Context) -> Result<Exit> {
     let (mut feed, tee) = match recorder {
         Some(recorder) => {
             let (feed, tee) = Feed::with_tee(context, demand, count)?;
-            tee.record(Recording::new(recorder, &context.filter, count))?;
+            tee.record(FilteredRecorder::new(recorder, &context.filter, count))?;
             (feed, Some(tee))
         }
-        None => (Feed::limited(context, demand, count)?, None),
+        None => (Feed::with_count(context, demand, count)?, None),
     };
     if count != Some(1) {
         feed = feed.notifying(context);

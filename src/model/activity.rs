@@ -63,13 +63,13 @@ impl Gpu {
     }
 
     /// Of the programs that also draw, most are games, and only Python's are taken for jobs.
-    pub fn compute_jobs(&self) -> impl Iterator<Item = &Process> {
+    pub fn compute_processes(&self) -> impl Iterator<Item = &Process> {
         let processes = self.processes.items().iter();
         processes.filter(|process| process.compute && (!process.draws || process.is_python()))
     }
 
     pub fn has_compute_job(&self) -> bool {
-        self.compute_jobs().next().is_some()
+        self.compute_processes().next().is_some()
     }
 
     /// Those that a filter has left out count too.
@@ -78,7 +78,7 @@ impl Gpu {
     }
 
     /// Whether no more memory is in use than the driver and a desktop take.
-    pub fn has_unclaimed_memory(&self) -> bool {
+    pub fn uses_only_idle_memory(&self) -> bool {
         let drawing = self.processes.items().iter().filter(|process| !process.compute);
         let of_desktop =
             drawing.filter_map(|process| process.memory_bytes.get()).fold(0, u64::saturating_add);
@@ -92,7 +92,7 @@ impl Gpu {
     pub fn is_free(&self) -> bool {
         self.verdict.value().is_some_and(|verdict| verdict.kind == VerdictKind::Idle)
             && !self.has_compute_process()
-            && self.has_unclaimed_memory()
+            && self.uses_only_idle_memory()
     }
 
     /// The process that holds the most memory.

@@ -87,14 +87,15 @@ pub struct Resolved<'a> {
 
 impl Resolved<'_> {
     /// The driver's own reading, unless it has none to give.
-    pub fn free<'g>(&self, gpu: &'g Gpu) -> Option<&'g Reading<f64>> {
+    pub fn driver_reading<'g>(&self, gpu: &'g Gpu) -> Option<&'g Reading<f64>> {
         let reading = gpu.counters.value()?.get(self.source)?;
         reading.missing().is_none_or(|why| why.reason != Reason::Unsupported).then_some(reading)
     }
 
     /// The scaled value on this GPU, or why there is none.
     pub fn read(&self, gpu: &Gpu, sampled: &Sampled) -> Reading<f64> {
-        let Some(reading) = sampled.counters.get(self.name).or_else(|| self.free(gpu)) else {
+        let Some(reading) = sampled.counters.get(self.name).or_else(|| self.driver_reading(gpu))
+        else {
             return Reading::Missing(self.absence(gpu));
         };
         reading.and_then(|value| {
@@ -107,13 +108,13 @@ impl Resolved<'_> {
     fn absence(&self, gpu: &Gpu) -> Why {
         let ours: Vec<Origin> =
             self.from.iter().copied().filter(|origin| origin.vendor() == gpu.vendor).collect();
-        let drivers_word = match &gpu.counters {
+        let driver_reason = match &gpu.counters {
             Reading::Missing(why) => Some(why),
             given => given.value().and_then(|given| given.get(self.source)?.missing()),
         };
-        let passing = drivers_word.is_some_and(|why| why.reason != Reason::Unsupported);
+        let is_temporary = driver_reason.is_some_and(|why| why.reason != Reason::Unsupported);
         let unsupported = |detail: &'static str| Reason::Unsupported.because(detail);
-        match (ours.as_slice(), drivers_word) {
+        match (ours.as_slice(), driver_reason) {
             _ if self.from.is_empty() => {
                 unsupported("nothing measures it; give it a `source` or a `cupti` in the config")
             }
@@ -128,7 +129,7 @@ impl Resolved<'_> {
             }
             (_, Some(why)) if gpu.state != GpuState::Active => why.clone(),
             ([Origin::Cupti], _) => NEEDS_CUPTI,
-            ([_, Origin::Cupti], _) if !passing => NEEDS_CUPTI,
+            ([_, Origin::Cupti], _) if !is_temporary => NEEDS_CUPTI,
             (_, Some(why)) => why.clone(),
             ([Origin::Intel], _) => {
                 unsupported("only i915's PMU gives it, and that needs root or CAP_PERFMON")

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 use strum::Display;
 
-use super::milliseconds::Moment;
+use super::moment::Moment;
 use super::units::rough_span;
 use super::wire::HostName;
 use super::{Gpu, GpuState, Job, Snapshot, Text, Verdict, VerdictKind};
@@ -106,7 +106,7 @@ fn main_job<'a>(gpu: &Gpu, snapshot: &'a Snapshot) -> Option<&'a Job> {
     snapshot.job_of(gpu.main_process()?)
 }
 
-fn troubles(gpu: &Gpu) -> impl Iterator<Item = EventKind> {
+fn conditions(gpu: &Gpu) -> impl Iterator<Item = EventKind> {
     let of_verdict = gpu.verdict.value().and_then(|verdict| match verdict.kind {
         VerdictKind::Thermal => Some(EventKind::Hot),
         VerdictKind::Stalled => Some(EventKind::Stalled),
@@ -118,7 +118,7 @@ fn troubles(gpu: &Gpu) -> impl Iterator<Item = EventKind> {
     of_verdict.into_iter().chain(is_low.then_some(EventKind::MemoryLow))
 }
 
-struct Trouble {
+struct Condition {
     seconds: f64,
     last_seen: Moment,
     told: bool,
@@ -126,48 +126,48 @@ struct Trouble {
 
 /// Follows one host.
 #[derive(Default)]
-pub struct Watch {
+pub struct EventDetector {
     last_sample: Option<Moment>,
     /// By kind and GPU, or for a stall, job: it stops all of a job's GPUs.
-    troubles: HashMap<(EventKind, Text), Trouble>,
+    conditions: HashMap<(EventKind, Text), Condition>,
     /// With the first of the samples in a row that have lacked each.
     jobs: HashMap<Text, (Job, Option<Moment>)>,
 }
 
-impl Watch {
+impl EventDetector {
     pub fn observe(&mut self, snapshot: &Snapshot) -> Vec<Event> {
-        let mut events = self.new_troubles(snapshot);
+        let mut events = self.new_conditions(snapshot);
         events.extend(self.ended_jobs(snapshot));
         events
     }
 
-    fn new_troubles(&mut self, snapshot: &Snapshot) -> Vec<Event> {
+    fn new_conditions(&mut self, snapshot: &Snapshot) -> Vec<Event> {
         let now = Moment(snapshot.time);
         let previous = self.last_sample.replace(now);
         let (mut events, mut present) = (Vec::new(), HashSet::new());
         for (gpu, kind) in
-            snapshot.gpus.iter().flat_map(|gpu| troubles(gpu).map(move |it| (gpu, it)))
+            snapshot.gpus.iter().flat_map(|gpu| conditions(gpu).map(move |it| (gpu, it)))
         {
             let job = main_job(gpu, snapshot).filter(|_| kind == EventKind::Stalled);
             let key = (kind, job.map_or(&gpu.id, |job| &job.id).clone());
             present.insert(key.clone());
-            let trouble = self.troubles.entry(key).or_insert(Trouble {
+            let condition = self.conditions.entry(key).or_insert(Condition {
                 seconds: 0.0,
                 last_seen: now,
                 told: false,
             });
-            if Some(trouble.last_seen) == previous {
-                trouble.seconds += now.seconds_since(trouble.last_seen).max(0.0);
+            if Some(condition.last_seen) == previous {
+                condition.seconds += now.seconds_since(condition.last_seen).max(0.0);
             }
-            trouble.last_seen = now;
-            let lasts = kind == EventKind::Fault || trouble.seconds >= LASTING_SECONDS;
-            if lasts && !std::mem::replace(&mut trouble.told, true) {
+            condition.last_seen = now;
+            let lasts = kind == EventKind::Fault || condition.seconds >= LASTING_SECONDS;
+            if lasts && !std::mem::replace(&mut condition.told, true) {
                 events.push(Event::of_gpu(kind, gpu, snapshot));
             }
         }
-        self.troubles.retain(|key, trouble| {
-            let pause = if trouble.told { LONG_PAUSE_SECONDS } else { BRIEF_PAUSE_SECONDS };
-            present.contains(key) || now.seconds_since(trouble.last_seen).abs() < pause
+        self.conditions.retain(|key, condition| {
+            let pause = if condition.told { LONG_PAUSE_SECONDS } else { BRIEF_PAUSE_SECONDS };
+            present.contains(key) || now.seconds_since(condition.last_seen).abs() < pause
         });
         events
     }
@@ -211,12 +211,12 @@ mod tests {
 
     /// The second and kind of each event, on the demo's first two GPUs, which share a job.
     fn events(seconds: i64, script: impl Fn(&mut Snapshot, i64)) -> Vec<(i64, EventKind)> {
-        let (mut watch, start) = (Watch::default(), with_gpus(demo_snapshot(0), 2));
+        let (mut detector, start) = (EventDetector::default(), with_gpus(demo_snapshot(0), 2));
         let of_second = |second: i64| {
             let time = jiff::Timestamp::from_second(second).unwrap();
             let mut snapshot = Snapshot { time, ..start.clone() };
             script(&mut snapshot, second);
-            watch.observe(&snapshot).into_iter().map(move |event| (second, event.event))
+            detector.observe(&snapshot).into_iter().map(move |event| (second, event.event))
         };
         (0..seconds).flat_map(of_second).collect()
     }

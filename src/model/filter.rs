@@ -121,9 +121,9 @@ fn is_run_by(process: &Process, name_or_uid: &str) -> bool {
         || name_or_uid.parse().is_ok_and(|uid| process.uid == Some(uid))
 }
 
-/// An empty list of wishes admits everything.
-fn any_or_all<T>(wishes: &[T], met: impl Fn(&T) -> bool) -> bool {
-    wishes.is_empty() || wishes.iter().any(met)
+/// An empty list admits everything.
+fn any_or_all<T>(wanted: &[T], met: impl Fn(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(met)
 }
 
 #[derive(Clone, Debug, PartialEq)]

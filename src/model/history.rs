@@ -27,12 +27,12 @@ pub struct ProcessHistory {
 impl ProcessHistory {
     fn record(&mut self, step: Step, busy: Option<f64>, memory: Option<u64>) {
         self.seen = step.to;
-        self.memory.push_briefly(
+        self.memory.push_with_limit(
             step,
             memory.map(|bytes| Bucket::of(bytes as f64)),
             PROCESS_SECONDS,
         );
-        self.busy.push_briefly(step, busy.map(Bucket::of), PROCESS_SECONDS);
+        self.busy.push_with_limit(step, busy.map(Bucket::of), PROCESS_SECONDS);
     }
 }
 
@@ -52,7 +52,7 @@ impl InferenceHistory {
             (&mut self.waiting, inference.requests_waiting.number()),
             (&mut self.cache, inference.cache_percent.number()),
         ] {
-            series.push_briefly(step, value.map(Bucket::of), PROCESS_SECONDS);
+            series.push_with_limit(step, value.map(Bucket::of), PROCESS_SECONDS);
         }
     }
 }

@@ -29,7 +29,7 @@ pub struct Idleness(HashMap<Key, Timestamp>);
 impl Idleness {
     /// It must be held by a process that held it then.
     pub fn of_gpu(&self, gpu: &Gpu) -> Option<Timestamp> {
-        gpu.compute_jobs().filter_map(|process| self.since(gpu, process, false)).min()
+        gpu.compute_processes().filter_map(|process| self.since(gpu, process, false)).min()
     }
 
     pub fn of_process(&self, gpu: &Gpu, process: &Process) -> Option<Timestamp> {
@@ -71,7 +71,7 @@ impl Trace {
     }
 
     /// The latest time that is worth reading.
-    pub fn frontier(&self) -> Option<Timestamp> {
+    pub fn next_to_read(&self) -> Option<Timestamp> {
         let ends = match &self.runs {
             Some(runs) => runs.values().filter(|run| run.is_open).map(|run| run.since).max()?,
             None => self.start,

@@ -2,5 +2,5 @@
 
 pub mod duration;
 pub mod list;
-pub mod moment;
 pub mod quantity;
+pub mod time;

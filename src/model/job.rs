@@ -11,7 +11,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 pub use self::grouping::find_jobs;
-use super::milliseconds::Moment;
+use super::moment::Moment;
 use super::notes::Notes;
 use super::{Gpu, Process, Reading, Snapshot, Text, Verdict, Workload};
 
@@ -48,7 +48,7 @@ pub struct Job {
     /// The processes that all its others descend from, the oldest first. Like the next field, it
     /// is not stored or sent.
     #[serde(skip)]
-    pub tops: Vec<u32>,
+    pub roots: Vec<u32>,
     /// Set if its parts do not wait for each other, as with separate runs in one Slurm job.
     #[serde(skip)]
     pub is_sweep: bool,

@@ -1,6 +1,5 @@
 //! Decides each GPU's verdict from its specs and recent samples, and then each job's.
 
-mod case;
 mod growth;
 mod job;
 mod lag;
@@ -11,18 +10,19 @@ mod sample;
 #[cfg(test)]
 mod scenarios;
 mod spill;
+mod window;
 
 use std::collections::{HashMap, VecDeque};
 
 use jiff::Timestamp;
 
-use self::case::Case;
-pub use self::case::IDLE_PERCENT;
 use self::growth::Growth;
 pub use self::job::QUIET_PERCENT;
-use self::job::{JobJudge, Standing};
+use self::job::{GpuSummary, JobJudge};
 use self::lag::Past;
 use self::sample::{LONG_WINDOW, SHORT_WINDOW, Sample, mean, recent};
+use self::window::GpuWindow;
+pub use self::window::IDLE_PERCENT;
 use super::event::MEMORY_LOW_SECONDS;
 use super::idleness::Idleness;
 use super::job::find_jobs;
@@ -51,8 +51,8 @@ struct Record {
     samples: VecDeque<Sample>,
     quiet_since: Option<f64>,
     has_worked: bool,
-    standing: Option<VerdictKind>,
-    standing_since: f64,
+    previous_verdict: Option<VerdictKind>,
+    verdict_since: f64,
     growth: Growth,
     lagging: bool,
     /// Looked up only for a GPU whose counters can be set against it.
@@ -61,12 +61,12 @@ struct Record {
 
 /// Idleness from before the judge's own first sample.
 #[derive(Clone, Copy)]
-struct Recalled<'a> {
+struct RecordedIdleness<'a> {
     idleness: &'a Idleness,
     started: f64,
 }
 
-impl Recalled<'_> {
+impl RecordedIdleness<'_> {
     /// It holds only for what has been seen from the start, which a driver may delay a little.
     fn extend(self, quiet_since: Option<&mut f64>, recorded: Option<Timestamp>) {
         if let Some((since, recorded)) = quiet_since.zip(recorded)
@@ -90,13 +90,16 @@ impl Judge {
         &self.spec_files
     }
 
-    pub fn recall(&mut self, idleness: Idleness) {
+    pub fn set_recorded_idleness(&mut self, idleness: Idleness) {
         self.idleness = idleness;
     }
 
     pub fn judge(&mut self, snapshot: &mut Snapshot) {
         let now = seconds(snapshot.time);
-        let past = Recalled { idleness: &self.idleness, started: *self.started.get_or_insert(now) };
+        let past = RecordedIdleness {
+            idleness: &self.idleness,
+            started: *self.started.get_or_insert(now),
+        };
         let longest_step = snapshot.longest_step_seconds();
         find_jobs(snapshot);
         self.records.retain(|id, _| snapshot.gpus.iter().any(|gpu| gpu.id == *id));
@@ -115,7 +118,7 @@ impl Judge {
             gpu.verdict = record.decide(gpu, now);
             record.forecast(gpu, now);
         }
-        lag::point_out(snapshot, &|id| {
+        lag::mark_lagging(snapshot, &|id| {
             let record = self.records.get(id)?;
             Some(Past { samples: record.samples.as_slices().0, was_lagging: record.lagging })
         });
@@ -123,18 +126,18 @@ impl Judge {
             if let (Some(record), Some(verdict)) =
                 (self.records.get_mut(&gpu.id), gpu.verdict.value())
             {
-                if record.standing.replace(verdict.kind) != Some(verdict.kind) {
-                    record.standing_since = now;
+                if record.previous_verdict.replace(verdict.kind) != Some(verdict.kind) {
+                    record.verdict_since = now;
                 }
                 record.lagging = verdict.lagging;
             }
         }
         self.jobs.judge(snapshot, now, past, &|gpu| {
-            let standing = |record: &Record| Standing {
-                seconds: now - record.standing_since,
+            let summary = |record: &Record| GpuSummary {
+                seconds: now - record.verdict_since,
                 busy: record.recent_mean(|sample| sample.busy),
             };
-            self.records.get(&gpu.id).map(standing).unwrap_or_default()
+            self.records.get(&gpu.id).map(summary).unwrap_or_default()
         });
     }
 }
@@ -186,7 +189,7 @@ impl Record {
         let recent = recent(samples);
         let means = mean(recent, |s| Some(s.busy)).zip(mean(recent, |s| Some(s.work)));
         let Some((busy, work)) = means else { return Reading::Missing(Why::NEEDS_TWO_SAMPLES) };
-        rules::decide(&Case {
+        rules::decide(&GpuWindow {
             gpu,
             samples,
             recent,
@@ -195,8 +198,8 @@ impl Record {
             now,
             quiet_since: self.quiet_since.unwrap_or(now),
             peak_bandwidth: self.peak_bandwidth.flatten(),
-            standing: self.standing,
-            standing_seconds: now - self.standing_since,
+            previous_verdict: self.previous_verdict,
+            verdict_seconds: now - self.verdict_since,
         })
     }
 }

@@ -20,7 +20,7 @@ pub mod job;
 pub mod judge;
 pub mod kv_cache;
 pub mod metrics;
-pub mod milliseconds;
+pub mod moment;
 mod notes;
 pub mod partition;
 pub mod pass;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::inference::Inference;
-use super::milliseconds::Moment;
+use super::moment::Moment;
 use super::notes::Notes;
 use super::{Engine, Reading, Text};
 

@@ -7,7 +7,7 @@ mod events;
 mod inference;
 mod job_events;
 mod outages;
-mod spread;
+mod statistics;
 mod total;
 
 use std::collections::{BTreeMap, HashMap};
@@ -20,12 +20,12 @@ pub use self::events::{Event, Events};
 pub use self::inference::InferenceReport;
 use self::job_events::JobWatch;
 pub use self::outages::Outages;
-pub use self::spread::Spread;
+pub use self::statistics::Statistics;
 pub use self::total::Total;
 use super::coverage::Coverage;
 use super::filter::Filter;
 use super::job::find_jobs;
-pub use super::milliseconds::Moment;
+pub use super::moment::Moment;
 use super::wire::HostName;
 use super::{Gpu, Process, Snapshot, Text, VerdictKind, Workload};
 
@@ -64,11 +64,11 @@ pub struct GpuReport {
     pub name: Text,
     /// The time that the samples cover, without the gaps between runs.
     pub seconds: f64,
-    pub busy_percent: Spread,
-    #[serde(serialize_with = "Spread::in_whole_numbers")]
-    pub memory_used_bytes: Spread,
-    pub power_watts: Spread,
-    pub temperature_celsius: Spread,
+    pub busy_percent: Statistics,
+    #[serde(serialize_with = "Statistics::in_whole_numbers")]
+    pub memory_used_bytes: Statistics,
+    pub power_watts: Statistics,
+    pub temperature_celsius: Statistics,
     /// With a filter on processes, their share. Otherwise the same as the next.
     pub energy_watt_hours: Option<f64>,
     pub whole_energy_watt_hours: Option<f64>,
@@ -107,9 +107,9 @@ pub struct ProcessReport {
     pub last_seen: Moment,
     /// From the one to the other, without the gaps.
     pub seconds: f64,
-    pub busy_percent: Spread,
-    #[serde(serialize_with = "Spread::in_whole_numbers")]
-    pub memory_bytes: Spread,
+    pub busy_percent: Statistics,
+    #[serde(serialize_with = "Statistics::in_whole_numbers")]
+    pub memory_bytes: Statistics,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inference: Option<Box<InferenceReport>>,
 }
@@ -274,8 +274,8 @@ impl ProcessReport {
             first_seen: time,
             last_seen: time,
             seconds: 0.0,
-            busy_percent: Spread::default(),
-            memory_bytes: Spread::default(),
+            busy_percent: Statistics::default(),
+            memory_bytes: Statistics::default(),
             inference: None,
         }
     }

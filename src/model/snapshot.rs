@@ -6,9 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::gpu::SystemMemory;
 use super::notes::Notes;
 use super::tree::ProcessTree;
-use super::{
-    Attempt, Gpu, Job, Process, Reading, Reason, Text, Vendor, Why, gpu_list, milliseconds,
-};
+use super::{Attempt, Gpu, Job, Process, Reading, Reason, Text, Vendor, Why, gpu_list, moment};
 
 pub const SCHEMA: u32 = 1;
 
@@ -18,7 +16,7 @@ pub struct Snapshot {
     /// Only documents that are no snapshots have one. It is read in order to refuse them.
     #[serde(default, skip_serializing)]
     pub kind: Option<Text>,
-    #[serde(with = "milliseconds")]
+    #[serde(with = "moment")]
     pub time: Timestamp,
     /// The time that the sampler aimed to leave between snapshots. A longer silence is a gap.
     #[serde(default)]

@@ -29,11 +29,11 @@ impl Text {
     /// Cleans text from outside: white space becomes a space, any other control `U+FFFD`.
     pub fn new(outside: &str) -> Self {
         let is_plain = outside.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-        if is_plain || !outside.chars().any(steers_terminal) {
+        if is_plain || !outside.chars().any(is_control) {
             return Self(Storage::Shared(outside.into()));
         }
         let harmless = |c: char| match c {
-            _ if !steers_terminal(c) => c,
+            _ if !is_control(c) => c,
             _ if c.is_whitespace() => ' ',
             _ => char::REPLACEMENT_CHARACTER,
         };
@@ -54,7 +54,7 @@ impl Text {
 }
 
 /// Controls, line separators, and the marks that reorder what follows them.
-fn steers_terminal(c: char) -> bool {
+fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -32,9 +32,9 @@ impl ProcessTree {
     }
 
     /// These processes and all below them, each before its children and with its depth.
-    pub fn families(&self, tops: &[u32]) -> Vec<(usize, &Process)> {
+    pub fn subtrees(&self, roots: &[u32]) -> Vec<(usize, &Process)> {
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
-        let mut waiting: Vec<_> = tops.iter().rev().map(|&pid| (0, pid)).collect();
+        let mut waiting: Vec<_> = roots.iter().rev().map(|&pid| (0, pid)).collect();
         while let Some((depth, pid)) = waiting.pop() {
             let Some(process) = self.get(pid).filter(|_| seen.insert(pid)) else { continue };
             found.push((depth, process));

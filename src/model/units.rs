@@ -37,7 +37,7 @@ pub struct Units {
 
 impl Units {
     /// What stands before a figure: a mark, if it is only a lower bound.
-    pub fn bound(self, is_lower_bound: bool) -> &'static str {
+    pub fn lower_bound_mark(self, is_lower_bound: bool) -> &'static str {
         match (is_lower_bound, self.ascii) {
             (false, _) => "",
             (true, false) => "≥",

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
-use super::milliseconds::Moment;
+use super::moment::Moment;
 use super::units::{Units, plain};
 use super::{Text, Unit};
 

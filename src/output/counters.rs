@@ -13,12 +13,12 @@ use crate::model::gpu::Counters;
 use crate::model::reading::Explained;
 use crate::model::text::join;
 use crate::model::units::Units;
-use crate::model::{Gpu, GpuState, Reading, Reason, Snapshot, Text, Vendor, Why, milliseconds};
+use crate::model::{Gpu, GpuState, Reading, Reason, Snapshot, Text, Vendor, Why, moment};
 use crate::presentation::columns::DASH;
 
 #[derive(Serialize)]
 pub struct Sample<'a> {
-    #[serde(with = "milliseconds")]
+    #[serde(with = "moment")]
     time: Timestamp,
     demo: bool,
     host: Host<'a>,
@@ -65,7 +65,7 @@ struct Cell<'a> {
 impl Cell<'_> {
     fn text(&self, units: Units) -> String {
         let Some(value) = self.reading.get() else { return DASH.into() };
-        let bound = units.bound(self.reading.partial().is_some());
+        let bound = units.lower_bound_mark(self.reading.partial().is_some());
         let mark = if self.proxy.is_some() { "~" } else { "" };
         format!("{bound}{mark}{}", self.counter.show(value, units))
     }

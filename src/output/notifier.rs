@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::model::event::{Event, Watch};
+use crate::model::event::{Event, EventDetector};
 use crate::model::{Snapshot, Text, wire};
 
 /// A command that never ends must not fill the machine with processes.
@@ -18,7 +18,7 @@ const HANDOVER: Duration = Duration::from_secs(1);
 
 pub struct Notifier {
     command: String,
-    watches: HashMap<Text, Watch>,
+    detectors: HashMap<Text, EventDetector>,
     running: Vec<JoinHandle<()>>,
     problems: (Sender<String>, Receiver<String>),
     /// Each thread keeps a sender until its command has the event. Nothing is ever sent.
@@ -30,7 +30,7 @@ impl Notifier {
         let (sender, receiver) = mpsc::channel();
         Self {
             command: command.into(),
-            watches: HashMap::new(),
+            detectors: HashMap::new(),
             running: Vec::new(),
             problems: mpsc::channel(),
             undelivered: (Some(sender), receiver),
@@ -44,7 +44,7 @@ impl Notifier {
     }
 
     pub fn events_in(&mut self, snapshot: &Snapshot) -> Vec<Event> {
-        self.watches.entry(snapshot.host.name.clone()).or_default().observe(snapshot)
+        self.detectors.entry(snapshot.host.name.clone()).or_default().observe(snapshot)
     }
 
     pub fn tell(&mut self, event: &Event) {

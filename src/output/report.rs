@@ -13,7 +13,7 @@ use jiff::tz::TimeZone;
 use super::table::Align::{Left, Right};
 use super::table::Table;
 use crate::model::report::{
-    Event, Events, GpuReport, InferenceReport, Moment, Outages, Report, Spread, Total,
+    Event, Events, GpuReport, InferenceReport, Moment, Outages, Report, Statistics, Total,
 };
 use crate::model::text::join;
 use crate::model::units::{Units, span};
@@ -100,14 +100,15 @@ impl Summary<'_> {
         }
     }
 
-    fn min_mean_and_peak(&self, unit: Unit, spread: &Spread) -> [String; 3] {
-        let bound = self.units.bound(spread.partial);
+    fn min_mean_and_peak(&self, unit: Unit, statistics: &Statistics) -> [String; 3] {
+        let bound = self.units.lower_bound_mark(statistics.partial);
         let figure = |value| format!("{bound}{}", self.units.format(unit, value));
-        [spread.min, spread.mean.get(), spread.peak].map(|value| value.map_or(DASH.into(), figure))
+        [statistics.min, statistics.mean.get(), statistics.peak]
+            .map(|value| value.map_or(DASH.into(), figure))
     }
 
-    fn peak_time(&self, spread: &Spread) -> String {
-        spread.peak_at.map(|moment| self.clock(moment)).unwrap_or_default()
+    fn peak_time(&self, statistics: &Statistics) -> String {
+        statistics.peak_at.map(|moment| self.clock(moment)).unwrap_or_default()
     }
 
     fn outages(&self, f: &mut fmt::Formatter<'_>, outages: &Outages) -> fmt::Result {
@@ -160,10 +161,13 @@ impl Summary<'_> {
             ("  cache", Unit::Percent, &inference.cache_percent),
             ("  on the CPU", Unit::Bytes, &inference.spilled_bytes),
         ];
-        self.spreads(rows.into_iter().filter(|(.., spread)| spread.peak.is_some()))
+        self.spreads(rows.into_iter().filter(|(.., statistics)| statistics.peak.is_some()))
     }
 
-    fn spreads<'s>(&self, rows: impl IntoIterator<Item = (&'s str, Unit, &'s Spread)>) -> Table {
+    fn spreads<'s>(
+        &self,
+        rows: impl IntoIterator<Item = (&'s str, Unit, &'s Statistics)>,
+    ) -> Table {
         let mut table = Table::new([
             ("", Left),
             ("MIN", Right),
@@ -172,15 +176,15 @@ impl Summary<'_> {
             ("AT", Left),
             ("", Left),
         ]);
-        for (label, unit, spread) in rows {
-            let [min, mean, peak] = self.min_mean_and_peak(unit, spread);
+        for (label, unit, statistics) in rows {
+            let [min, mean, peak] = self.min_mean_and_peak(unit, statistics);
             table.row([
                 format!("  {label}"),
                 min,
                 mean,
                 peak,
-                self.peak_time(spread),
-                sparkline(spread, unit, GPU_SPARKS),
+                self.peak_time(statistics),
+                sparkline(statistics, unit, GPU_SPARKS),
             ]);
         }
         table
@@ -253,14 +257,14 @@ impl Summary<'_> {
     }
 }
 
-fn sparkline(spread: &Spread, unit: Unit, width: usize) -> String {
+fn sparkline(statistics: &Statistics, unit: Unit, width: usize) -> String {
     let Range { start, end } = match unit {
         Unit::Percent => PERCENT_SCALE,
         Unit::Celsius => CELSIUS_SCALE,
-        _ => 0.0..spread.peak.unwrap_or(0.0).max(1.0),
+        _ => 0.0..statistics.peak.unwrap_or(0.0).max(1.0),
     };
     let block = |value: f64| spark((value - start) / (end - start));
-    spread.trend(width).map(|point| point.map_or(' ', block)).collect()
+    statistics.trend(width).map(|point| point.map_or(' ', block)).collect()
 }
 
 fn amount(value: f64) -> String {

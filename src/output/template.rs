@@ -144,7 +144,7 @@ impl Piece {
             }
             Self::Number { metric, width, decimals, divisor } => {
                 let reading = (metric.get)(gpu);
-                let bound = units.bound(reading.partial().is_some());
+                let bound = units.lower_bound_mark(reading.partial().is_some());
                 let text = reading.number().map(|value| {
                     format!("{bound}{:.decimals$}", units.convert(metric.unit, value) / divisor)
                 });

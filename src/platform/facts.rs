@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::inference::is_part_of_server;
-use crate::model::milliseconds::Moment;
+use crate::model::moment::Moment;
 use crate::model::process::{Environment, Waits};
 use crate::model::{Attempt, Process, ProcessState, Reading, Reason, Text, Why, Workload};
 

@@ -51,9 +51,9 @@ impl TreeReader {
             (is_job || request.all_relatives).then_some(process.pid)
         };
         let pids = request.reported.iter().filter_map(wanted).collect();
-        let tops = self.add_ancestors(&mut facts, pids);
-        if !tops.is_empty() {
-            self.add_descendants(&mut facts, tops);
+        let roots = self.add_ancestors(&mut facts, pids);
+        if !roots.is_empty() {
+            self.add_descendants(&mut facts, roots);
         }
         for (pid, waits) in self.waits.read(&self.root, &request.slow) {
             facts.entry(pid).and_modify(|facts| facts.waits = Some(waits));

@@ -64,7 +64,7 @@ impl Reservations {
     }
 
     /// As [`Self::holder`], for a caller that may run within a `gputop run`.
-    pub fn rival(&self, gpu: &str) -> Option<Holder> {
+    pub fn other_holder(&self, gpu: &str) -> Option<Holder> {
         outermost_holder(&self.own_name(gpu))
     }
 

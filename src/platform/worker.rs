@@ -99,7 +99,7 @@ impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
     }
 
     /// How long the question in flight has gone unanswered.
-    pub fn silence(&self) -> Duration {
+    pub fn pending_for(&self) -> Duration {
         self.asked_at.map_or(Duration::ZERO, |asked| asked.elapsed())
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
-use crate::model::milliseconds::Moment;
+use crate::model::moment::Moment;
 use crate::model::reading::Numeric;
 use crate::model::units::{Units, rough_span};
 use crate::model::{Gpu, Process, Reading, Unit};
@@ -17,7 +17,8 @@ pub const DASH: &str = "-";
 pub fn figure(reading: &dyn Numeric, unit: Unit, units: Units) -> String {
     match reading.number() {
         Some(value) => {
-            units.bound(reading.partial().is_some()).to_owned() + &units.format(unit, value)
+            units.lower_bound_mark(reading.partial().is_some()).to_owned()
+                + &units.format(unit, value)
         }
         None => DASH.into(),
     }

@@ -41,7 +41,11 @@ impl Inference {
     /// Such as `142 of 209 tok/s (68%)`.
     pub fn speed(&self, units: Units) -> Option<String> {
         let with_bound = |reading: &Reading<f64>| {
-            Some(format!("{}{}", units.bound(reading.partial().is_some()), tokens(reading.get()?)))
+            Some(format!(
+                "{}{}",
+                units.lower_bound_mark(reading.partial().is_some()),
+                tokens(reading.get()?)
+            ))
         };
         match (with_bound(&self.tokens_per_second), with_bound(&self.ceiling_tokens_per_second)) {
             (Some(rate), Some(ceiling)) => {

@@ -44,24 +44,24 @@ impl Gpu {
     }
 
     /// As [`Self::state_word`], but it says if the GPU is free or reserved.
-    pub fn status(&self, host: &Snapshot) -> &'static str {
+    pub fn status(&self, snapshot: &Snapshot) -> &'static str {
         match self.reservation {
             Some(_) if self.is_free() => "reserved",
-            _ if self.is_free_among(host) => "free",
+            _ if self.is_free_among(snapshot) => "free",
             _ => self.state_word(),
         }
     }
 
     /// A machine's only GPU is merely idle: there is no choice to make.
-    pub fn is_free_among(&self, host: &Snapshot) -> bool {
-        host.gpus.len() > 1 && self.is_free() && self.reservation.is_none()
+    pub fn is_free_among(&self, snapshot: &Snapshot) -> bool {
+        snapshot.gpus.len() > 1 && self.is_free() && self.reservation.is_none()
     }
 
     pub fn memory_text(&self, units: Units) -> String {
         let used = &self.memory.used_bytes;
         match self.memory.total_bytes.get() {
             Some(total) => {
-                let bound = units.bound(used.partial().is_some());
+                let bound = units.lower_bound_mark(used.partial().is_some());
                 format!("{bound}{}", units.memory_share(used.get(), total))
             }
             None => figure(used, Unit::Bytes, units),

@@ -13,7 +13,7 @@ use crate::model::gpu::Temperature;
 use crate::model::health::{Count, Health};
 use crate::model::inference::{Inference, ServerKind};
 use crate::model::judge::Judge;
-use crate::model::milliseconds::Moment;
+use crate::model::moment::Moment;
 use crate::model::reading::tenths;
 use crate::model::specs::Specs;
 use crate::model::tree::ProcessTree;
@@ -165,7 +165,7 @@ impl Demo {
         };
         let origin = *self.origin.get_or_insert(time);
         let gpu = |(index, scenario): (u32, &GpuScenario)| {
-            Some(scenario.play(self.models.get(&scenario.model)?, index, seconds, demand))
+            Some(scenario.simulate(self.models.get(&scenario.model)?, index, seconds, demand))
         };
         let mut snapshot = Snapshot {
             demo: true,
@@ -182,7 +182,8 @@ impl Demo {
             {
                 program.place(process, origin, &mut snapshot.tree);
                 if let Some((service, specs)) = program.serves.as_ref().zip(specs.as_ref()) {
-                    process.inference = Some(Box::new(service.play(program.pid, specs, seconds)));
+                    process.inference =
+                        Some(Box::new(service.simulate(program.pid, specs, seconds)));
                 }
             }
         }
@@ -228,7 +229,7 @@ impl GpuScenario {
         (mean + noise(seconds, seed) * mean.min(100.0 - mean).min(30.0)).round()
     }
 
-    fn play(&self, model: &Model, index: u32, seconds: f64, demand: Demand) -> Gpu {
+    fn simulate(&self, model: &Model, index: u32, seconds: f64, demand: Demand) -> Gpu {
         let seed = f64::from(index);
         let (busy, drift) = (self.load(seconds, seed), noise(seconds / 4.0, seed));
         let effort = busy / 100.0;
@@ -252,7 +253,7 @@ impl GpuScenario {
         let processes: Vec<Process> = self
             .processes
             .iter()
-            .map(|program| program.play(model, busy, noise(seconds, seed)))
+            .map(|program| program.simulate(model, busy, noise(seconds, seed)))
             .collect();
         let mut gpu = Gpu {
             id: format!("0000:{:02x}:00.0", 0x10 + index).into(),
@@ -379,7 +380,7 @@ impl Model {
 }
 
 impl Service {
-    fn play(&self, pid: u32, specs: &Specs, seconds: f64) -> Inference {
+    fn simulate(&self, pid: u32, specs: &Specs, seconds: f64) -> Inference {
         let wander = noise(seconds, 5.0);
         let mut inference = Inference {
             model: Reading::Value(self.model.clone()),
@@ -417,7 +418,7 @@ impl Program {
         }
     }
 
-    fn play(&self, model: &Model, gpu_busy: f64, wander: f64) -> Process {
+    fn simulate(&self, model: &Model, gpu_busy: f64, wander: f64) -> Process {
         let busy = (gpu_busy * self.share.unwrap_or(1.0)).round();
         let named = model.engines.iter().find(|(name, _)| Some(name) == self.engine.as_ref());
         let (engine, class) = named.cloned().unwrap_or(("compute".into(), EngineClass::Compute));

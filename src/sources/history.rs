@@ -92,7 +92,7 @@ impl Listing {
 
     fn trace(&self, found: &Sender<Idleness>) -> Result<()> {
         let (mut trace, mut length) = (Trace::new(Timestamp::now()), SHORTEST_STRETCH);
-        while let Some(until) = trace.frontier() {
+        while let Some(until) = trace.next_to_read() {
             let range = TimeRange { since: until.checked_sub(length)?, until };
             let mut stretch = Stretch::new(range);
             self.each(Selection { range, depth: Depth::Outline }, |snapshot| {

@@ -168,7 +168,7 @@ mod tests {
     /// Without what never leaves the machine.
     fn as_stored(mut snapshot: Snapshot) -> Snapshot {
         snapshot.gpus.iter_mut().for_each(|gpu| gpu.temperatures.clear());
-        snapshot.jobs.iter_mut().for_each(|job| job.tops.clear());
+        snapshot.jobs.iter_mut().for_each(|job| job.roots.clear());
         Snapshot { tree: Default::default(), ..snapshot }
     }
 

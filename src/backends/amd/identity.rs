@@ -84,14 +84,14 @@ impl Chip {
     }
 
     fn parse(reply: &[u8]) -> Self {
-        let field = |offset, size| ioctl::field(reply, offset, size).unwrap_or(0);
-        let (l2_bytes, infinity_cache_bytes) = (field(404, 4) * KIB, field(408, 8));
+        let uint_at = |offset, size| ioctl::uint_at(reply, offset, size).unwrap_or(0);
+        let (l2_bytes, infinity_cache_bytes) = (uint_at(404, 4) * KIB, uint_at(408, 8));
         Self {
-            max_memory_khz: field(40, 8),
-            compute_units: field(48, 4),
-            integrated: field(136, 8) & 1 != 0,
-            memory_type: field(176, 4),
-            memory_bus_bits: field(180, 4),
+            max_memory_khz: uint_at(40, 8),
+            compute_units: uint_at(48, 4),
+            integrated: uint_at(136, 8) & 1 != 0,
+            memory_type: uint_at(176, 4),
+            memory_bus_bits: uint_at(180, 4),
             cache_bytes: l2_bytes.max(infinity_cache_bytes),
         }
     }

@@ -8,7 +8,7 @@ use crate::model::possible::MAX_MHZ;
 use crate::model::reading::within;
 use crate::model::{Attempt, Why};
 use crate::platform::linux::devices::Device;
-use crate::platform::linux::ioctl::{self, Command, address, field, pair};
+use crate::platform::linux::ioctl::{self, Command, address, pair, uint_at};
 use crate::platform::linux::node::open_render_node;
 use crate::platform::linux::sysfs::Root;
 
@@ -45,6 +45,6 @@ impl Radeon {
         let (node, mut value) = (self.node.as_ref().map_err(Why::clone)?, [0u8; 8]);
         // SAFETY: this is `struct drm_radeon_info`, and neither request writes over eight bytes.
         unsafe { ioctl::call(node, INFO, &mut [pair(request, 0), address(&mut value)]) }?;
-        field(&value, 0, size).ok_or(Why::NOT_REPORTED)
+        uint_at(&value, 0, size).ok_or(Why::NOT_REPORTED)
     }
 }

@@ -61,7 +61,7 @@ impl Traffic {
         worker.ask(delay);
         match &self.latest {
             Some(count) if count.ended.elapsed() <= MAX_AGE => count.rates.clone(),
-            _ if worker.silence() > delay + OVERDUE => Err(SILENT),
+            _ if worker.pending_for() > delay + OVERDUE => Err(SILENT),
             _ => Err(COUNTING),
         }
     }

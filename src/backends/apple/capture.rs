@@ -7,7 +7,7 @@ use super::raw::{Chip, Probe, Sample};
 use crate::model::process::is_python;
 use crate::model::{Attempt, Reason};
 use crate::platform::Root;
-use crate::platform::linux::journal;
+use crate::platform::linux::capture_log;
 use crate::platform::linux::sysfs::Dir;
 
 const FOLDER: &str = "apple";
@@ -54,7 +54,7 @@ fn read<T: DeserializeOwned>(folder: &Dir, name: &str) -> Attempt<T> {
 
 /// For `doctor --capture`. Of a program's name, it keeps only whether it is Python.
 pub fn note(root: &Root, chip: &Chip, number: u64, sample: &Sample) {
-    if !journal::is_kept() {
+    if !capture_log::is_kept() {
         return;
     }
     let mut sample = sample.clone();
@@ -69,5 +69,8 @@ pub fn note(root: &Root, chip: &Chip, number: u64, sample: &Sample) {
 }
 
 fn note_file(root: &Root, name: &str, content: &impl Serialize) {
-    journal::note(&root.dir(FOLDER).path().join(name), serde_json::to_vec(content).ok().as_deref());
+    capture_log::note(
+        &root.dir(FOLDER).path().join(name),
+        serde_json::to_vec(content).ok().as_deref(),
+    );
 }

@@ -10,7 +10,7 @@ use crate::model::reading::{computed_percent, within};
 use crate::model::{Attempt, Gpu, Reason, Why};
 use crate::platform::linux::device_list::DeviceList;
 use crate::platform::linux::devices::Device;
-use crate::platform::linux::ioctl::field;
+use crate::platform::linux::ioctl::uint_at;
 use crate::platform::linux::meter::Meter;
 use crate::platform::linux::sysfs::{Dir, or_else};
 
@@ -111,7 +111,7 @@ fn metrics_with_npu(radeon: &Dir) -> Option<Vec<u8>> {
 
 /// Offsets are those of `gpu_metrics_v3_0` in the kernel's `kgd_pp_interface.h`.
 fn read_amd_metrics(blob: &[u8], gpu: &mut Gpu) {
-    let value = |offset| field(blob, offset, 2).filter(|&it| it != 0xffff).ok_or(NO_AMD_METRICS);
+    let value = |offset| uint_at(blob, offset, 2).filter(|&it| it != 0xffff).ok_or(NO_AMD_METRICS);
     let busiest_column = (0..8).filter_map(|column| value(46 + 2 * column).ok()).max();
     let percent = busiest_column.ok_or(NO_AMD_METRICS).and_then(|percent| within(percent, 0, 100));
     gpu.busy_percent = percent.map(|percent| percent as f64).into();

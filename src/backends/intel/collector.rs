@@ -4,7 +4,7 @@ use super::engines::{self, EngineCounters, SampledCounters};
 use super::gt::{self, Gt};
 use super::query::Node;
 use super::sensors::Sensors;
-use super::{Kernel, looks_integrated};
+use super::{Driver, looks_integrated};
 use crate::backends::{Collector, Options, SampleContext};
 use crate::model::gpu::{Counters, SystemMemory};
 use crate::model::{Attempt, Engine, Gpu, GpuKind, Pcie, Reading, Reason, Section, Unit, Why};
@@ -24,7 +24,7 @@ const ON_BATTERY: Why = Why::new(
 pub struct IntelCollector {
     root: Root,
     device: Device,
-    kernel: Kernel,
+    driver: Driver,
     integrated: bool,
     node: Attempt<Node>,
     gts: Vec<Gt>,
@@ -39,13 +39,13 @@ pub struct IntelCollector {
 
 impl IntelCollector {
     pub fn new(options: &Options, device: &Device) -> Self {
-        let (root, kernel) = (&options.root, Kernel::of(device));
-        let node = open_render_node(root, device).map(|file| Node { file, kernel });
+        let (root, driver) = (&options.root, Driver::of(device));
+        let node = open_render_node(root, device).map(|file| Node { file, driver });
         let regions = node.as_ref().ok().and_then(|node| node.regions().ok());
         let integrated =
             regions.map_or_else(|| looks_integrated(device), |regions| regions.vram_bytes == 0);
         let gts = Gt::all(device);
-        let spare_battery = kernel == Kernel::Xe && !options.wake && has_battery(root);
+        let spare_battery = driver == Driver::Xe && !options.wake && has_battery(root);
         let pmu = if spare_battery {
             Err(ON_BATTERY)
         } else {
@@ -55,7 +55,7 @@ impl IntelCollector {
             engines: pmu
                 .as_ref()
                 .map_err(Why::clone)
-                .and_then(|pmu| EngineCounters::open(pmu, kernel, &gts)),
+                .and_then(|pmu| EngineCounters::open(pmu, driver, &gts)),
             sampled: None,
             sensors: Sensors::new(root, device, integrated),
             link: (!integrated).then(|| Link::of(device)),
@@ -63,7 +63,7 @@ impl IntelCollector {
             max_clock_mhz: gts.first().ok_or(Why::NOT_REPORTED).and_then(|gt| gt.megahertz("RP0")),
             root: root.clone(),
             device: device.clone(),
-            kernel,
+            driver,
             integrated,
             node,
             gts,
@@ -117,7 +117,7 @@ impl IntelCollector {
             let system = SystemMemory::read(&self.root);
             // i915 may use all of RAM. xe's share depends on the kernel, so only it can say.
             let all_of_ram =
-                |why| if self.kernel == Kernel::I915 { system.total.clone() } else { Err(why) };
+                |why| if self.driver == Driver::I915 { system.total.clone() } else { Err(why) };
             let counted = regions.as_ref().ok().and_then(|regions| regions.system_used_bytes);
             gpu.memory.set_pool(
                 regions.map(|regions| regions.system_bytes).or_else(all_of_ram),
@@ -139,7 +139,7 @@ impl IntelCollector {
             self.pmu
                 .as_ref()
                 .ok()
-                .filter(|_| self.kernel == Kernel::I915)
+                .filter(|_| self.driver == Driver::I915)
                 .map(SampledCounters::open)
         };
         self.sampled = if shown { self.sampled.take().or_else(open) } else { None };
@@ -221,7 +221,7 @@ mod tests {
             let held = capabilities(None).unwrap();
             set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..held })
                 .unwrap();
-            EngineCounters::open(&pmu, Kernel::I915, &[])
+            EngineCounters::open(&pmu, Driver::I915, &[])
         };
         let engines = std::thread::scope(|scope| scope.spawn(open).join().unwrap());
 

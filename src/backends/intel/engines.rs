@@ -1,6 +1,6 @@
 //! Each engine's load, from the driver's PMU.
 
-use super::Kernel;
+use super::Driver;
 use super::gt::Gt;
 use crate::model::reading::{computed_percent, tenths};
 use crate::model::{Attempt, Engine, EngineClass, Reason, Text, Why};
@@ -33,7 +33,7 @@ pub fn open_pmu(root: &Root, device: &Device, integrated: bool) -> Attempt<Pmu> 
     let addressed = format!("{driver}_{}", device.id.replace(':', "_"));
     // i915 leaves the address out: in Linux 6.12 for whatever is at this one, and in 7.2 for
     // integrated graphics wherever they are. The two differ in a virtual machine.
-    let may_be_plain = Kernel::of(device) == Kernel::I915
+    let may_be_plain = Driver::of(device) == Driver::I915
         && (device.id == "0000:00:02.0" || (integrated && !device.dir.has("physfn")));
     let plain = may_be_plain && !Pmu::exists(root, &addressed);
     Pmu::named(root, if plain { driver } else { &addressed })
@@ -61,11 +61,11 @@ pub struct Loads {
 }
 
 impl EngineCounters {
-    pub fn open(pmu: &Pmu, kernel: Kernel, gts: &[Gt]) -> Attempt<Self> {
+    pub fn open(pmu: &Pmu, driver: Driver, gts: &[Gt]) -> Attempt<Self> {
         let mut counters = Self { group: Group::default(), instances: Vec::new() };
-        match kernel {
-            Kernel::I915 => counters.add_i915(pmu)?,
-            Kernel::Xe => gts.iter().try_for_each(|gt| counters.add_xe(pmu, gt))?,
+        match driver {
+            Driver::I915 => counters.add_i915(pmu)?,
+            Driver::Xe => gts.iter().try_for_each(|gt| counters.add_xe(pmu, gt))?,
         }
         if counters.instances.is_empty() { Err(NO_ENGINES) } else { Ok(counters) }
     }

@@ -1,6 +1,6 @@
 //! A GT: one of an Intel GPU's parts with a clock of its own, for rendering or for media.
 
-use super::Kernel;
+use super::Driver;
 use crate::model::possible;
 use crate::model::reading::computed_percent;
 use crate::model::{Attempt, Section, Throttle, Unit, Why};
@@ -37,7 +37,7 @@ impl Gt {
     /// The render GT comes first.
     pub fn all(device: &Device) -> Vec<Self> {
         let new = |layout| move |(number, dir)| Self::new(number, dir, layout);
-        if Kernel::of(device) == Kernel::Xe {
+        if Driver::of(device) == Driver::Xe {
             let tiles = device.dir.numbered("tile");
             return tiles
                 .iter()
@@ -98,12 +98,12 @@ impl Gt {
     }
 
     pub fn section(&self, idle_percent: Attempt<f64>) -> Section {
-        let scenario = match self.dir.text("gtidle/name").as_deref() {
+        let role = match self.dir.text("gtidle/name").as_deref() {
             Ok(name) if name.ends_with("-mc") => " (media)",
             Ok(name) if name.ends_with("-rc") => " (render)",
             _ => "",
         };
-        let mut section = Section::new(format!("GT {}{scenario}", self.number));
+        let mut section = Section::new(format!("GT {}{role}", self.number));
         for (which, label) in [
             ("act", "actual clock"),
             ("cur", "requested clock"),

@@ -17,12 +17,12 @@ pub struct Intel {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kernel {
+enum Driver {
     I915,
     Xe,
 }
 
-impl Kernel {
+impl Driver {
     fn of(device: &Device) -> Self {
         if device.driver_is("xe") { Self::Xe } else { Self::I915 }
     }

@@ -3,9 +3,9 @@
 
 use std::fs::File;
 
-use super::Kernel;
+use super::Driver;
 use crate::model::{Attempt, Fix, Reason, Why};
-use crate::platform::linux::ioctl::{self, Command, address, field, pair};
+use crate::platform::linux::ioctl::{self, Command, address, pair, uint_at};
 
 const I915_QUERY: Command = Command::ReadWrite(0x39);
 const I915_GETPARAM: Command = Command::ReadWrite(0x06);
@@ -32,16 +32,16 @@ pub struct Regions {
 
 pub struct Node {
     pub file: File,
-    pub kernel: Kernel,
+    pub driver: Driver,
 }
 
 impl Node {
     pub fn regions(&self) -> Attempt<Regions> {
         const XE_MEM_REGIONS: u32 = 1;
         const I915_MEMORY_REGIONS: u32 = 4;
-        let is_xe = self.kernel == Kernel::Xe;
+        let is_xe = self.driver == Driver::Xe;
         let reply = self.query(if is_xe { XE_MEM_REGIONS } else { I915_MEMORY_REGIONS })?;
-        parse_regions(&reply, self.kernel).ok_or(
+        parse_regions(&reply, self.driver).ok_or(
             Reason::Failed.because("the driver's list of memory regions is empty or cut short"),
         )
     }
@@ -50,7 +50,7 @@ impl Node {
     pub fn fp32_lanes(&self) -> Option<u64> {
         const EU_TOTAL: u32 = 34;
         const XE_GT_TOPOLOGY: u32 = 5;
-        if self.kernel == Kernel::Xe {
+        if self.driver == Driver::Xe {
             return parse_topology(&self.query(XE_GT_TOPOLOGY).ok()?);
         }
         let mut units = [0i32];
@@ -73,7 +73,7 @@ impl Node {
     /// Returns the size field, where i915 also puts its error codes.
     fn ask(&self, id: u32, reply: &mut [u8]) -> Attempt<u64> {
         let (size, data) = (reply.len() as u32, address(reply));
-        let (word, offset) = if self.kernel == Kernel::Xe {
+        let (word, offset) = if self.driver == Driver::Xe {
             let mut argument = [0, pair(id, size), data, 0, 0];
             // SAFETY: this is `struct drm_xe_device_query`, with the true size of `reply`.
             unsafe { ioctl::call(&self.file, XE_DEVICE_QUERY, &mut argument) }?;
@@ -85,22 +85,22 @@ impl Node {
             unsafe { ioctl::call(&self.file, I915_QUERY, &mut argument) }?;
             (item[1], 0)
         };
-        field(&word.to_ne_bytes(), offset, 4).ok_or(Why::NOT_REPORTED)
+        uint_at(&word.to_ne_bytes(), offset, 4).ok_or(Why::NOT_REPORTED)
     }
 }
 
-fn parse_regions(reply: &[u8], kernel: Kernel) -> Option<Regions> {
-    let header = if kernel == Kernel::Xe { 8 } else { 16 };
+fn parse_regions(reply: &[u8], driver: Driver) -> Option<Regions> {
+    let header = if driver == Driver::Xe { 8 } else { 16 };
     // An xe card that only hands out virtual functions lists none, though it has VRAM.
-    let count = field(reply, 0, 4).filter(|&count| count > 0)? as usize;
+    let count = uint_at(reply, 0, 4).filter(|&count| count > 0)? as usize;
     let (mut system_bytes, mut system_used, mut vram_bytes, mut vram_used) = (0, 0, 0u64, 0u64);
     for region in
         reply.get(header..)?.get(..count.checked_mul(REGION_SIZE)?)?.chunks_exact(REGION_SIZE)
     {
-        let (total, third) = (field(region, 8, 8)?, field(region, 16, 8)?);
+        let (total, third) = (uint_at(region, 8, 8)?, uint_at(region, 16, 8)?);
         // xe gives what is used, and i915 what is free.
-        let used = if kernel == Kernel::Xe { third } else { total.saturating_sub(third) };
-        match field(region, 0, 2)? {
+        let used = if driver == Driver::Xe { third } else { total.saturating_sub(third) };
+        match uint_at(region, 0, 2)? {
             0 => {
                 system_bytes = total;
                 system_used = used;
@@ -126,9 +126,9 @@ fn parse_topology(mut reply: &[u8]) -> Option<u64> {
     let mut gts = std::collections::BTreeMap::<u64, (Vec<u8>, u64)>::new();
     let ones = |mask: &[u8]| mask.iter().map(|byte| u64::from(byte.count_ones())).sum::<u64>();
     while !reply.is_empty() {
-        let (mask, rest) = reply.get(8..)?.split_at_checked(field(reply, 4, 4)? as usize)?;
-        let (subslices, lanes_each) = gts.entry(field(reply, 0, 2)?).or_default();
-        match field(reply, 2, 2)? {
+        let (mask, rest) = reply.get(8..)?.split_at_checked(uint_at(reply, 4, 4)? as usize)?;
+        let (subslices, lanes_each) = gts.entry(uint_at(reply, 0, 2)?).or_default();
+        match uint_at(reply, 2, 2)? {
             // Those for geometry, and those for compute.
             1 | 2 => {
                 subslices.resize(subslices.len().max(mask.len()), 0);
@@ -168,17 +168,17 @@ mod tests {
 
     #[test]
     fn vram_use_is_summed_over_tiles_and_a_refusal_is_not_zero() {
-        let used = |kernel, header, third| {
-            parse_regions(&reply(header, &[(0, 64, 64), (1, 16, third), (1, 16, third)]), kernel)
+        let used = |driver, header, third| {
+            parse_regions(&reply(header, &[(0, 64, 64), (1, 16, third), (1, 16, third)]), driver)
                 .unwrap()
                 .vram_used_bytes
         };
-        assert_eq!(used(Kernel::I915, 16, 10), Ok(12));
-        assert_eq!(used(Kernel::I915, 16, 16), Err(USE_HIDDEN));
-        assert_eq!(used(Kernel::Xe, 8, 10), Ok(20));
-        assert_eq!(used(Kernel::Xe, 8, 0), Err(USE_HIDDEN));
-        assert_eq!(parse_regions(&reply(8, &[(1, 16, 1)])[..50], Kernel::Xe), None);
-        assert_eq!(parse_regions(&reply(8, &[]), Kernel::Xe), None);
+        assert_eq!(used(Driver::I915, 16, 10), Ok(12));
+        assert_eq!(used(Driver::I915, 16, 16), Err(USE_HIDDEN));
+        assert_eq!(used(Driver::Xe, 8, 10), Ok(20));
+        assert_eq!(used(Driver::Xe, 8, 0), Err(USE_HIDDEN));
+        assert_eq!(parse_regions(&reply(8, &[(1, 16, 1)])[..50], Driver::Xe), None);
+        assert_eq!(parse_regions(&reply(8, &[]), Driver::Xe), None);
     }
 
     #[test]
@@ -207,7 +207,7 @@ mod tests {
         let regions = [(1, 1 << 33, 1 << 30); 2];
         let seeds = [reply(16, &regions), reply(8, &regions), topology];
         crate::testing::fuzz(&seeds.each_ref().map(Vec::as_slice), |bytes| {
-            drop([Kernel::I915, Kernel::Xe].map(|kernel| parse_regions(bytes, kernel)));
+            drop([Driver::I915, Driver::Xe].map(|driver| parse_regions(bytes, driver)));
             _ = parse_topology(bytes);
         });
     }

@@ -9,7 +9,7 @@ use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_MEMORY_TEMP;
 use super::detail::{Detail, nvlink_peers};
 use super::errors::{Explain, watts};
 use super::gpm::Gpm;
-use super::health::{self, Health, XidHistory};
+use super::health::{self, HealthReader, XidHistory};
 use super::load::{self, percent};
 use super::memory::{MemoryReader, Pool};
 use super::mig::MigReader;
@@ -42,10 +42,10 @@ pub struct NvidiaCollector {
     device: Option<Device>,
     /// Whether the kernel may suspend the card, and when that was checked.
     may_suspend: Option<(Instant, bool)>,
-    facts: Option<Facts>,
+    info: Option<StaticInfo>,
     memory: MemoryReader,
     processes: ProcessReader,
-    health: Health,
+    health: HealthReader,
     gpm: Gpm,
     mig: MigReader,
     detail: Detail,
@@ -57,7 +57,7 @@ pub struct NvidiaCollector {
 }
 
 /// What is read once.
-struct Facts {
+struct StaticInfo {
     fans: u32,
     max_clock_mhz: Attempt<u64>,
     max_generation: Attempt<u64>,
@@ -77,10 +77,10 @@ impl NvidiaCollector {
         Self {
             device,
             may_suspend: None,
-            facts: None,
+            info: None,
             memory: MemoryReader::new(root),
             processes: ProcessReader::new(root),
-            health: Health::new(&handle, xids),
+            health: HealthReader::new(&handle, xids),
             gpm: Gpm::new(&handle, None),
             mig: MigReader::new(root),
             detail: Detail::default(),
@@ -93,7 +93,7 @@ impl NvidiaCollector {
         }
     }
 
-    fn identify(&self, gpu: &mut Gpu, with_peers: bool) -> Facts {
+    fn identify(&self, gpu: &mut Gpu, with_peers: bool) -> StaticInfo {
         let (handle, device) = (&self.handle, self.handle.device());
         gpu.name = handle.name().unwrap_or_else(|_| gpu.name.clone());
         gpu.uuid = handle.uuid().into();
@@ -116,7 +116,7 @@ impl NvidiaCollector {
         if self.memory.is_unified(handle, gpu) {
             gpu.set_kind(GpuKind::Integrated);
         }
-        Facts {
+        StaticInfo {
             fans: device.num_fans().unwrap_or(1).min(16),
             max_clock_mhz: ranged(device.max_clock_info(Clock::Graphics), 1, MAX_MHZ),
             max_generation: ranged(device.max_pcie_link_gen(), 1, 8),
@@ -124,7 +124,7 @@ impl NvidiaCollector {
         }
     }
 
-    fn read_sensors(&self, facts: &Facts, gpu: &mut Gpu) {
+    fn read_sensors(&self, info: &StaticInfo, gpu: &mut Gpu) {
         let device = self.handle.device();
         gpu.temperature_celsius =
             self.handle.celsius().and_then(|celsius| within(celsius, 0.0, MAX_CELSIUS)).into();
@@ -138,9 +138,9 @@ impl NvidiaCollector {
         gpu.power_limit_watts = watts(device.enforced_power_limit()).into();
         gpu.clock_mhz = ranged(device.clock_info(Clock::Graphics), 0, MAX_MHZ).into();
         gpu.memory_clock_mhz = ranged(device.clock_info(Clock::Memory), 0, 50_000).into();
-        gpu.max_clock_mhz = facts.max_clock_mhz.clone().into();
+        gpu.max_clock_mhz = info.max_clock_mhz.clone().into();
         let fastest = |read: &dyn Fn(u32) -> Attempt<u64>| {
-            let speeds = (0..facts.fans).map(read);
+            let speeds = (0..info.fans).map(read);
             speeds.max_by_key(|speed| speed.as_ref().ok().copied()).unwrap_or(Err(NO_FAN))
         };
         // The percentage is of the quietest maximum, and may pass 100.
@@ -174,7 +174,7 @@ impl NvidiaCollector {
         !allowed
     }
 
-    fn link(&mut self, facts: &Facts, gpu: &Gpu, wanted: bool, is_first: bool) -> Pcie {
+    fn link(&mut self, info: &StaticInfo, gpu: &Gpu, wanted: bool, is_first: bool) -> Pcie {
         if gpu.kind == GpuKind::Integrated {
             return Pcie::of_integrated_gpu();
         }
@@ -207,8 +207,8 @@ impl NvidiaCollector {
         Pcie {
             generation: ranged(device.current_pcie_link_gen(), 1, 8).into(),
             width: width.into(),
-            max_generation: facts.max_generation.clone().into(),
-            max_width: facts.max_width.clone().into(),
+            max_generation: info.max_generation.clone().into(),
+            max_width: info.max_width.clone().into(),
             rx_bytes_per_second: traffic("pcie_rx", PcieUtilCounter::Receive).into(),
             tx_bytes_per_second: traffic("pcie_tx", PcieUtilCounter::Send).into(),
         }
@@ -231,7 +231,7 @@ impl Collector for NvidiaCollector {
             }
             load => load,
         };
-        let facts = self.facts.take().unwrap_or_else(|| self.identify(gpu, context.demand.peers));
+        let info = self.info.take().unwrap_or_else(|| self.identify(gpu, context.demand.peers));
         // The question takes 0.5 ms, and a GPU that gives a load is not under MIG.
         let partitioned =
             load.is_err() && self.handle.device().mig_mode().is_ok_and(|mode| mode.current == 1);
@@ -243,7 +243,7 @@ impl Collector for NvidiaCollector {
         let elapsed = last.map_or(Duration::ZERO, |last| context.started - last);
         let interval = elapsed.max(self.interval);
         timed_call("load samples", &id, || load::read(&self.handle, load, interval, gpu));
-        timed_call("sensors", &id, || self.read_sensors(&facts, gpu));
+        timed_call("sensors", &id, || self.read_sensors(&info, gpu));
         let is_stored = context.demand.wants_health() || context.demand.link_rates;
         gpu.throttle =
             timed_call("throttling", &id, || self.throttle.causes(&self.handle, is_stored, gpu))
@@ -274,8 +274,8 @@ impl Collector for NvidiaCollector {
             self.detail = Detail::default();
         }
         let wanted = context.demand.link_rates;
-        gpu.pcie = timed_call("link", &id, || self.link(&facts, gpu, wanted, last.is_none()));
-        self.facts = Some(facts);
+        gpu.pcie = timed_call("link", &id, || self.link(&info, gpu, wanted, last.is_none()));
+        self.info = Some(info);
         health::add_reset_request(gpu);
         if self.stays_awake(gpu) {
             self.handle.session.note_need();

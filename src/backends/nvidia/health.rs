@@ -72,7 +72,7 @@ pub struct Xids {
     /// The latest is last.
     ever: Vec<Xid>,
     /// Those since the GPU was last lost, in the order of their coming.
-    standing: Vec<u64>,
+    active: Vec<u64>,
 }
 
 impl Xids {
@@ -85,7 +85,7 @@ impl Xids {
     }
 }
 
-pub struct Health {
+pub struct HealthReader {
     watch: Attempt<XidWatch>,
     history: XidHistory,
     counts: Vec<Attempt<u64>>,
@@ -95,7 +95,7 @@ pub struct Health {
     read_at: Option<Instant>,
 }
 
-impl Health {
+impl HealthReader {
     pub fn new(handle: &Handle, history: XidHistory) -> Self {
         Self {
             watch: XidWatch::new(handle),
@@ -114,8 +114,8 @@ impl Health {
             // It may have changed the counts and the recovery action.
             self.read_at = None;
             let mut xids = lock(&self.history);
-            if !xids.standing.contains(&xid) && xids.standing.len() < MAX_XIDS {
-                xids.standing.push(xid);
+            if !xids.active.contains(&xid) && xids.active.len() < MAX_XIDS {
+                xids.active.push(xid);
             }
             xids.count(xid);
         }
@@ -132,7 +132,7 @@ impl Health {
             let detail = fault.filter(|_| count.as_ref().is_ok_and(|&count| count > 0))?;
             Some(Fault { detail: detail.into(), serious: true })
         });
-        let xids = lock(&self.history).standing.clone().into_iter().map(xid::describe);
+        let xids = lock(&self.history).active.clone().into_iter().map(xid::describe);
         let faults: Vec<Fault> = xids
             .chain(counted)
             .chain(self.recovery.clone().ok().and_then(recovery_fault))
@@ -183,7 +183,7 @@ impl Health {
 
     /// A lost GPU answers again only once it has been reset, which ends its Xids.
     pub fn note_loss(&self) {
-        lock(&self.history).standing.clear();
+        lock(&self.history).active.clear();
     }
 
     pub fn section(&self) -> Section {

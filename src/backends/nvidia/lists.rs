@@ -11,7 +11,7 @@ use crate::model::possible::MAX_BYTES;
 use crate::model::units::MIB;
 use crate::model::{Attempt, Reason, Why};
 use crate::platform::Root;
-use crate::platform::linux::ioctl::field;
+use crate::platform::linux::ioctl::uint_at;
 
 /// `PID_MAX_LIMIT` in the kernel's `include/linux/threads.h`.
 const HIGHEST_PID: u64 = 4 * 1024 * 1024;
@@ -20,7 +20,7 @@ const MAX_AGE: Duration = Duration::from_secs(60);
 const LISTS: [ProcessList; 3] = [ProcessList::Compute, ProcessList::Graphics, ProcessList::Mps];
 
 #[derive(Clone)]
-pub struct Holder {
+pub struct ListedProcess {
     pub pid: u32,
     /// The MIG instance that it uses.
     instance: u64,
@@ -34,14 +34,14 @@ pub struct Holder {
 pub struct ProcessLists {
     root: Root,
     /// In the order of [`LISTS`].
-    lists: [Attempt<Vec<Holder>>; 3],
+    lists: [Attempt<Vec<ListedProcess>>; 3],
     /// What they were read at: the memory in use, and the listed PIDs that existed.
-    signs: Option<(u64, Vec<u32>)>,
+    last_seen: Option<(u64, Vec<u32>)>,
     /// When all were last read, and the memory that no process accounted for then.
-    whole: Option<(Instant, Option<i128>)>,
+    last_full_read: Option<(Instant, Option<i128>)>,
     /// Whether an empty list may have got a process.
-    in_doubt: bool,
-    just_read_whole: bool,
+    needs_full_read: bool,
+    just_read_all: bool,
     checked_while_idle: bool,
 }
 
@@ -50,55 +50,56 @@ impl ProcessLists {
         Self {
             root: root.clone(),
             lists: LISTS.map(|_| Ok(Vec::new())),
-            signs: None,
-            whole: None,
-            in_doubt: false,
-            just_read_whole: false,
+            last_seen: None,
+            last_full_read: None,
+            needs_full_read: false,
+            just_read_all: false,
             checked_while_idle: false,
         }
     }
 
     /// For another sign of a new process.
-    pub fn doubt(&mut self) {
-        self.in_doubt = true;
+    pub fn request_full_read(&mut self) {
+        self.needs_full_read = true;
     }
 
     /// Where the memory in use is unknown, anything may have changed.
     pub fn refresh(&mut self, handle: &Handle, used: Option<u64>, is_idle: bool) {
-        let has_changed = used.is_none() || self.signs != used.map(|used| (used, self.present()));
+        let has_changed =
+            used.is_none() || self.last_seen != used.map(|used| (used, self.present()));
         // No load gives away a successor with the same memory, and there is no work to hold up.
-        self.checked_while_idle = is_idle && !self.checked_while_idle && !self.just_read_whole;
+        self.checked_while_idle = is_idle && !self.checked_while_idle && !self.just_read_all;
         let is_due = std::array::from_fn(|place| match &self.lists[place] {
             // A process that only drew may have begun to compute.
             Ok(list) if list.is_empty() => has_changed && LISTS[place] == ProcessList::Compute,
             Ok(_) => has_changed || self.checked_while_idle,
-            Err(why) => is_passing(why),
+            Err(why) => is_transient(why),
         });
         self.read(handle, is_due);
-        self.in_doubt |= self.has_unexplained_change(used);
+        self.needs_full_read |= self.has_unexplained_change(used);
 
-        // Every other refresh is soon enough, and halves the cost on a GPU that is always in doubt.
-        let may_read_whole = !std::mem::take(&mut self.just_read_whole);
-        let is_old = self.whole.is_none_or(|(time, _)| time.elapsed() >= MAX_AGE);
-        if is_old || (self.in_doubt && may_read_whole) {
+        // Every other refresh is soon enough, and halves the cost on a GPU that always needs it.
+        let may_read_all = !std::mem::take(&mut self.just_read_all);
+        let is_old = self.last_full_read.is_none_or(|(time, _)| time.elapsed() >= MAX_AGE);
+        if is_old || (self.needs_full_read && may_read_all) {
             self.read(handle, is_due.map(|was_read| !was_read));
             // A starting process may have its memory a moment before it is listed.
-            self.in_doubt = self.has_unexplained_change(used);
-            self.whole = Some((Instant::now(), self.unaccounted(used)));
-            self.just_read_whole = true;
+            self.needs_full_read = self.has_unexplained_change(used);
+            self.last_full_read = Some((Instant::now(), self.unaccounted(used)));
+            self.just_read_all = true;
         }
-        if self.just_read_whole || is_due.contains(&true) {
-            self.signs = used.map(|used| (used, self.present()));
+        if self.just_read_all || is_due.contains(&true) {
+            self.last_seen = used.map(|used| (used, self.present()));
         }
     }
 
     /// One process can be in several lists. Also says why a list is lacking, if one that the driver
     /// has could not be read.
-    pub fn holders(&self) -> Attempt<(Vec<Holder>, Option<Why>)> {
+    pub fn listed(&self) -> Attempt<(Vec<ListedProcess>, Option<Why>)> {
         let [compute, others @ ..] = &self.lists;
         let mut all = compute.clone()?;
         all.extend(others.iter().flatten().flatten().cloned());
-        all.sort_by_key(|holder| (holder.pid, holder.instance));
+        all.sort_by_key(|process| (process.pid, process.instance));
         all.dedup_by(|again, first| {
             let same = (again.pid, again.instance) == (first.pid, first.instance);
             if same {
@@ -110,7 +111,7 @@ impl ProcessLists {
             same
         });
         let mut failures = others.iter().filter_map(|list| list.as_ref().err());
-        Ok((all, failures.find(|why| is_passing(why)).cloned()))
+        Ok((all, failures.find(|why| is_transient(why)).cloned()))
     }
 
     fn read(&mut self, handle: &Handle, wanted: [bool; 3]) {
@@ -122,18 +123,18 @@ impl ProcessLists {
 
     /// A job's next run can take exactly the memory of its last.
     fn present(&self) -> Vec<u32> {
-        let pids = self.lists.iter().flatten().flatten().map(|holder| holder.pid);
+        let pids = self.lists.iter().flatten().flatten().map(|process| process.pid);
         pids.filter(|&pid| self.root.has_process(pid)).collect()
     }
 
     fn unaccounted(&self, used: Option<u64>) -> Option<i128> {
-        let holders = self.holders().map(|(holders, _)| holders).unwrap_or_default();
-        let held: i128 = holders.iter().filter_map(|holder| holder.bytes).map(i128::from).sum();
+        let listed = self.listed().map(|(listed, _)| listed).unwrap_or_default();
+        let held: i128 = listed.iter().filter_map(|process| process.bytes).map(i128::from).sum();
         Some(i128::from(used?) - held)
     }
 
     fn has_unexplained_change(&self, used: Option<u64>) -> bool {
-        match (self.whole, self.unaccounted(used)) {
+        match (self.last_full_read, self.unaccounted(used)) {
             (None, _) => false,
             (Some((_, Some(then))), Some(now)) => now.abs_diff(then) >= MIB.into(),
             _ => true,
@@ -141,7 +142,7 @@ impl ProcessLists {
     }
 }
 
-fn is_passing(why: &Why) -> bool {
+fn is_transient(why: &Why) -> bool {
     why.reason != Reason::Unsupported
 }
 
@@ -152,23 +153,23 @@ fn writes_wide_records(driver_version: &str) -> bool {
 }
 
 /// Takes the first record size that gives nothing but possible PIDs.
-fn decode(records: &Records, wide: bool, list: ProcessList) -> Vec<Holder> {
+fn decode(records: &Records, wide: bool, list: ProcessList) -> Vec<ListedProcess> {
     let sizes: &[usize] = match records.version {
         1 => &[16],
         3 if wide => &[MAX_RECORD, 24],
         _ => &[24, MAX_RECORD],
     };
-    let holder = |record: &[u8]| {
-        Some(Holder {
-            pid: field(record, 0, 4).filter(|pid| (1..=HIGHEST_PID).contains(pid))? as u32,
-            bytes: field(record, 8, 8).filter(|&bytes| bytes < MAX_BYTES),
-            instance: field(record, 16, 4).unwrap_or(u32::MAX.into()),
+    let process = |record: &[u8]| {
+        Some(ListedProcess {
+            pid: uint_at(record, 0, 4).filter(|pid| (1..=HIGHEST_PID).contains(pid))? as u32,
+            bytes: uint_at(record, 8, 8).filter(|&bytes| bytes < MAX_BYTES),
+            instance: uint_at(record, 16, 4).unwrap_or(u32::MAX.into()),
             compute: list != ProcessList::Graphics,
             graphics: list == ProcessList::Graphics,
             mps_client: list == ProcessList::Mps,
         })
     };
-    let at = |size: usize| records.bytes.chunks_exact(size).take(records.count).map(holder);
+    let at = |size: usize| records.bytes.chunks_exact(size).take(records.count).map(process);
     let whole = sizes.iter().find_map(|&size| at(size).collect());
     whole.unwrap_or_else(|| at(sizes[0]).flatten().collect())
 }

@@ -38,7 +38,7 @@ impl Pool {
             }
             Err(why) if why.reason == Reason::Unsupported => {
                 let m = handle
-                    .first_memory_info()
+                    .memory_info_v1()
                     .map_err(|older| if older.reason == why.reason { why } else { older })?;
                 Ok(Self {
                     total: m.total,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::gpm::Gpm;
-use super::lists::{Holder, ProcessLists};
+use super::lists::{ListedProcess, ProcessLists};
 use super::memory::Pool;
 use super::raw::Handle;
 use crate::model::partition::PartitionMemory;
@@ -20,7 +20,7 @@ pub struct Instance {
     /// The compute slices of one GPU instance have the same, and share its memory and counters.
     pub gpu_instance: Attempt<u32>,
     pub pool: Attempt<Pool>,
-    pub holders: Attempt<Vec<Holder>>,
+    pub listed: Attempt<Vec<ListedProcess>>,
 }
 
 pub struct MigReader {
@@ -48,13 +48,13 @@ impl Instance {
         section.identifier("UUID", self.uuid.clone());
         section.number("memory used", Unit::Bytes, self.bytes(|pool| pool.used));
         section.number("memory total", Unit::Bytes, self.bytes(|pool| pool.total));
-        let entry = |holder: &Holder| match holder.bytes {
+        let entry = |holder: &ListedProcess| match holder.bytes {
             Some(bytes) => format!("{} ({})", holder.pid, plain(Unit::Bytes, bytes as f64)),
             None => holder.pid.to_string(),
         };
-        let listed = self.holders.as_ref().map_err(Why::clone).map(|holders| match holders[..] {
+        let listed = self.listed.as_ref().map_err(Why::clone).map(|listed| match listed[..] {
             [] => "none".into(),
-            _ => join(holders.iter().map(entry), ", "),
+            _ => join(listed.iter().map(entry), ", "),
         });
         section.text("processes", listed);
         section
@@ -74,10 +74,10 @@ impl MigReader {
             let key = (slot, uuid.clone().ok());
             let mut lists = former.remove(&key).unwrap_or_else(|| ProcessLists::new(&self.root));
             lists.refresh(&instance, pool.as_ref().ok().map(|pool| pool.used), false);
-            let holders = lists.holders().map(|(holders, _)| holders);
+            let listed = lists.listed().map(|(listed, _)| listed);
             self.lists.insert(key, lists);
             let (name, gpu_instance) = (instance.name(), instance.gpu_instance_id());
-            Instance { slot, name, uuid, gpu_instance, pool, holders }
+            Instance { slot, name, uuid, gpu_instance, pool, listed }
         };
         handle.instances().into_iter().map(read).collect()
     }
@@ -95,15 +95,15 @@ impl MigReader {
                 free_bytes: instance.bytes(|pool| pool.free).into(),
             },
             busy_percent: self.load(handle, instance),
-            process_count: (instance.holders.as_ref())
-                .map_or_else(|why| Err(why.clone()), |holders| Ok(holders.len() as u64))
+            process_count: (instance.listed.as_ref())
+                .map_or_else(|why| Err(why.clone()), |listed| Ok(listed.len() as u64))
                 .into(),
             rocm_index: None,
         };
         gpu.partitions = instances.iter().map(partition).collect();
         for process in gpu.processes.items_mut() {
             let held = instances.iter().zip(&gpu.partitions).filter_map(|(instance, partition)| {
-                let holder = instance.holders.iter().flatten().find(|it| it.pid == process.pid)?;
+                let holder = instance.listed.iter().flatten().find(|it| it.pid == process.pid)?;
                 Some((holder.bytes, &partition.id))
             });
             process.partition = held.max().map(|(_, id)| id.clone());

@@ -22,7 +22,7 @@ const DESKTOP_BYTES: u64 = GIB;
 const NO_MEMORY: Why =
     Why::new(Reason::Unsupported, "the driver gives no memory per process here, as under WSL2");
 const IMPOSSIBLE: Why = Why::new(Reason::Failed, "the driver gave a load of over 100%");
-const BILLED_TO_SERVER: Why =
+const COUNTED_UNDER_SERVER: Why =
     Why::new(Reason::Unsupported, "NVML counts an MPS client's work as the MPS server's");
 const INSTANCES_ONLY: Why = Why::with_fix(
     Reason::Permission,
@@ -82,16 +82,16 @@ impl ProcessReader {
     ) -> Reading<Vec<Process>> {
         let is_idle = gpu.work_percent() == Some(0.0);
         self.lists.refresh(handle, used, is_idle);
-        let (holders, caveat) = match self.lists.holders() {
+        let (listed, caveat) = match self.lists.listed() {
             Ok(listed) => listed,
             Err(why) if instances.is_empty() => return Reading::Missing(why),
             Err(_) => {
-                let of_instances = instances.iter().flat_map(|instance| &instance.holders);
+                let of_instances = instances.iter().flat_map(|instance| &instance.listed);
                 (of_instances.flatten().cloned().collect(), Some(INSTANCES_ONLY))
             }
         };
         let mut by_pid: BTreeMap<u32, Holding> = BTreeMap::new();
-        for holder in holders {
+        for holder in listed {
             let holding = by_pid.entry(holder.pid).or_default();
             if let Some(more) = holder.bytes {
                 *holding.bytes.get_or_insert(0) += more;
@@ -109,12 +109,13 @@ impl ProcessReader {
         let unlisted = self.loads.extract_if(|pid, _| !by_pid.contains_key(pid));
         let unlisted: HashSet<u32> = unlisted.map(|(pid, _)| pid).collect();
         if !unlisted.is_subset(&self.unlisted) {
-            self.lists.doubt();
+            self.lists.request_full_read();
         }
         self.unlisted = unlisted;
         let process = |(pid, holding): (u32, Holding)| {
             let compute = holding.is_compute_job();
-            let unsampled = if holding.mps_client { Err(BILLED_TO_SERVER) } else { Ok([0.0; 3]) };
+            let unsampled =
+                if holding.mps_client { Err(COUNTED_UNDER_SERVER) } else { Ok([0.0; 3]) };
             let load = self
                 .measured
                 .clone()

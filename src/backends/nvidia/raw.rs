@@ -150,7 +150,7 @@ impl Handle {
     }
 
     /// For drivers before R510. Its `used` includes the driver's reserve.
-    pub fn first_memory_info(&self) -> Attempt<nvmlMemory_t> {
+    pub fn memory_info_v1(&self) -> Attempt<nvmlMemory_t> {
         let get = symbol(&self.lib().nvmlDeviceGetMemoryInfo)?;
         let mut memory = nvmlMemory_t { total: 0, free: 0, used: 0 };
         // SAFETY: the structure is of the type that the call fills.

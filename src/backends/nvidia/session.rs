@@ -30,7 +30,7 @@ const NOT_UNDER_ROOT: Why =
 const RESTARTING: Why =
     Why::new(Reason::WarmingUp, "NVML is starting again, as a GPU has come or gone");
 /// A failed start is the answer for every collector that asks within this time.
-const FAILURE_STANDS: Duration = Duration::from_millis(900);
+const RETRY_DELAY: Duration = Duration::from_millis(900);
 
 pub struct Session {
     pub nvml: Nvml,
@@ -125,7 +125,7 @@ impl Loader {
             return Ok(session);
         }
         if let Some((_, why)) =
-            state.failure.as_ref().filter(|(time, _)| time.elapsed() < FAILURE_STANDS)
+            state.failure.as_ref().filter(|(time, _)| time.elapsed() < RETRY_DELAY)
         {
             return Err(why.clone());
         }

@@ -65,8 +65,8 @@ impl ThrottleReader {
     /// Asking makes games stutter on RTX 20 and 30 (MangoHud's issues 792, 1420 and 1647). So unless
     /// each answer is stored, a GeForce is asked only when its conditions have changed.
     fn bits(&mut self, handle: &Handle, is_stored: bool, gpu: &Gpu) -> Attempt<u64> {
-        let is_spared = !is_stored && !self.was_slowed && gpu.name.contains("GeForce");
-        let now = Conditions::of(gpu).filter(|_| is_spared);
+        let may_skip = !is_stored && !self.was_slowed && gpu.name.contains("GeForce");
+        let now = Conditions::of(gpu).filter(|_| may_skip);
         if let (Some(now), Some((then, bits))) = (&now, &self.last)
             && now.are_like(then)
         {

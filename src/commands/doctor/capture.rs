@@ -13,7 +13,7 @@ use tar::{Builder, EntryType, Header};
 use crate::backends::Options;
 use crate::model::{Reading, Reason, Snapshot, Vendor, wire};
 use crate::platform::linux::clients::SESSION_MANAGERS;
-use crate::platform::linux::{journal, namespace};
+use crate::platform::linux::{capture_log, namespace};
 
 const HOST: &str = "capture";
 const PROCESS: &str = "process";
@@ -35,7 +35,7 @@ pub fn save(file: &Path, options: &Options, snapshot: &Snapshot) -> Result<()> {
     let mut tree = Tree::default();
     let [sys, proc, apple] = ["sys", "proc", "apple"].map(|name| options.root.dir(name));
     let real_sys = sys.path().canonicalize().unwrap_or_else(|_| sys.path().into());
-    for (path, content) in journal::entries() {
+    for (path, content) in capture_log::entries() {
         if let Ok(below) = path.strip_prefix(sys.path()).or_else(|_| path.strip_prefix(&real_sys)) {
             tree.add_sysfs(&real_sys, below, content);
         } else if let (Ok(below), Some(content)) = (path.strip_prefix(proc.path()), &content) {

@@ -14,7 +14,7 @@ use crate::model::{
 use crate::platform::linux::devices::Device;
 use crate::platform::linux::node;
 use crate::platform::native;
-use crate::presentation::gaps::Gaps;
+use crate::presentation::missing::MissingValues;
 
 /// An APU is held down if it may use less than this share of RAM.
 const AMPLE_SHARE: f64 = 0.7;
@@ -155,16 +155,17 @@ impl Doctor<'_> {
         let driver = gpu.driver.value().map_or("its driver", |driver| driver);
         subject.add(Level::Ok, format!("{driver} gives {read} of {} values", METRICS.len()));
 
-        let mut gaps = Gaps::of_gpu(gpu).0;
+        let mut missing = MissingValues::of_gpu(gpu).0;
         // A process that has just ended is no finding.
-        let of_processes = gpu.processes.items().iter().flat_map(|p| Gaps::of_process(p).0);
+        let of_processes =
+            gpu.processes.items().iter().flat_map(|p| MissingValues::of_process(p).0);
         for (why, names) in of_processes.filter(|(why, _)| why.reason != Reason::Lost) {
-            if gaps.len() < MAX_GAPS && gaps.iter().all(|(known, _)| *known != why) {
-                gaps.push((why, vec![format!("a process's {}", names.join(", "))]));
+            if missing.len() < MAX_GAPS && missing.iter().all(|(known, _)| *known != why) {
+                missing.push((why, vec![format!("a process's {}", names.join(", "))]));
             }
         }
-        for (why, names) in &gaps {
-            let Some(level) = rate(why) else { continue };
+        for (why, names) in &missing {
+            let Some(level) = level_of(why) else { continue };
             self.explain(subject, level, &names.join(", "), why);
         }
     }
@@ -180,7 +181,7 @@ impl Doctor<'_> {
 }
 
 /// Nothing for a value that is merely on its way.
-fn rate(why: &Why) -> Option<Level> {
+fn level_of(why: &Why) -> Option<Level> {
     match why.reason {
         Reason::WarmingUp | Reason::NotRequested => None,
         Reason::Unsupported | Reason::Asleep => Some(Level::Note),
@@ -233,10 +234,10 @@ fn device_files(subject: &mut Subject, gpu: &Gpu, here: &ThisMachine) {
     let device =
         here.devices.iter().find(|device| device.id == gpu.id && !device.driver_is("nvidia"));
     let rocm = (gpu.vendor == Vendor::Amd && gpu.arch.value().is_some()).then(|| "dev/kfd".into());
-    let gaps = Gaps::of_gpu(gpu).0;
+    let missing = MissingValues::of_gpu(gpu).0;
     for file in device.and_then(node::render_node).into_iter().chain(rocm) {
         let refusal = node::check_access(&here.root, &file).err();
-        if let Some(why) = refusal.filter(|why| gaps.iter().all(|(known, _)| known != why)) {
+        if let Some(why) = refusal.filter(|why| missing.iter().all(|(known, _)| known != why)) {
             advise(subject, Level::Limited, "", &why, here);
         }
     }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
+use super::claimant::{Claimant, Outcome, Reserve};
 use super::partitions;
-use super::suitability::{Objection, check, check_for_good};
-use super::turn::{Outcome, Reserve, Turn};
+use super::suitability::{Objection, check, check_permanent};
 use super::visible::{VisibleDevices, numbers_are_known, variable_of};
 use crate::backends::Demand;
 use crate::cli::NeedArgs;
@@ -84,7 +84,7 @@ pub fn take(context: &Context, need: &NeedArgs, among: Among, reserve: Reserve) 
     let scope = format!("{}{scope}", if among == Among::Gpus { "GPUs" } else { "partitions" });
     let reservations =
         if is_demo { Reservations::simulated() } else { Reservations::of(&context.options.root) };
-    let mut turn = Turn::new(reservations, reserve, wanted);
+    let mut claimant = Claimant::new(reservations, reserve, wanted);
 
     let demand = |interval| Demand { peers: wanted > 1, ..Demand::gauges(interval) };
     let mut feed = Feed::of_vendor(context, vendor, demand(SAMPLE_INTERVAL))?;
@@ -97,7 +97,7 @@ pub fn take(context: &Context, need: &NeedArgs, among: Among, reserve: Reserve) 
                 anyhow!("{problem}{}", if machine.is_empty() { others } else { "" })
             })?;
         let total = candidates.len();
-        let unfit = objections(&candidates, |gpu| check_for_good(gpu, among, need.free));
+        let unfit = objections(&candidates, |gpu| check_permanent(gpu, among, need.free));
         if total - unfit.len() < wanted {
             let fit = total - unfit.len();
             bail!(refusal(
@@ -107,7 +107,7 @@ pub fn take(context: &Context, need: &NeedArgs, among: Among, reserve: Reserve) 
             ));
         }
         if need.waits() {
-            turn.queue_for(&best_first(
+            claimant.queue_for(&best_first(
                 candidates.iter().filter(|gpu| check(gpu, need.free).is_ok()),
             ));
         }
@@ -116,8 +116,8 @@ pub fn take(context: &Context, need: &NeedArgs, among: Among, reserve: Reserve) 
             continue;
         };
         recent.truncate(oldest + 1);
-        let (free, mut against) = survey(&recent, need.free);
-        match turn.take(&free).context("cannot reserve GPUs")? {
+        let (free, mut against) = split_free(&recent, need.free);
+        match claimant.take(&free).context("cannot reserve GPUs")? {
             Outcome::Taken(gpus, held) => {
                 let gpus = gpus.into_iter().cloned().collect();
                 return Ok(Taken { gpus, held, variable: variable_of(vendor), machine });
@@ -173,7 +173,7 @@ fn objections(gpus: &[Gpu], check: impl Fn(&Gpu) -> Result<(), Objection>) -> Ob
 }
 
 /// The GPUs that were free in every sample, and what speaks against the others.
-fn survey(recent: &Recent, wanted_free: Option<u64>) -> (Vec<&Gpu>, Objections<'_>) {
+fn split_free(recent: &Recent, wanted_free: Option<u64>) -> (Vec<&Gpu>, Objections<'_>) {
     let latest = &recent[0].1;
     let against = objections(latest, |gpu| {
         let mut looks = recent.iter().flat_map(|(_, gpus)| gpus).filter(|look| look.id == gpu.id);

@@ -10,7 +10,7 @@ const LOW_LOAD: f64 = 15.0;
 pub type Objection = String;
 
 /// What no waiting can change.
-pub fn check_for_good(gpu: &Gpu, among: Among, wanted_free: Option<u64>) -> Result<(), Objection> {
+pub fn check_permanent(gpu: &Gpu, among: Among, wanted_free: Option<u64>) -> Result<(), Objection> {
     // The driver's reserve is in neither.
     let memory = gpu.memory.used_bytes.get().zip(gpu.memory.free_bytes.get());
     let usable = memory.map(|(used, free)| used.saturating_add(free));
@@ -58,7 +58,7 @@ pub fn check(gpu: &Gpu, wanted_free: Option<u64>) -> Result<(), Objection> {
     let free = *known(gpu, "memory", &gpu.memory.free_bytes)?;
     match wanted_free {
         Some(wanted) if free < wanted => Err(format!("only {} free", size(free))),
-        None if !gpu.has_unclaimed_memory() => Err(format!("{} in use", size(used))),
+        None if !gpu.uses_only_idle_memory() => Err(format!("{} in use", size(used))),
         _ => uuid(gpu).map(drop),
     }
 }

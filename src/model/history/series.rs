@@ -176,7 +176,7 @@ impl Series {
     }
 
     /// Keeps only so many seconds, one to a slot.
-    pub fn push_briefly(&mut self, step: Step, bucket: Option<Bucket>, seconds: u32) {
+    pub fn push_with_limit(&mut self, step: Step, bucket: Option<Bucket>, seconds: u32) {
         let tier = Tier { slots: seconds.into(), ..TIERS[SECONDS_TIER] };
         self.0[SECONDS_TIER].push(tier, step, bucket);
     }

@@ -99,9 +99,9 @@ fn is_loopback(address: &str) -> bool {
 
 fn job_of(id: Text, runs: &[Run<'_>], tree: &ProcessTree) -> Option<Job> {
     let first = runs.first()?.top;
-    let tops: Vec<u32> = runs.iter().map(|run| run.top.pid).collect();
+    let roots: Vec<u32> = runs.iter().map(|run| run.top.pid).collect();
     let members = || runs.iter().flat_map(|run| run.members.iter().copied());
-    let relatives = tree.families(&tops).into_iter().map(|(_, process)| process);
+    let relatives = tree.subtrees(&roots).into_iter().map(|(_, process)| process);
     let everyone: BTreeMap<u32, &Process> =
         relatives.chain(members()).map(|process| (process.pid, process)).collect();
     let cpu = everyone.values().map(|process| &process.cpu_percent);
@@ -115,7 +115,7 @@ fn job_of(id: Text, runs: &[Run<'_>], tree: &ProcessTree) -> Option<Job> {
         pids: members().map(|process| process.pid).collect(),
         cpu_percent: Reading::total(cpu, |a, b| tenths(a + b)),
         is_sweep: is_sweep(runs, tree),
-        tops,
+        roots,
         ..Job::default()
     })
 }

@@ -80,10 +80,11 @@ fn steady_rate(points: &[Point], window: f64) -> Option<f64> {
         part.iter().map(|point| point.work).sum::<f64>() >= WORKING_PERCENT * size as f64
     };
     // What a step takes and gives back again is no growth.
-    let floor = |part: &[Point]| part.iter().map(|point| point.used_bytes).fold(f64::MAX, f64::min);
-    let floors: Vec<f64> = parts.clone().map(floor).collect();
-    let rises: Vec<f64> = floors.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    let growth = floor(last) - floor(first);
+    let minimum =
+        |part: &[Point]| part.iter().map(|point| point.used_bytes).fold(f64::MAX, f64::min);
+    let minima: Vec<f64> = parts.clone().map(minimum).collect();
+    let rises: Vec<f64> = minima.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let growth = minimum(last) - minimum(first);
     let mean = growth / rises.len() as f64;
     let is_steady = mean > 0.0
         && parts.clone().all(works)

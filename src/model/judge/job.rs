@@ -7,11 +7,11 @@ mod tests;
 
 use std::collections::HashMap;
 
-use self::cause::Signs;
+use self::cause::WaitHistory;
 use self::ranks::Member;
 use super::rules::held_without_work;
 use super::sample::SHORT_WINDOW;
-use super::{Recalled, spill};
+use super::{RecordedIdleness, spill};
 use crate::model::job::Job;
 use crate::model::{Gpu, Reading, Snapshot, Text, Verdict, VerdictKind};
 
@@ -20,7 +20,7 @@ pub const QUIET_PERCENT: f64 = 1.0;
 
 /// What the judge knows of a GPU beyond its verdict.
 #[derive(Clone, Copy, Default)]
-pub struct Standing {
+pub struct GpuSummary {
     /// For how long it has had that verdict.
     pub seconds: f64,
     /// The mean of the last seconds.
@@ -38,7 +38,7 @@ struct Record {
     quiet_since: HashMap<Text, f64>,
     first_seen: Option<f64>,
     has_worked: bool,
-    signs: Signs,
+    waits: WaitHistory,
 }
 
 impl JobJudge {
@@ -46,21 +46,21 @@ impl JobJudge {
         &mut self,
         snapshot: &mut Snapshot,
         now: f64,
-        past: Recalled<'_>,
-        standing: &dyn Fn(&Gpu) -> Standing,
+        past: RecordedIdleness<'_>,
+        summary_of: &dyn Fn(&Gpu) -> GpuSummary,
     ) {
         let Snapshot { jobs, gpus, tree, .. } = snapshot;
         let mut earlier = std::mem::take(&mut self.records);
         for job in jobs {
             let mut record = earlier.remove(&job.id).unwrap_or_default();
             record.observe(job, gpus, now);
-            record.recall(job, gpus, past);
-            record.signs.observe(job, tree, now);
+            record.extend_idle_time(job, gpus, past);
+            record.waits.observe(job, tree, now);
             for gpu in gpus.iter_mut().filter(|gpu| record.is_at_work(job, gpu, now)) {
-                let busy = standing(gpu).busy;
-                record.signs.explain(gpu, busy);
+                let busy = summary_of(gpu).busy;
+                record.waits.explain(gpu, busy);
             }
-            job.verdict = record.decide(job, gpus, now, standing);
+            job.verdict = record.decide(job, gpus, now, summary_of);
             let kind = job.verdict.value().map(|verdict| verdict.kind);
             let is_graver = matches!(kind, Some(VerdictKind::Fault | VerdictKind::Thermal));
             if let Some(spilling) = spill::of_job(job, gpus).filter(|_| !is_graver) {
@@ -82,7 +82,7 @@ impl Record {
         self.quiet_since = gpus.iter().filter(is_quiet).map(since).collect();
     }
 
-    fn recall(&mut self, job: &Job, gpus: &[Gpu], past: Recalled<'_>) {
+    fn extend_idle_time(&mut self, job: &Job, gpus: &[Gpu], past: RecordedIdleness<'_>) {
         self.has_worked |= job.busy_percent.get().is_some_and(|load| load >= QUIET_PERCENT);
         if self.has_worked {
             return;
@@ -108,11 +108,13 @@ impl Record {
         job: &Job,
         gpus: &[Gpu],
         now: f64,
-        standing: &dyn Fn(&Gpu) -> Standing,
+        summary_of: &dyn Fn(&Gpu) -> GpuSummary,
     ) -> Reading<Verdict> {
         let at_work: Vec<&Gpu> = gpus.iter().filter(|gpu| self.is_at_work(job, gpu, now)).collect();
-        let members: Vec<Member<'_>> =
-            at_work.iter().filter_map(|gpu| Member::of(job, gpu, standing(gpu).seconds)).collect();
+        let members: Vec<Member<'_>> = at_work
+            .iter()
+            .filter_map(|gpu| Member::of(job, gpu, summary_of(gpu).seconds))
+            .collect();
         match (ranks::verdict(job, &members), at_work.first()) {
             (Some(verdict), _) => Reading::Value(verdict),
             (None, Some(unjudged)) => unjudged.verdict.clone(),

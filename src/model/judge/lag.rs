@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::case::LOADED_PERCENT;
 use super::sample::{Sample, mean, recent};
+use super::window::LOADED_PERCENT;
 use crate::model::{Gpu, Job, Snapshot, Text};
 
 /// As a share of the others' clock.
@@ -26,11 +26,11 @@ type Member<'a> = (usize, Past<'a>);
 
 /// The job of the compute process that holds the most memory, unless that is a sweep.
 fn job<'a>(gpu: &Gpu, jobs: &'a [Job]) -> Option<&'a Text> {
-    let main = gpu.compute_jobs().max_by_key(|process| process.memory_bytes.get())?;
+    let main = gpu.compute_processes().max_by_key(|process| process.memory_bytes.get())?;
     jobs.iter().find(|job| job.has(main) && !job.is_sweep).map(|job| &job.id)
 }
 
-pub fn point_out<'a>(snapshot: &mut Snapshot, past_of: &dyn Fn(&Text) -> Option<Past<'a>>) {
+pub fn mark_lagging<'a>(snapshot: &mut Snapshot, past_of: &dyn Fn(&Text) -> Option<Past<'a>>) {
     let gpus = &mut snapshot.gpus;
     // Only cards of one model can be compared.
     let mut jobs: BTreeMap<(&Text, &Text), Vec<Member<'_>>> = BTreeMap::new();

@@ -5,20 +5,20 @@ mod health;
 mod transfer;
 mod waiting;
 
-use super::case::{Case, IDLE_PERCENT, clauses};
 use super::spill;
+use super::window::{GpuWindow, IDLE_PERCENT, clauses};
 use crate::model::reading::Explained;
 use crate::model::{Reading, Throttle, Verdict, VerdictKind};
 
 pub use self::health::reported_fault;
 pub use self::waiting::held_without_work;
 
-type Rule = fn(&Case<'_>) -> Option<Verdict>;
+type Rule = fn(&GpuWindow<'_>) -> Option<Verdict>;
 
 const RULES: [Rule; 17] = [
     health::slowed_by_hardware,
     health::thermal,
-    |case| spill::of_gpu(case.gpu),
+    |window| spill::of_gpu(window.gpu),
     transfer::spilling,
     transfer::link_bound,
     waiting::holding,
@@ -35,44 +35,44 @@ const RULES: [Rule; 17] = [
     waiting::underused,
 ];
 
-pub fn decide(case: &Case<'_>) -> Reading<Verdict> {
-    let found = RULES.iter().find_map(|rule| rule(case));
-    match (found, case.gpu.busy_percent.partial().cloned()) {
+pub fn decide(window: &GpuWindow<'_>) -> Reading<Verdict> {
+    let found = RULES.iter().find_map(|rule| rule(window));
+    match (found, window.gpu.busy_percent.partial().cloned()) {
         // No work is in view, but there may be some out of it.
-        (None, Some(hidden)) if case.work < IDLE_PERCENT => Reading::Missing(hidden),
-        (found, caveat) => Reading::with_caveat(found.unwrap_or_else(|| busy(case)), caveat),
+        (None, Some(hidden)) if window.work < IDLE_PERCENT => Reading::Missing(hidden),
+        (found, caveat) => Reading::with_caveat(found.unwrap_or_else(|| busy(window)), caveat),
     }
 }
 
 /// Such a GPU draws little power, which would otherwise read as too little work.
-fn held_by_clock_setting(case: &Case<'_>) -> Option<Verdict> {
-    let below_max = case.gpu.clock_mhz.get() < case.gpu.max_clock_mhz.get();
-    if !below_max || !case.is_throttled(VerdictKind::Busy, &[Throttle::Setting]) {
+fn held_by_clock_setting(window: &GpuWindow<'_>) -> Option<Verdict> {
+    let below_max = window.gpu.clock_mhz.get() < window.gpu.max_clock_mhz.get();
+    if !below_max || !window.is_throttled(VerdictKind::Busy, &[Throttle::Setting]) {
         return None;
     }
     let setting = Some("held down by a clock setting".into());
-    let evidence = clauses([case.busy_text(), setting, case.clock_text()]);
+    let evidence = clauses([window.busy_text(), setting, window.clock_text()]);
     Some(
         Verdict::new(VerdictKind::Busy, evidence)
             .advising("if the low clock is not meant, reset the locked or application clocks"),
     )
 }
 
-fn busy(case: &Case<'_>) -> Verdict {
-    let side_engine = case.gpu.busiest_side_engine().filter(|&(_, load)| load >= case.busy);
+fn busy(window: &GpuWindow<'_>) -> Verdict {
+    let side_engine = window.gpu.busiest_side_engine().filter(|&(_, load)| load >= window.busy);
     let evidence = match side_engine {
         Some((name, load)) if load >= IDLE_PERCENT => format!("{name} engine at {load:.0}%"),
-        _ if let Some(awake) = case.gpu.unexplained_media_percent() => {
+        _ if let Some(awake) = window.gpu.unexplained_media_percent() => {
             format!("its media GT is awake {awake:.0}% of the time")
         }
-        _ if case.gpu.busy_percent.partial().is_some() => {
-            format!("at least {:.0}% busy", case.work)
+        _ if window.gpu.busy_percent.partial().is_some() => {
+            format!("at least {:.0}% busy", window.work)
         }
         _ => clauses([
-            Some(case.work_text()),
-            case.busiest_pipe_text(),
-            case.memory_text(),
-            case.power_text(),
+            Some(window.work_text()),
+            window.busiest_pipe_text(),
+            window.memory_text(),
+            window.power_text(),
         ]),
     };
     Verdict::new(VerdictKind::Busy, evidence)

@@ -1,6 +1,6 @@
 //! The verdict on a language model that is partly on the CPU.
 
-use super::case::LOADED_PERCENT;
+use super::window::LOADED_PERCENT;
 use crate::model::inference::{Inference, LoadedModel, ServerKind};
 use crate::model::reading::Explained;
 use crate::model::units::GIB;

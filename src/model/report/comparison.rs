@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::spread::Mean;
-use super::{GpuReport, Report, Spread, Usage, extend, millionths};
+use super::statistics::Mean;
+use super::{GpuReport, Report, Statistics, Usage, extend, millionths};
 use crate::model::reading::tenths;
 use crate::model::{Text, VerdictKind};
 
@@ -34,15 +34,15 @@ impl Figures {
         let any_used = report.gpus.iter().any(|gpu| gpu.was_held);
         let gpus: Vec<&GpuReport> =
             report.gpus.iter().filter(|gpu| gpu.was_held || !any_used).collect();
-        let mean = |spread: fn(&GpuReport) -> &Spread| {
+        let mean = |statistics: fn(&GpuReport) -> &Statistics| {
             gpus.iter()
-                .map(|gpu| spread(gpu).mean)
+                .map(|gpu| statistics(gpu).mean)
                 .fold(Mean::default(), |a, b| a + b)
                 .get()
                 .map(tenths)
         };
-        let peak = |spread: fn(&GpuReport) -> &Spread| {
-            gpus.iter().filter_map(|gpu| spread(gpu).peak).reduce(f64::max)
+        let peak = |statistics: fn(&GpuReport) -> &Statistics| {
+            gpus.iter().filter_map(|gpu| statistics(gpu).peak).reduce(f64::max)
         };
         let mut held = Usage::default();
         gpus.iter().for_each(|gpu| held.add(gpu.usage));

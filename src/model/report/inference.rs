@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Moment, Spread};
+use super::{Moment, Statistics};
 use crate::model::inference::{Inference, ServerKind};
 use crate::model::reading::Explained;
 use crate::model::{Reading, Text};
@@ -12,15 +12,15 @@ pub struct InferenceReport {
     pub engine: ServerKind,
     pub server_pid: u32,
     pub model: Option<Text>,
-    pub tokens_per_second: Spread,
-    pub ceiling_tokens_per_second: Spread,
+    pub tokens_per_second: Statistics,
+    pub ceiling_tokens_per_second: Statistics,
     /// Of the time in which it made tokens.
-    pub ceiling_percent: Spread,
-    pub requests_running: Spread,
-    pub requests_waiting: Spread,
-    pub cache_percent: Spread,
-    #[serde(serialize_with = "Spread::in_whole_numbers")]
-    pub spilled_bytes: Spread,
+    pub ceiling_percent: Statistics,
+    pub requests_running: Statistics,
+    pub requests_waiting: Statistics,
+    pub cache_percent: Statistics,
+    #[serde(serialize_with = "Statistics::in_whole_numbers")]
+    pub spilled_bytes: Statistics,
 }
 
 impl InferenceReport {

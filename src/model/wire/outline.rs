@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::model::inference::Inference;
-use crate::model::milliseconds::Moment;
+use crate::model::moment::Moment;
 use crate::model::notes::Notes;
 use crate::model::{
     self, Fault, GpuState, Host, Reading, Text, Throttle, Vendor, VerdictKind, Why, Workload,

@@ -66,7 +66,7 @@ impl RecordingFile {
                 "it exists and is no {}gputop recording; choose another name",
                 if zipped { "gzipped " } else { "" }
             );
-            recording.mend_end(found.len())?;
+            recording.repair_end(found.len())?;
         }
         Ok(recording)
     }
@@ -91,7 +91,7 @@ impl RecordingFile {
 
     /// A power cut can leave half a line or half a member, and zeros where the rest would have
     /// been. That would spoil what is added next.
-    fn mend_end(&mut self, length: u64) -> Result<()> {
+    fn repair_end(&mut self, length: u64) -> Result<()> {
         let start = length.saturating_sub(if self.zipped { MAX_TAIL } else { 1 });
         let mut tail = vec![0; (length - start) as usize];
         self.file.read_exact_at(&mut tail, start)?;

@@ -62,12 +62,12 @@ pub fn pair(first: u32, second: u32) -> u64 {
 }
 
 /// The unsigned field of `size` bytes at `offset`, in this machine's byte order.
-pub fn field(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
-    let field = bytes.get(offset..offset.checked_add(size)?)?;
+pub fn uint_at(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
+    let uint_at = bytes.get(offset..offset.checked_add(size)?)?;
     let shift_in = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
     Some(if cfg!(target_endian = "little") {
-        field.iter().rev().fold(0, shift_in)
+        uint_at.iter().rev().fold(0, shift_in)
     } else {
-        field.iter().fold(0, shift_in)
+        uint_at.iter().fold(0, shift_in)
     })
 }

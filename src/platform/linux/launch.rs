@@ -114,9 +114,9 @@ fn environment(process: &Path) -> Attempt<Environment> {
     // A batch script and a shell are task 0 of a step too.
     let task = number("SLURM_PROCID").filter(|_| number("SLURM_STEP_NUM_TASKS") > Some(1));
     // People export an address in their profile, so it counts only beside a rank.
-    let meets =
+    let is_a_rank =
         number("RANK").or(number("LOCAL_RANK")).is_some() && number("WORLD_SIZE") != Some(1);
-    let address = values.get("MASTER_ADDR").zip(number("MASTER_PORT")).filter(|_| meets);
+    let address = values.get("MASTER_ADDR").zip(number("MASTER_PORT")).filter(|_| is_a_rank);
     let visible = |name| Some((name, values.get(name)?.clone()));
     let directory = fs::read_link(process.join("cwd")).ok();
     Ok(Environment {

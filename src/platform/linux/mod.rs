@@ -1,6 +1,7 @@
 //! Linux: sysfs, PCI, hwmon, DRM fdinfo and `/proc`.
 
 mod board_names;
+pub mod capture_log;
 mod cgroup;
 mod children;
 pub mod client_reader;
@@ -13,7 +14,6 @@ mod gpu_file;
 pub mod host;
 pub mod hwmon;
 pub mod ioctl;
-pub mod journal;
 pub mod kernel_log;
 pub mod known_names;
 mod launch;

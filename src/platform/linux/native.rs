@@ -15,13 +15,13 @@ pub use self::cpu_clock::cpu_nanoseconds;
 pub use self::open_watch::OpenWatch;
 pub use self::pidfd::send_signal;
 use super::host::HostMeter;
-use super::processes::{Inspector, read_stat};
+use super::processes::{Processes, read_stat};
 use super::sysfs::Root;
 use crate::model::Host;
 use crate::platform::facts::ProcessTable;
 
 pub fn process_table(root: &Root) -> Box<dyn ProcessTable> {
-    Box::new(Inspector::new(root))
+    Box::new(Processes::new(root))
 }
 
 pub fn host_meter(root: &Root) -> impl FnMut() -> Host + use<> {

@@ -18,7 +18,7 @@ use super::launch::LaunchReader;
 use super::meter::Meter;
 use super::sysfs::{Dir, Root, read_small};
 use super::{cgroup, namespace, pods, procfs_files};
-use crate::model::milliseconds::Moment;
+use crate::model::moment::Moment;
 use crate::model::process::Environment;
 use crate::model::reading::tenths;
 use crate::model::{Fix, ProcessState, Reading, Reason, Text, Why, Workload, WorkloadKind};
@@ -64,7 +64,7 @@ struct Tracked {
     zombie: bool,
 }
 
-pub struct Inspector {
+pub struct Processes {
     root: Root,
     proc: Dir,
     nested: bool,
@@ -87,7 +87,7 @@ pub fn read_stat(proc: &Dir, pid: u32) -> io::Result<Stat> {
     shaped.then(|| Stat::from_read(&*bytes).ok()).flatten().ok_or(io::ErrorKind::InvalidData.into())
 }
 
-impl Inspector {
+impl Processes {
     pub fn new(root: &Root) -> Self {
         let proc = root.dir("proc");
         Self {
@@ -104,7 +104,7 @@ impl Inspector {
     }
 }
 
-impl ProcessTable for Inspector {
+impl ProcessTable for Processes {
     fn inspect(&mut self, reported_pids: &[ReportedPid]) -> HashMap<u32, Facts> {
         let mut facts = HashMap::with_capacity(reported_pids.len());
         for reported in reported_pids {
@@ -147,7 +147,7 @@ impl ProcessTable for Inspector {
     }
 }
 
-impl Inspector {
+impl Processes {
     fn read(&mut self, pid: u32, reported: Option<&ReportedPid>) -> Facts {
         let now = Instant::now();
         let clock = self.is_ours.then(|| cpu_nanoseconds(pid)).flatten();
@@ -363,7 +363,7 @@ mod tests {
             drop([0, 1].map(|_| waits.read(&root, &[42])));
             let reported = ReportedPid { pid: 42, compute: true, device_files: &[] };
             let mut process = crate::model::Process::new(42);
-            Inspector::new(&root).inspect(&[reported]).remove(&42)?.apply_to(&mut process);
+            Processes::new(&root).inspect(&[reported]).remove(&42)?.apply_to(&mut process);
             process.rank
         });
         assert_eq!(rank, Some(3));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::journal;
+use super::capture_log;
 use crate::model::{Attempt, Fix, Reason, Why};
 use crate::platform::logging::timed;
 
@@ -73,7 +73,7 @@ impl Dir {
 
     fn visit(&self, relative: &str) -> PathBuf {
         let path = self.0.join(relative);
-        journal::note(&path, None);
+        capture_log::note(&path, None);
         path
     }
 
@@ -127,7 +127,7 @@ impl Dir {
         let read = || BufReader::new(File::open(&path)?.take(MAX_LIST)).lines().collect();
         let lines: io::Result<Vec<String>> = timed(path.display(), read);
         let lines = lines.map_err(|error| explain(name, &error))?;
-        journal::note(&path, Some(lines.join("\n").as_bytes()));
+        capture_log::note(&path, Some(lines.join("\n").as_bytes()));
         Ok(lines)
     }
 
@@ -161,7 +161,7 @@ pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
     if length == PAGE {
         file.take(MAX_FILE).read_to_end(&mut bytes)?;
     }
-    journal::note(path, Some(&bytes));
+    capture_log::note(path, Some(&bytes));
     Ok(bytes)
 }
 

@@ -18,7 +18,7 @@ use crate::platform::{Root, linux};
 pub fn process_table(root: &Root) -> Box<dyn ProcessTable> {
     match root.is_system() {
         true => Box::new(Processes::new()),
-        false => Box::new(linux::processes::Inspector::new(root)),
+        false => Box::new(linux::processes::Processes::new(root)),
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::open_system;
-use crate::model::milliseconds::Moment;
+use crate::model::moment::Moment;
 use crate::model::reading::tenths;
 use crate::model::text::join;
 use crate::model::{Attempt, Fix, ProcessState, Reading, Reason, Text, Why};

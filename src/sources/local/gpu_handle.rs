@@ -125,7 +125,7 @@ impl GpuHandle {
                 };
             }
             Some(Err(panic)) => self.latest = self.latest.unread(GpuState::Unavailable, &panic),
-            None if !self.has_answered && worker.silence() < FIRST_ANSWER_DUE => {}
+            None if !self.has_answered && worker.pending_for() < FIRST_ANSWER_DUE => {}
             None => self.latest = self.latest.unread(GpuState::Stale, &SILENT),
         }
     }

@@ -166,7 +166,7 @@ impl GpuSampler {
         let context = SampleContext { demand: request.demand, started: request.started, clients };
         let mut gpu = self.known.identity();
         if let Err(why) = collector.sample(&context, &mut gpu) {
-            // A GPU's last words, such as the Xid of its falling off the bus, say the most.
+            // The last faults, such as the Xid for falling off the bus, explain why it is lost.
             if !gpu.faults.items().is_empty() {
                 (self.known.faults, self.known.health) = (gpu.faults, gpu.health);
             }

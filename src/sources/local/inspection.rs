@@ -117,8 +117,8 @@ impl Inspection {
             let mut verdicts = judged.gpus_of(job).filter_map(|gpu| gpu.verdict.value());
             verdicts.any(|verdict| verdict.kind.may_have_cause())
         };
-        let families =
-            judged.jobs.iter().filter(is_slow).map(|job| judged.tree.families(&job.tops));
-        self.slow = families.flatten().map(|(_, process)| process.pid).collect();
+        let subtrees =
+            judged.jobs.iter().filter(is_slow).map(|job| judged.tree.subtrees(&job.roots));
+        self.slow = subtrees.flatten().map(|(_, process)| process.pid).collect();
     }
 }

@@ -110,7 +110,7 @@ impl Sampler for Local {
             self.servers.fill_in(&mut snapshot, self.judge.spec_files(), timeouts.servers);
         }
         if let Some(found) = self.idleness.as_ref().and_then(|found| found.try_iter().last()) {
-            self.judge.recall(found);
+            self.judge.set_recorded_idleness(found);
         }
         self.judge.judge(&mut snapshot);
         self.inspection.watch_slow_jobs(&snapshot);

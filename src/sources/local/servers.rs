@@ -89,7 +89,7 @@ impl Servers {
         let longest_gap = Duration::from_secs_f64(snapshot.longest_step_seconds()) + GRACE;
         let mut watches: Vec<_> = self.watches.values_mut().filter(|it| is_wanted(it)).collect();
         for Watch { server, worker, .. } in &mut watches {
-            let family = snapshot.tree.families(&[server.pid]);
+            let family = snapshot.tree.subtrees(&[server.pid]);
             let pids = family.into_iter().map(|(_, process)| process.pid).collect();
             worker.ask(Question { pids, longest_gap });
         }

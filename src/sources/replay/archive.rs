@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::reader::Recording;
+use super::reader::RecordingReader;
 use super::repack;
 use crate::model::coverage::Seen;
 use crate::model::{Snapshot, Text};
@@ -30,7 +30,7 @@ struct Entry {
 /// A file is open only while the time of reading lies within it.
 struct Cursor {
     entry: usize,
-    recording: Recording,
+    recording: RecordingReader,
     next: Option<Snapshot>,
 }
 
@@ -83,31 +83,31 @@ impl Entry {
             Self { name: name.into(), start: None, bytes: metadata.len(), repacked: None };
         if metadata.is_file() {
             let first =
-                || -> Result<Timestamp> { Ok(Recording::open(path_of(name))?.next_time()?) };
+                || -> Result<Timestamp> { Ok(RecordingReader::open(path_of(name))?.next_time()?) };
             entry.start = Some(first().with_context(|| failure(name))?);
         }
         Ok(entry)
     }
 
-    fn open(&mut self, is_seeking: bool) -> io::Result<Recording> {
+    fn open(&mut self, is_seeking: bool) -> io::Result<RecordingReader> {
         // A socket cannot be opened by its name.
         if self.name == *"-" && self.start.is_none() {
-            return Recording::of_file(io::stdin().as_fd().try_clone_to_owned()?.into());
+            return RecordingReader::of_file(io::stdin().as_fd().try_clone_to_owned()?.into());
         }
         let path = path_of(&self.name);
         if is_seeking && self.repacked.is_none() {
             // With no room for a copy, seeking is only slower.
             self.repacked = Some(repack::into_members(path).unwrap_or(None));
         }
-        let Some(Some(copy)) = &mut self.repacked else { return Recording::open(path) };
+        let Some(Some(copy)) = &mut self.repacked else { return RecordingReader::open(path) };
         self.bytes = copy.metadata()?.len();
         copy.rewind()?;
-        Recording::of_file(copy.try_clone()?)
+        RecordingReader::of_file(copy.try_clone()?)
     }
 }
 
 /// The recordings among these files, and why each of the others is none.
-fn sift(files: &[PathBuf]) -> (Vec<Entry>, Vec<Text>) {
+fn split_recordings(files: &[PathBuf]) -> (Vec<Entry>, Vec<Text>) {
     let (mut entries, mut refusals) = (Vec::new(), Vec::new());
     for file in files {
         match Entry::of(file) {
@@ -127,7 +127,7 @@ impl Archive {
                 entries.push(Entry::of(name)?);
                 continue;
             }
-            let (found, refusals) = sift(&recordings_in(name)?);
+            let (found, refusals) = split_recordings(&recordings_in(name)?);
             let cause = refusals.first().map(|first| format!(": {first}")).unwrap_or_default();
             ensure!(!found.is_empty(), "{} holds no recording{cause}", name.display());
             entries.extend(found);
@@ -138,7 +138,7 @@ impl Archive {
 
     /// Of those files that are recordings.
     pub fn of_candidates(files: &[PathBuf], wanted: Selection) -> Result<Self> {
-        let (entries, mut refusals) = sift(files);
+        let (entries, mut refusals) = split_recordings(files);
         match refusals.pop().filter(|_| entries.is_empty()) {
             Some(refusal) => bail!(refusal),
             None => Ok(Self::new(entries, refusals, wanted)),

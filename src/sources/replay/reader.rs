@@ -23,7 +23,7 @@ pub const SMALLEST_BISECTED: u64 = PROBES * SHORT_STRETCH;
 const DISORDER: SignedDuration = SignedDuration::from_secs(60);
 const MAX_WARNINGS: usize = 20;
 
-pub struct Recording {
+pub struct RecordingReader {
     file: File,
     zipped: bool,
     input_text: Box<dyn TextInput>,
@@ -37,7 +37,7 @@ pub struct Recording {
     pub passed_over: Option<Timestamp>,
 }
 
-impl Recording {
+impl RecordingReader {
     /// Whether it is zipped is told by its content, not its name.
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::of_file(File::open(path)?)

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use tempfile::NamedTempFile;
 
-use super::reader::Recording;
+use super::reader::RecordingReader;
 use super::*;
 use crate::model::{Host, wire};
 use crate::testing::seeded;
@@ -49,8 +49,8 @@ fn archive(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Archive {
     Archive::open(&Vec::from_iter(paths.into_iter().map(Into::into))).unwrap()
 }
 
-fn open(bytes: &[u8]) -> Recording {
-    Recording::open(file_of(bytes).path()).unwrap()
+fn open(bytes: &[u8]) -> RecordingReader {
+    RecordingReader::open(file_of(bytes).path()).unwrap()
 }
 
 struct Viewer {
@@ -150,7 +150,7 @@ fn a_large_file_that_was_zipped_as_a_whole_is_read_only_for_the_first_jump() {
 fn fuzz() {
     let plain = lines(0..3, &["a"]);
     crate::testing::fuzz(&[&plain, &[member(&plain), member(&plain)].concat()], |bytes| {
-        let Ok(mut recording) = Recording::open(file_of(bytes).path()) else { return };
+        let Ok(mut recording) = RecordingReader::open(file_of(bytes).path()) else { return };
         assert!(std::iter::from_fn(|| recording.read().ok()?).take(100).count() < 100);
     });
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::copy::Binary;
-use super::pacer::{Pacer, Turn};
+use super::pacer::{Pacer, Permit};
 use super::stderr::{Cause, find_cause};
 use super::{Remote, command};
 use crate::model::units::span;
@@ -224,7 +224,7 @@ impl Connection {
 
     fn copy(&self, binary: &Binary) -> Attempt<()> {
         let send = || -> io::Result<Option<i32>> {
-            let _turn = self.pacer.wait_for_turn();
+            let _permit = self.pacer.acquire();
             let (command, input) = (binary.receiving_command(), binary.open()?);
             let mut child = command::start(&self.host, &command, input.into())?;
             let stderr = child.stderr.take();
@@ -261,7 +261,7 @@ impl Connection {
         let cache = self.remote.copy.as_ref().map(Binary::folder);
         let command =
             if search_home { command::searching_home(&plain, cache.as_deref()) } else { plain };
-        let turn = self.pacer.wait_for_turn();
+        let permit = self.pacer.acquire();
         let mut child = command::start(&self.host, command.trim_end(), Stdio::null())?;
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
@@ -276,7 +276,7 @@ impl Connection {
         drop(state);
         let cause = thread::Builder::new().spawn(move || find_cause(stderr));
 
-        let outcome = self.listen(&mut BufReader::new(stdout), turn);
+        let outcome = self.listen(&mut BufReader::new(stdout), permit);
         if let Err(
             ReadError::NewerSchema(_) | ReadError::OtherKind(_) | ReadError::LineTooLong(_),
         ) = outcome
@@ -305,10 +305,10 @@ impl Connection {
     }
 
     /// Takes in snapshots until the stream ends.
-    fn listen(&self, stream: &mut impl BufRead, turn: Turn<'_>) -> Result<(), ReadError> {
+    fn listen(&self, stream: &mut impl BufRead, permit: Permit<'_>) -> Result<(), ReadError> {
         // Any output shows that the login is over.
         drop(stream.fill_buf());
-        drop(turn);
+        drop(permit);
         let mut lines = Lines::from_start();
         while let Some(line) = lines.next(stream, Selection::default())? {
             let mut state = lock(&self.state);

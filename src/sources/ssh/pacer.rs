@@ -19,18 +19,18 @@ pub struct Pacer {
 }
 
 /// It ends when it is dropped.
-pub struct Turn<'a> {
+pub struct Permit<'a> {
     pacer: &'a Pacer,
     began: Instant,
 }
 
 impl Pacer {
-    pub fn wait_for_turn(&self) -> Turn<'_> {
+    pub fn acquire(&self) -> Permit<'_> {
         let mut turns = lock(&self.turns);
         loop {
             turns.retain(|began| began.elapsed() < LONGEST_TURN);
             let Some(oldest) = turns.first().filter(|_| turns.len() >= AT_ONCE) else {
-                return Turn { pacer: self, began: *turns.push_mut(Instant::now()) };
+                return Permit { pacer: self, began: *turns.push_mut(Instant::now()) };
             };
             let left = LONGEST_TURN.saturating_sub(oldest.elapsed());
             turns =
@@ -39,7 +39,7 @@ impl Pacer {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         lock(&self.pacer.turns).retain(|&began| began != self.began);
         self.pacer.turn_ended.notify_one();

@@ -10,7 +10,7 @@ use crate::model::metrics::{METRICS, Metric};
 use crate::model::text::join;
 use crate::model::{Gpu, Reading, Reason, Text, Unit};
 use crate::presentation::columns::{DASH, figure};
-use crate::presentation::gaps::Gaps;
+use crate::presentation::missing::MissingValues;
 use crate::presentation::text::ranges;
 use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
@@ -44,9 +44,9 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
 
     readings(&mut sheet, view, gpu_ref, "Load, memory and link", |metric| !is_sensor(metric));
     engines(&mut sheet, view, gpu_ref);
-    let mut gaps = Gaps::of_gpu(gpu);
-    vendor_sections(&mut sheet, view, gpu, &mut gaps);
-    explain(&mut sheet, view, gaps);
+    let mut missing = MissingValues::of_gpu(gpu);
+    vendor_sections(&mut sheet, view, gpu, &mut missing);
+    explain(&mut sheet, view, missing);
     sheet.draw(view);
 }
 
@@ -148,7 +148,7 @@ fn engines<'a>(sheet: &mut Sheet<'a>, view: &View<'_>, gpu_ref: GpuRef<'a>) {
 }
 
 /// The rows that are missing go among the gaps.
-fn vendor_sections(sheet: &mut Sheet<'_>, view: &View<'_>, gpu: &Gpu, gaps: &mut Gaps) {
+fn vendor_sections(sheet: &mut Sheet<'_>, view: &View<'_>, gpu: &Gpu, missing: &mut MissingValues) {
     for section in &gpu.detail {
         if section.rows.iter().any(|row| row.value.is_some()) {
             sheet.heading(if section.title == "Sensors" { "More sensors" } else { &section.title });
@@ -162,20 +162,20 @@ fn vendor_sections(sheet: &mut Sheet<'_>, view: &View<'_>, gpu: &Gpu, gaps: &mut
                 None => {}
             }
             if let Some(why) = &row.missing {
-                gaps.add(why, format!("{} ({})", row.label, section.title));
+                missing.add(why, format!("{} ({})", row.label, section.title));
             }
         }
     }
 }
 
 /// What can be mended comes with its reason. What the card lacks is folded into one list.
-pub fn explain(sheet: &mut Sheet<'_>, view: &View<'_>, Gaps(gaps): Gaps) {
-    if !gaps.is_empty() {
+pub fn explain(sheet: &mut Sheet<'_>, view: &View<'_>, MissingValues(missing): MissingValues) {
+    if !missing.is_empty() {
         sheet.heading("Missing, and why");
     }
     let is_folded = |reason| reason == Reason::Unsupported && !view.state.unfolded;
     let (folded, open): (Vec<_>, Vec<_>) =
-        gaps.into_iter().partition(|(why, _)| is_folded(why.reason));
+        missing.into_iter().partition(|(why, _)| is_folded(why.reason));
     for (why, names) in open {
         sheet.text(&names.join(", "), view.theme.muted);
         sheet.note(&why.detail, Style::new());

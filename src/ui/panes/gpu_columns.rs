@@ -79,7 +79,7 @@ pub fn choose(view: &View<'_>, width: u16, has_header: bool) -> Columns {
     let gpus = || view.state.gpu_refs().map(|gpu_ref| gpu_ref.gpu);
     let longest_name = gpus().map(|gpu| width_of(gpu.short_name())).max();
     let digits = gpus().map(|gpu| width_of(&*gpu.index.to_string())).max().unwrap_or(1);
-    let bound = view.units.bound(gpus().any(|gpu| gpu.busy_percent.partial().is_some()));
+    let bound = view.units.lower_bound_mark(gpus().any(|gpu| gpu.busy_percent.partial().is_some()));
     let claims = CLAIMS.map(|(field, claim)| match field {
         Field::Index => (field, claim + digits),
         Field::Busy => (field, claim + width_of(bound)),
@@ -230,7 +230,7 @@ impl Columns {
         let Some(bytes) = used.get() else { return Span::raw(DASH) };
         let (unit, letter) = if units.mebibytes { (" MiB", "M") } else { (" GiB", "G") };
         let share = gpu.memory_text(units).replace(unit, if self.has_header { "" } else { letter });
-        let bound = units.bound(used.partial().is_some());
+        let bound = units.lower_bound_mark(used.partial().is_some());
         let alone = format!("{bound}{}", compact(Unit::Bytes, bytes as f64, units));
         let whole = alone.split_once('.').map(|(whole, _)| format!("{whole}{letter}"));
         let mut texts = [Some(share), Some(alone.clone()), whole].into_iter().flatten();

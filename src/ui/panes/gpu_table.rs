@@ -120,21 +120,21 @@ pub fn overflow_hint(
     let counts = [("↑", gpus_of(above)), ("↓", gpus_of(below))];
     let counts = counts.into_iter().filter(|&(_, count)| count > 0);
     let counts = join(counts.map(|(arrow, count)| format!("{arrow}{count}")), " ");
-    let mut troubles: Vec<_> =
-        above.iter().chain(below).filter_map(|entry| trouble(view, entry)).collect();
-    troubles.sort_by_key(|(_, status)| std::cmp::Reverse(status.level));
-    let more = if troubles.is_empty() && !counts.is_empty() { " more" } else { "" };
-    let troubles = troubles.into_iter().map(|(name, status)| {
+    let mut alerts: Vec<_> =
+        above.iter().chain(below).filter_map(|entry| alert(view, entry)).collect();
+    alerts.sort_by_key(|(_, status)| std::cmp::Reverse(status.level));
+    let more = if alerts.is_empty() && !counts.is_empty() { " more" } else { "" };
+    let alerts = alerts.into_iter().map(|(name, status)| {
         Span::styled(format!("  !{name} {}", status.word), status.level.style(&view.theme))
     });
     [Span::styled(format!(" {counts}{more}"), view.theme.accent)]
         .into_iter()
-        .chain(troubles)
+        .chain(alerts)
         .collect()
 }
 
 /// The name and state of an entry that needs attention.
-fn trouble(view: &View<'_>, entry: &Entry<'_>) -> Option<(String, Status)> {
+fn alert(view: &View<'_>, entry: &Entry<'_>) -> Option<(String, Status)> {
     match *entry {
         Entry::Host(HostView { snapshot, .. }) => {
             let is_down = snapshot.host.unreachable.is_some() && !snapshot.host.is_connecting();

@@ -58,7 +58,7 @@ fn marks(view: &View<'_>, width: u16) -> Section {
         ("(likely)", theme.strong, "inferred, as the GPU has no counters"),
         ("!", theme.warning, "needs attention: memory is or will be full"),
         ("-", theme.strong, "missing; d says why"),
-        (view.units.bound(true), theme.strong, "a lower bound; d says why"),
+        (view.units.lower_bound_mark(true), theme.strong, "a lower bound; d says why"),
         ("charts", theme.strong, "strong up to the minimum, lighter up to"),
         ("", theme.strong, "the mean, and faint up to the peak"),
         ("mouse", theme.strong, "a click selects, and a second one opens"),

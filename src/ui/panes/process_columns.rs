@@ -158,7 +158,7 @@ pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Optio
     }
     let text = match process.memory_bytes.get().filter(|_| is_compact(column, width)) {
         Some(bytes) => {
-            let bound = view.units.bound(process.memory_bytes.partial().is_some());
+            let bound = view.units.lower_bound_mark(process.memory_bytes.partial().is_some());
             format!("{bound}{}", compact(Unit::Bytes, bytes as f64, view.units))
         }
         None => text(view.state, column, row)?,

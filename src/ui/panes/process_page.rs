@@ -12,7 +12,7 @@ use super::sheet::Sheet;
 use crate::model::tree::ProcessTree;
 use crate::model::{Process, Reason, Unit};
 use crate::presentation::columns::{Column, DASH, figure};
-use crate::presentation::gaps::Gaps;
+use crate::presentation::missing::MissingValues;
 use crate::ui::plot::Plot;
 use crate::ui::rows::ProcessRef;
 use crate::ui::state::GpuRef;
@@ -65,7 +65,7 @@ fn draw_facts(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
     for engine in process.engines.items() {
         sheet.pair(&engine.name, &figure(&engine.busy_percent, Unit::Percent, view.units));
     }
-    explain(&mut sheet, view, Gaps::of_process(process));
+    explain(&mut sheet, view, MissingValues::of_process(process));
     sheet.draw(view);
 }
 
@@ -89,7 +89,7 @@ fn surroundings(sheet: &mut Sheet<'_>, process: &Process) {
 fn family(sheet: &mut Sheet<'_>, view: &View<'_>, tree: &ProcessTree, process: &Process) {
     let mut ancestors: Vec<&Process> = tree.ancestors(process).collect();
     ancestors.reverse();
-    let (above, below) = (ancestors.len(), tree.families(&[process.pid]));
+    let (above, below) = (ancestors.len(), tree.subtrees(&[process.pid]));
     if below.is_empty() {
         return process
             .parent_pid

@@ -44,7 +44,7 @@ enum Request {
 
 impl Parent {
     fn send<T: Serialize>(&mut self, answer: &Attempt<T>) {
-        // If the parent has gone, the next `listen` says so.
+        // If the parent has gone, the next `receive` says so.
         if let Ok(line) = serde_json::to_string(answer) {
             let _ = self.0.get_mut().write_all(format!("{line}\n").as_bytes());
         }

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use super::errors::{CallError, NOT_VISIBLE, OUT_OF_MEMORY, TOO_OLD};
-use super::ffi::{Cupti, cuda_devices};
+use super::ffi::{CuptiLibrary, cuda_devices};
 use super::host::{Chip, Host};
 use super::tally::Tally;
 use super::{abi, library};
@@ -24,7 +24,7 @@ pub struct Device {
 }
 
 /// Proof that `cuptiProfilerInitialize` ran, so that it is undone exactly once.
-struct Profiler(Cupti);
+struct Profiler(CuptiLibrary);
 
 impl Drop for Profiler {
     fn drop(&mut self) {
@@ -35,7 +35,7 @@ impl Drop for Profiler {
 
 impl Device {
     /// CUDA numbers GPUs in an order of its own, so NVML's UUID says which is meant.
-    pub fn open(cupti: Cupti, uuid: &str) -> Attempt<Self> {
+    pub fn open(cupti: CuptiLibrary, uuid: &str) -> Attempt<Self> {
         let wanted = uuid.trim_start_matches("GPU-").replace('-', "");
         let mut devices = cuda_devices(library::cuda()?)?.into_iter().enumerate();
         let is_wanted =
@@ -52,7 +52,7 @@ impl Device {
     }
 }
 
-fn require_support(cupti: Cupti, device: c_int) -> Attempt<()> {
+fn require_support(cupti: CuptiLibrary, device: c_int) -> Attempt<()> {
     let asked = abi::DeviceSupported { device, api: abi::API_PM_SAMPLING, ..Default::default() };
     // SAFETY: the block has no pointer.
     let answer = unsafe { cupti.call(asked) }?;
@@ -70,7 +70,7 @@ fn require_support(cupti: Cupti, device: c_int) -> Attempt<()> {
     }
 }
 
-fn availability(cupti: Cupti, device: usize) -> Result<Vec<u8>, CallError> {
+fn availability(cupti: CuptiLibrary, device: usize) -> Result<Vec<u8>, CallError> {
     let asked = abi::Availability { device, size: 0, image: null_mut() };
     // SAFETY: with no image, the call gives only its size.
     let size = unsafe { cupti.call(asked) }?.size;
@@ -82,7 +82,7 @@ fn availability(cupti: Cupti, device: usize) -> Result<Vec<u8>, CallError> {
 
 /// Holds a GPU's counters until it is dropped.
 pub struct Sampler<'a> {
-    cupti: Cupti,
+    cupti: CuptiLibrary,
     object: abi::Object,
     host: Host<'a>,
     image: Vec<u8>,
@@ -155,7 +155,7 @@ impl<'a> Sampler<'a> {
                     tally.overflowed |= decoded.overflow != 0;
                     self.read_image(tally)? > 0 && decoded.stop_reason == abi::STOPPED_FULL
                 }
-                Err(CallError::Cupti(_, OUT_OF_MEMORY)) => {
+                Err(CallError::CuptiLibrary(_, OUT_OF_MEMORY)) => {
                     tally.overflowed = true;
                     false
                 }

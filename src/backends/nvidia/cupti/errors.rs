@@ -17,7 +17,7 @@ pub enum CallError {
     /// The library has no such function.
     Lacks(&'static str),
     /// A function, and its `CUptiResult`.
-    Cupti(&'static str, u32),
+    CuptiLibrary(&'static str, u32),
     /// A `CUresult`.
     Cuda(u32),
 }
@@ -25,7 +25,7 @@ pub enum CallError {
 impl From<CallError> for Why {
     fn from(error: CallError) -> Self {
         let (call, code) = match error {
-            CallError::Cupti(call, code) => (call, code),
+            CallError::CuptiLibrary(call, code) => (call, code),
             CallError::Lacks(name) => {
                 let detail =
                     format!("the library lacks {name}; sampling needs CUPTI 12.6 or later");

@@ -34,9 +34,9 @@ impl Loaded {
 }
 
 #[derive(Clone, Copy)]
-pub struct Cupti(pub Loaded);
+pub struct CuptiLibrary(pub Loaded);
 
-impl Cupti {
+impl CuptiLibrary {
     /// Calls the function that a block is for, and returns the block as it was left.
     ///
     /// # Safety
@@ -51,7 +51,7 @@ impl Cupti {
                 self.0.function::<unsafe extern "C" fn(*mut Params<C>) -> c_uint>(C::FUNCTION)?;
             function(&mut params)
         };
-        if code == 0 { Ok(params.fields) } else { Err(CallError::Cupti(C::FUNCTION, code)) }
+        if code == 0 { Ok(params.fields) } else { Err(CallError::CuptiLibrary(C::FUNCTION, code)) }
     }
 
     pub fn chip_name(self, device: usize) -> Result<Text, CallError> {

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 
 use super::abi::{self, Call};
 use super::errors::{CallError, INVALID_METRIC_NAME, INVALID_PARAMETER, NOT_SUPPORTED, TOO_OLD};
-use super::ffi::Cupti;
+use super::ffi::CuptiLibrary;
 use crate::model::text::join;
 use crate::model::{Attempt, Reason, Text, Why};
 
@@ -14,7 +14,7 @@ const INITIALIZE: &str = abi::HostInitialize::FUNCTION;
 const ADD_METRICS: &str = abi::AddMetrics::FUNCTION;
 
 pub struct Chip {
-    pub cupti: Cupti,
+    pub cupti: CuptiLibrary,
     pub name: Text,
     /// Which counters a real card has. Empty where there is no card.
     pub availability: Vec<u8>,
@@ -25,9 +25,11 @@ impl Chip {
     pub fn passes(&self, metrics: &[Text]) -> Attempt<Option<usize>> {
         match Host::new(self, metrics).and_then(|mut host| host.passes()) {
             Ok(passes) => Ok(Some(passes)),
-            Err(CallError::Cupti(ADD_METRICS, INVALID_PARAMETER | INVALID_METRIC_NAME)) => Ok(None),
-            Err(CallError::Cupti(INITIALIZE, NOT_SUPPORTED)) => Err(TOO_OLD),
-            Err(CallError::Cupti(INITIALIZE, INVALID_PARAMETER)) => Err(self.unknown()),
+            Err(CallError::CuptiLibrary(ADD_METRICS, INVALID_PARAMETER | INVALID_METRIC_NAME)) => {
+                Ok(None)
+            }
+            Err(CallError::CuptiLibrary(INITIALIZE, NOT_SUPPORTED)) => Err(TOO_OLD),
+            Err(CallError::CuptiLibrary(INITIALIZE, INVALID_PARAMETER)) => Err(self.unknown()),
             Err(error) => Err(error.into()),
         }
     }

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::ffi::{Cupti, Loaded};
+use super::ffi::{CuptiLibrary, Loaded};
 use crate::model::{Attempt, Reason, Why};
 
 const NAMES: [&str; 3] = ["libcupti.so.13", "libcupti.so.12", "libcupti.so"];
@@ -12,17 +12,17 @@ const NOT_FOUND: Why = Why::new(
     "libcupti was not found; install the CUDA toolkit, 12.6 or later, or give --cupti-library",
 );
 
-pub fn cupti(named: Option<&Path>) -> Attempt<Cupti> {
+pub fn cupti(named: Option<&Path>) -> Attempt<CuptiLibrary> {
     let named = named.map(|path| Path::new(".").join(path));
     let Some(path) = named.or_else(in_a_toolkit) else {
         let by_the_linker = NAMES.iter().find_map(|name| Loaded::open(Path::new(name)).ok());
-        return by_the_linker.map(Cupti).ok_or(NOT_FOUND);
+        return by_the_linker.map(CuptiLibrary).ok_or(NOT_FOUND);
     };
     // CUPTI asks for these by bare name, which finds them only if they are loaded already.
     for companion in ["libnvperf_host.so", "libnvperf_target.so"] {
         let _ = Loaded::open(&path.with_file_name(companion));
     }
-    Loaded::open(&path).map(Cupti).map_err(|error| {
+    Loaded::open(&path).map(CuptiLibrary).map_err(|error| {
         Reason::NoDriver.because(format!("cannot load CUPTI: {error}; check --cupti-library"))
     })
 }

@@ -80,7 +80,7 @@ impl<'a> Cupti<'a> {
 
 impl Drop for Cupti<'_> {
     fn drop(&mut self) {
-        // All at once, and then each link waits for its own.
+        // All at once, and then each process is waited for as it is dropped.
         self.sessions
             .values()
             .flat_map(|session| &session.process)
@@ -90,7 +90,7 @@ impl Drop for Cupti<'_> {
 
 impl GpuSession {
     fn start(library: Option<&Path>, gpu: &Gpu, counters: &[Resolved<'_>]) -> Self {
-        let wants = wants(counters.iter().filter(|counter| counter.free(gpu).is_none()));
+        let wants = wants(counters.iter().filter(|counter| counter.driver_reading(gpu).is_none()));
         let counters: Vec<Text> = wants.iter().map(|want| want.name.clone()).collect();
         let process = match gpu.uuid.attempt() {
             _ if counters.is_empty() => Err(Why::NOT_SHOWN),

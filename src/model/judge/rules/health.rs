@@ -1,7 +1,7 @@
 //! A GPU that is broken, or slowed by its board or by heat.
 
 use crate::model::gpu::Temperature;
-use crate::model::judge::case::{Case, IDLE_PERCENT, clauses};
+use crate::model::judge::window::{GpuWindow, IDLE_PERCENT, clauses};
 use crate::model::reading::Explained;
 use crate::model::verdict::Figure;
 use crate::model::{Gpu, GpuState, Throttle, Verdict, VerdictKind as Kind};
@@ -19,40 +19,41 @@ pub fn reported_fault(gpu: &Gpu) -> Option<Verdict> {
     )
 }
 
-pub fn slowed_by_hardware(case: &Case<'_>) -> Option<Verdict> {
+pub fn slowed_by_hardware(window: &GpuWindow<'_>) -> Option<Verdict> {
     // One sample may have caught a passing dip.
-    if case.samples.len() < 2 || !case.is_throttled(Kind::Fault, &[Throttle::Hardware]) {
+    if window.samples.len() < 2 || !window.is_throttled(Kind::Fault, &[Throttle::Hardware]) {
         return None;
     }
     let cause = Some("slowed by the board or its power supply".into());
     Some(
-        Verdict::new(Kind::Fault, clauses([cause, case.clock_text()]))
+        Verdict::new(Kind::Fault, clauses([cause, window.clock_text()]))
             .advising("check its power cables and the power supply"),
     )
 }
 
-pub fn thermal(case: &Case<'_>) -> Option<Verdict> {
-    if case.work < IDLE_PERCENT || !case.is_throttled(Kind::Thermal, &[Throttle::Thermal]) {
+pub fn thermal(window: &GpuWindow<'_>) -> Option<Verdict> {
+    if window.work < IDLE_PERCENT || !window.is_throttled(Kind::Thermal, &[Throttle::Thermal]) {
         return None;
     }
-    let (cause, figure) = match (nearest_its_limit(case.gpu), case.gpu.temperature_celsius.get()) {
-        (Some(sensor), _) => {
-            let figure = Figure::celsius(sensor.celsius);
-            let place = if sensor.headroom() > FAR_FROM_LIMIT_CELSIUS {
-                " elsewhere on the board"
-            } else {
-                ""
-            };
-            (format!("slowed by heat{place}, {} at {figure}", sensor.name), Some(figure))
-        }
-        (None, Some(celsius)) => {
-            let figure = Figure::celsius(celsius);
-            (format!("slowed by heat at {figure}"), Some(figure))
-        }
-        (None, None) => ("slowed by heat".into(), None),
-    };
+    let (cause, figure) =
+        match (nearest_its_limit(window.gpu), window.gpu.temperature_celsius.get()) {
+            (Some(sensor), _) => {
+                let figure = Figure::celsius(sensor.celsius);
+                let place = if sensor.headroom() > FAR_FROM_LIMIT_CELSIUS {
+                    " elsewhere on the board"
+                } else {
+                    ""
+                };
+                (format!("slowed by heat{place}, {} at {figure}", sensor.name), Some(figure))
+            }
+            (None, Some(celsius)) => {
+                let figure = Figure::celsius(celsius);
+                (format!("slowed by heat at {figure}"), Some(figure))
+            }
+            (None, None) => ("slowed by heat".into(), None),
+        };
     Some(
-        Verdict::new(Kind::Thermal, clauses([Some(cause), case.clock_text()]))
+        Verdict::new(Kind::Thermal, clauses([Some(cause), window.clock_text()]))
             .quoting(figure)
             .advising("check its fans and airflow, or lower its power limit"),
     )

@@ -1,7 +1,7 @@
 //! A GPU that waits for data from the host or from other GPUs.
 
-use crate::model::judge::case::{Case, IDLE_PERCENT, LOADED_PERCENT, clauses};
 use crate::model::judge::sample::link_rate;
+use crate::model::judge::window::{GpuWindow, IDLE_PERCENT, LOADED_PERCENT, clauses};
 use crate::model::units::{GIB, plain};
 use crate::model::verdict::Figure;
 use crate::model::{GpuKind, Pcie, Process, Reading, Unit, Verdict, VerdictKind as Kind};
@@ -22,8 +22,8 @@ const RESTING_MEMORY_PERCENT: f64 = 5.0;
 const HEAVY_NVLINK_BYTES_PER_SECOND: f64 = 20e9;
 const WAITING_SM_PERCENT: f64 = 70.0;
 
-pub fn spilling(case: &Case<'_>) -> Option<Verdict> {
-    let (gpu, kind) = (case.gpu, Kind::Spilling);
+pub fn spilling(window: &GpuWindow<'_>) -> Option<Verdict> {
+    let (gpu, kind) = (window.gpu, Kind::Spilling);
     let (used, total) = gpu.memory.used_bytes.get().zip(gpu.memory.total_bytes.get())?;
     // What an idle program has had moved out slows nothing.
     let may_work = |process: &&Process| process.busy_percent.get() != Some(0.0);
@@ -31,9 +31,9 @@ pub fn spilling(case: &Case<'_>) -> Option<Verdict> {
     let spilled = working.filter_map(|process| process.system_memory_bytes.get()).max()?;
     let least = SPILLED_BYTES.max(total as f64 * SPILLED_SHARE_OF_VRAM);
     let spills = gpu.kind == GpuKind::Discrete
-        && case.work >= IDLE_PERCENT
-        && case.reaches(kind, gpu.memory.used_fraction()? * 100.0, FULL_PERCENT)
-        && case.reaches(kind, spilled as f64, least);
+        && window.work >= IDLE_PERCENT
+        && window.reaches(kind, gpu.memory.used_fraction()? * 100.0, FULL_PERCENT)
+        && window.reaches(kind, spilled as f64, least);
     spills.then(|| {
         let figures @ [spilled, used, total] = [spilled, used, total].map(Figure::bytes);
         let evidence = format!("{spilled} is in system memory, {used} of {total} VRAM in use");
@@ -43,34 +43,34 @@ pub fn spilling(case: &Case<'_>) -> Option<Verdict> {
     })
 }
 
-pub fn link_bound(case: &Case<'_>) -> Option<Verdict> {
-    let threshold = match narrow_link_text(&case.gpu.pcie) {
+pub fn link_bound(window: &GpuWindow<'_>) -> Option<Verdict> {
+    let threshold = match narrow_link_text(&window.gpu.pcie) {
         Some(_) => NARROW_LINK_SATURATED_PERCENT,
         None => LINK_SATURATED_PERCENT,
     };
-    link_verdict(case, threshold)
+    link_verdict(window, threshold)
 }
 
 /// A copy from the host counts as load. The host may keep it well below the link's rate.
-pub fn only_copies(case: &Case<'_>) -> Option<Verdict> {
+pub fn only_copies(window: &GpuWindow<'_>) -> Option<Verdict> {
     let kind = Kind::LinkBound;
-    let cores_rest = match case.mean(|sample| sample.sm) {
-        Some(sm) => case.is_under(kind, sm, RESTING_SM_PERCENT),
-        None => case.is_under(kind, case.power_percent()?, RESTING_POWER_PERCENT),
+    let cores_rest = match window.mean(|sample| sample.sm) {
+        Some(sm) => window.is_under(kind, sm, RESTING_SM_PERCENT),
+        None => window.is_under(kind, window.power_percent()?, RESTING_POWER_PERCENT),
     };
     let copies = cores_rest
-        && case.reaches(kind, case.busy, LOADED_PERCENT)
-        && case.is_under(kind, case.memory_percent()?, RESTING_MEMORY_PERCENT);
-    link_verdict(case, COPYING_PERCENT).filter(|_| copies)
+        && window.reaches(kind, window.busy, LOADED_PERCENT)
+        && window.is_under(kind, window.memory_percent()?, RESTING_MEMORY_PERCENT);
+    link_verdict(window, COPYING_PERCENT).filter(|_| copies)
 }
 
 /// Nothing unless the traffic reaches this share of the link's rate.
-fn link_verdict(case: &Case<'_>, threshold: f64) -> Option<Verdict> {
-    let used = case.mean(|sample| sample.pcie)?;
-    if !case.reaches(Kind::LinkBound, used, threshold) {
+fn link_verdict(window: &GpuWindow<'_>, threshold: f64) -> Option<Verdict> {
+    let used = window.mean(|sample| sample.pcie)?;
+    if !window.reaches(Kind::LinkBound, used, threshold) {
         return None;
     }
-    let narrow = narrow_link_text(&case.gpu.pcie);
+    let narrow = narrow_link_text(&window.gpu.pcie);
     let advice = match narrow {
         Some(_) => "check its slot, riser and firmware settings, or copy less to and from it",
         None if used < PINNED_PERCENT => {
@@ -78,7 +78,7 @@ fn link_verdict(case: &Case<'_>, threshold: f64) -> Option<Verdict> {
         }
         None => "keep data on the GPU, or copy less to and from it",
     };
-    let rate = plain(Unit::BytesPerSecond, link_rate(case.gpu)?);
+    let rate = plain(Unit::BytesPerSecond, link_rate(window.gpu)?);
     let evidence = clauses([Some(format!("PCIe at {used:.0}% of its {rate}")), narrow]);
     Some(Verdict::new(Kind::LinkBound, evidence).advising(advice))
 }
@@ -94,15 +94,15 @@ fn narrow_link_text(pcie: &Pcie) -> Option<String> {
 }
 
 /// A kernel that waits for other GPUs counts as busy, and occupies only a few SMs.
-pub fn communication_bound(case: &Case<'_>) -> Option<Verdict> {
+pub fn communication_bound(window: &GpuWindow<'_>) -> Option<Verdict> {
     let kind = Kind::CommunicationBound;
-    let traffic = case.mean(|sample| sample.nvlink_bytes_per_second)?;
-    let bound = case.reaches(kind, case.busy, LOADED_PERCENT)
-        && case.reaches(kind, traffic, HEAVY_NVLINK_BYTES_PER_SECOND)
-        && case.is_under(kind, case.mean(|sample| sample.sm)?, WAITING_SM_PERCENT);
+    let traffic = window.mean(|sample| sample.nvlink_bytes_per_second)?;
+    let bound = window.reaches(kind, window.busy, LOADED_PERCENT)
+        && window.reaches(kind, traffic, HEAVY_NVLINK_BYTES_PER_SECOND)
+        && window.is_under(kind, window.mean(|sample| sample.sm)?, WAITING_SM_PERCENT);
     bound.then(|| {
         let nvlink = Some(format!("NVLink at {}", plain(Unit::BytesPerSecond, traffic)));
-        let parts = [nvlink, case.sm_text(), case.busiest_pipe_text(), case.power_text()];
+        let parts = [nvlink, window.sm_text(), window.busiest_pipe_text(), window.power_text()];
         Verdict::new(kind, clauses(parts))
             .advising("split the model over fewer GPUs, or give each more work per step")
     })

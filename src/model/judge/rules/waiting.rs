@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::transfer::COPYING_PERCENT;
 use crate::model::gpu::AwakeCause;
-use crate::model::judge::case::{Case, IDLE_PERCENT, clauses};
 use crate::model::judge::sample::Pipe;
-use crate::model::milliseconds::Moment;
+use crate::model::judge::window::{GpuWindow, IDLE_PERCENT, clauses};
+use crate::model::moment::Moment;
 use crate::model::reading::Explained;
 use crate::model::text::join;
 use crate::model::units::{MIB, span};
@@ -47,15 +47,15 @@ const UNDERUSED_SM_PERCENT: f64 = 35.0;
 const UNDERUSED_MEMORY_PERCENT: f64 = 30.0;
 const UNDERUSED_POWER_PERCENT: f64 = 45.0;
 
-pub fn holding(case: &Case<'_>) -> Option<Verdict> {
-    let gpu = case.gpu;
+pub fn holding(window: &GpuWindow<'_>) -> Option<Verdict> {
+    let gpu = window.gpu;
     if !gpu.has_compute_job() {
         return None;
     }
-    let sizes = gpu.compute_jobs().filter_map(|process| process.memory_bytes.get());
+    let sizes = gpu.compute_processes().filter_map(|process| process.memory_bytes.get());
     // Under WSL2 a process has no size.
     let held = sizes.reduce(u64::saturating_add).or(gpu.memory.used_bytes.get())?;
-    held_without_work(held, case.quiet_since, case.now)
+    held_without_work(held, window.quiet_since, window.now)
 }
 
 pub fn held_without_work(held: u64, since: f64, now: f64) -> Option<Verdict> {
@@ -70,15 +70,15 @@ pub fn held_without_work(held: u64, since: f64, now: f64) -> Option<Verdict> {
     })
 }
 
-pub fn idle(case: &Case<'_>) -> Option<Verdict> {
-    let at_most = case.mean(|sample| Some(sample.work_at_most))?;
-    if !case.is_under(Kind::Idle, case.work, IDLE_PERCENT) || at_most > IDLE_AWAKE_PERCENT {
+pub fn idle(window: &GpuWindow<'_>) -> Option<Verdict> {
+    let at_most = window.mean(|sample| Some(sample.work_at_most))?;
+    if !window.is_under(Kind::Idle, window.work, IDLE_PERCENT) || at_most > IDLE_AWAKE_PERCENT {
         return None;
     }
-    let partial = case.gpu.busy_percent.partial().is_some();
+    let partial = window.gpu.busy_percent.partial().is_some();
     let seen = if partial { " with the processes in view" } else { "" };
-    let load = format!("{}{seen}", case.work_text());
-    Some(Verdict::new(Kind::Idle, clauses([Some(load), awake_text(case.gpu)])))
+    let load = format!("{}{seen}", window.work_text());
+    Some(Verdict::new(Kind::Idle, clauses([Some(load), awake_text(window.gpu)])))
 }
 
 fn awake_text(gpu: &Gpu) -> Option<String> {
@@ -103,10 +103,10 @@ fn awake_text(gpu: &Gpu) -> Option<String> {
     })
 }
 
-pub fn starved(case: &Case<'_>) -> Option<Verdict> {
-    let computes = case.gpu.has_compute_job();
-    let waiting = share_between_bursts(case, FULL_BURSTS)
-        .or_else(|| share_between_bursts(case, SHORT_BURSTS).filter(|_| computes))?;
+pub fn starved(window: &GpuWindow<'_>) -> Option<Verdict> {
+    let computes = window.gpu.has_compute_job();
+    let waiting = share_between_bursts(window, FULL_BURSTS)
+        .or_else(|| share_between_bursts(window, SHORT_BURSTS).filter(|_| computes))?;
     let advice = match computes {
         true => "check what feeds it: the data loader, the CPU, the disk or the network",
         false => "check whether the CPU or the disk holds the program up",
@@ -116,11 +116,12 @@ pub fn starved(case: &Case<'_>) -> Option<Verdict> {
 }
 
 /// The percentage of gaps, if the load keeps swinging. A job that starts or ends swings once.
-fn share_between_bursts(case: &Case<'_>, levels: Levels) -> Option<f64> {
+fn share_between_bursts(window: &GpuWindow<'_>, levels: Levels) -> Option<f64> {
     let (mut steps, mut bursts, mut gaps, mut swings) = (0.0, 0.0, 0.0, 0);
     let mut was_burst = None;
     let mut last_swing = f64::NEG_INFINITY;
-    let timed_steps = case.samples.iter().flat_map(|s| s.steps.iter().map(|&load| (s.time, load)));
+    let timed_steps =
+        window.samples.iter().flat_map(|s| s.steps.iter().map(|&load| (s.time, load)));
     for (time, load) in timed_steps {
         steps += 1.0;
         let is_burst = load >= levels.burst;
@@ -138,71 +139,72 @@ fn share_between_bursts(case: &Case<'_>, levels: Levels) -> Option<f64> {
     }
     let kind = Kind::Starved;
     // One swing leaves the window before the next comes in.
-    let least_swings = STARVED_SWINGS - usize::from(case.standing == Some(kind));
+    let least_swings = STARVED_SWINGS - usize::from(window.previous_verdict == Some(kind));
     let gap_percent = gaps / steps * 100.0;
     let starved = swings >= least_swings
-        && case.samples.last()?.time - last_swing < STARVED_PAUSE_SECONDS
-        && case.reaches(kind, bursts / steps * 100.0, levels.burst_percent)
-        && case.reaches(kind, gap_percent, STARVED_GAP_PERCENT);
+        && window.samples.last()?.time - last_swing < STARVED_PAUSE_SECONDS
+        && window.reaches(kind, bursts / steps * 100.0, levels.burst_percent)
+        && window.reaches(kind, gap_percent, STARVED_GAP_PERCENT);
     starved.then_some(gap_percent)
 }
 
 /// A kernel that spins on a flag is always running, and moves and computes nothing.
-pub fn stalled(case: &Case<'_>) -> Option<Verdict> {
+pub fn stalled(window: &GpuWindow<'_>) -> Option<Verdict> {
     let kind = Kind::Stalled;
-    let under = |value: Option<f64>, threshold| value.map(|v| case.is_under(kind, v, threshold));
+    let under = |value: Option<f64>, threshold| value.map(|v| window.is_under(kind, v, threshold));
     // A spin itself keeps the integer units active.
-    let floating = case.pipes().filter(|&(pipe, _)| pipe != Pipe::Integer);
+    let floating = window.pipes().filter(|&(pipe, _)| pipe != Pipe::Integer);
     let arithmetic = floating.map(|(_, percent)| percent).reduce(f64::max);
     let no_arithmetic = under(arithmetic, STALLED_ARITHMETIC_PERCENT);
-    let low_power = under(case.power_percent(), STALLED_POWER_PERCENT);
-    let nvlink = case.mean(|sample| sample.nvlink_bytes_per_second);
+    let low_power = under(window.power_percent(), STALLED_POWER_PERCENT);
+    let nvlink = window.mean(|sample| sample.nvlink_bytes_per_second);
     let signs = [
         no_arithmetic,
         low_power,
-        under(case.mean(|sample| sample.pcie), COPYING_PERCENT),
+        under(window.mean(|sample| sample.pcie), COPYING_PERCENT),
         under(nvlink, STALLED_NVLINK_BYTES_PER_SECOND),
     ];
-    let processes = &case.gpu.processes;
+    let processes = &window.gpu.processes;
     let is_out_of_view = processes.items().is_empty() && processes.partial().is_some();
-    let stalled = (case.gpu.has_compute_job() || is_out_of_view)
-        && case.reaches(kind, case.busy, STALLED_BUSY_PERCENT)
-        && under(case.memory_percent(), STALLED_MEMORY_PERCENT)?
+    let stalled = (window.gpu.has_compute_job() || is_out_of_view)
+        && window.reaches(kind, window.busy, STALLED_BUSY_PERCENT)
+        && under(window.memory_percent(), STALLED_MEMORY_PERCENT)?
         && no_arithmetic.or(low_power)?
         && !signs.contains(&Some(false));
     stalled.then(|| {
-        let load = Some(match case.standing_seconds.floor() {
-            seconds @ 1.0.. if case.standing == Some(kind) => {
-                format!("{:.0}% busy but no work for {}", case.busy, span(seconds))
+        let load = Some(match window.verdict_seconds.floor() {
+            seconds @ 1.0.. if window.previous_verdict == Some(kind) => {
+                format!("{:.0}% busy but no work for {}", window.busy, span(seconds))
             }
-            _ => format!("{:.0}% busy but does no work", case.busy),
+            _ => format!("{:.0}% busy but does no work", window.busy),
         });
-        let parts = [load, case.sm_text(), case.memory_text(), case.power_text()];
+        let parts = [load, window.sm_text(), window.memory_text(), window.power_text()];
         Verdict::new(kind, clauses(parts))
             .likely_if(arithmetic.is_none())
             .advising("look for a hung or crashed rank: read each one's log and stack")
     })
 }
 
-pub fn underused(case: &Case<'_>) -> Option<Verdict> {
+pub fn underused(window: &GpuWindow<'_>) -> Option<Verdict> {
     let kind = Kind::Underused;
-    let under = |value: Option<f64>, threshold| value.map(|v| case.is_under(kind, v, threshold));
-    let sm = case.mean(|sample| sample.sm);
-    let low_memory = under(case.memory_percent(), UNDERUSED_MEMORY_PERCENT);
-    let low_power = under(case.power_percent(), UNDERUSED_POWER_PERCENT);
+    let under = |value: Option<f64>, threshold| value.map(|v| window.is_under(kind, v, threshold));
+    let sm = window.mean(|sample| sample.sm);
+    let low_memory = under(window.memory_percent(), UNDERUSED_MEMORY_PERCENT);
+    let low_power = under(window.power_percent(), UNDERUSED_POWER_PERCENT);
     // A transcode has a compute context, and little use for the cores.
-    let side_work = case.gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
-    let has_room = case.is_under(kind, case.work, UNDERUSED_BUSY_PERCENT)
+    let side_work = window.gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
+    let has_room = window.is_under(kind, window.work, UNDERUSED_BUSY_PERCENT)
         || under(sm, UNDERUSED_SM_PERCENT)
             .unwrap_or(low_memory == Some(true) && low_power == Some(true));
     let underused = has_room
-        && case.gpu.has_compute_job()
-        && case.gpu.busy_percent.partial().is_none()
+        && window.gpu.has_compute_job()
+        && window.gpu.busy_percent.partial().is_none()
         && low_memory != Some(false)
-        && side_work < (case.busy / 2.0).max(IDLE_PERCENT)
-        && case.is_steady(kind);
+        && side_work < (window.busy / 2.0).max(IDLE_PERCENT)
+        && window.is_steady(kind);
     underused.then(|| {
-        let parts = [case.busy_text(), case.sm_text(), case.memory_text(), case.power_text()];
+        let parts =
+            [window.busy_text(), window.sm_text(), window.memory_text(), window.power_text()];
         Verdict::new(kind, clauses(parts))
             .likely_if(sm.is_none())
             .advising("give it more at once: a larger batch, more requests, or a second job")

@@ -16,7 +16,7 @@ pub const SLOW: Why = Why::new(
     Reason::TimedOut,
     "it did not answer within 2 s; it may be reading a long prompt, or need a restart",
 );
-const ENDLESS: Why =
+const TOO_LONG: Why =
     Why::new(Reason::Failed, "its answer is over 4 MiB; check what listens on its port");
 const NOT_HTTP: Why = Why::new(
     Reason::Failed,
@@ -33,7 +33,7 @@ pub enum Answer {
 pub fn get(address: SocketAddr, path: &str) -> Attempt<Answer> {
     request(address, path).map_err(|error| match error {
         Error::Timeout(_) => SLOW,
-        Error::BodyExceedsLimit(_) => ENDLESS,
+        Error::BodyExceedsLimit(_) => TOO_LONG,
         Error::Io(error) if error.kind() == ErrorKind::ConnectionRefused => REFUSED,
         _ => NOT_HTTP,
     })

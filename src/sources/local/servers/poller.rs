@@ -103,7 +103,7 @@ impl Poller {
         let is_refused = outcome.is_err_and(|why| why.reason != Reason::WarmingUp);
         if self.status.is_complete && (is_refused || self.kind == ServerKind::Ollama) {
             self.next_request += SLOW_PERIOD - PERIOD;
-            self.status.renewal = self.status.renewal.map(|_| self.next_request);
+            self.status.next_update = self.status.next_update.map(|_| self.next_request);
         }
         self.status.clone()
     }
@@ -154,7 +154,7 @@ impl Poller {
         let models = ollama::parse(&self.body(answer)?).ok_or(JUNK)?;
         self.status.fail(&NO_RATES);
         self.status.inference.models = models;
-        self.status.renewal = Some(self.next_request);
+        self.status.next_update = Some(self.next_request);
         Ok(())
     }
 
@@ -204,7 +204,7 @@ impl Poller {
         {
             self.meter.forget();
         }
-        let Status { inference, arguments, batch, replicas, renewal, .. } = &mut self.status;
+        let Status { inference, arguments, batch, replicas, next_update, .. } = &mut self.status;
         let is_idle = load.running == Ok(0);
         let counts_passes = matches!(load.tokens, Ok(Tokens::Passes { .. }));
         let tokens = if arguments.only_embeds() { Err(NO_TOKENS) } else { load.tokens };
@@ -219,6 +219,6 @@ impl Poller {
         inference.requests_running = load.running.into();
         inference.requests_waiting = load.waiting.into();
         inference.cache_percent = load.cache_percent.into();
-        (*replicas, *renewal) = (load.replicas, Some(self.next_request));
+        (*replicas, *next_update) = (load.replicas, Some(self.next_request));
     }
 }

@@ -34,7 +34,7 @@ pub struct Status {
     /// Whether another request would add nothing that is missing.
     pub is_complete: bool,
     /// When the server will have something newer. Nothing if it gave no values.
-    pub renewal: Option<Instant>,
+    pub next_update: Option<Instant>,
 }
 
 impl Status {
@@ -46,24 +46,24 @@ impl Status {
             replicas: 1,
             arguments: Arc::new(Arguments::new(Vec::new())),
             is_complete: true,
-            renewal: None,
+            next_update: None,
         }
     }
 
     /// Drops the values if newer ones are this much overdue.
     pub fn expire(&mut self, overdue: Duration) {
-        if self.renewal.is_some_and(|renewal| renewal.elapsed() > overdue) {
+        if self.next_update.is_some_and(|next_update| next_update.elapsed() > overdue) {
             self.fail(&http::SLOW);
         }
     }
 
     pub fn has_values(&self) -> bool {
-        self.renewal.is_some()
+        self.next_update.is_some()
     }
 
     pub fn fail(&mut self, why: &Why) {
         self.inference = Inference::unread(self.inference.engine, self.inference.server_pid, why);
-        (self.batch, self.renewal) = (1, None);
+        (self.batch, self.next_update) = (1, None);
     }
 
     /// Why the ceiling may be higher than its model's files make it.

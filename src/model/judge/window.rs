@@ -7,7 +7,7 @@ use crate::model::{Gpu, Throttle, Unit, VerdictKind};
 
 pub const IDLE_PERCENT: f64 = 5.0;
 pub const LOADED_PERCENT: f64 = 50.0;
-/// The standing verdict keeps its place until a figure is past its threshold by this factor.
+/// The previous verdict keeps its place until a figure is past its threshold by this factor.
 const MARGIN: f64 = 0.9;
 const THROTTLED_PERCENT: f64 = 50.0;
 /// A card far below its limit is not held back by it, whatever flag it raises.
@@ -16,7 +16,7 @@ const NEAR_POWER_LIMIT_PERCENT: f64 = 70.0;
 const STEADY_WORK_RANGE: f64 = 60.0;
 const STEADY_POWER_RANGE: f64 = 30.0;
 
-pub struct Case<'a> {
+pub struct GpuWindow<'a> {
     pub gpu: &'a Gpu,
     /// Those of the long window.
     pub samples: &'a [Sample],
@@ -29,15 +29,15 @@ pub struct Case<'a> {
     /// Since when it has had a compute job, and no work.
     pub quiet_since: f64,
     pub peak_bandwidth: Option<f64>,
-    pub standing: Option<VerdictKind>,
+    pub previous_verdict: Option<VerdictKind>,
     /// For how long that verdict has stood.
-    pub standing_seconds: f64,
+    pub verdict_seconds: f64,
 }
 
-impl Case<'_> {
+impl GpuWindow<'_> {
     /// The factor by which the thresholds of a verdict are eased.
     pub fn margin(&self, kind: VerdictKind) -> f64 {
-        if self.standing == Some(kind) { MARGIN } else { 1.0 }
+        if self.previous_verdict == Some(kind) { MARGIN } else { 1.0 }
     }
 
     pub fn reaches(&self, kind: VerdictKind, value: f64, threshold: f64) -> bool {
@@ -52,13 +52,13 @@ impl Case<'_> {
         mean(self.recent, value)
     }
 
-    /// Whether the means tell of one state, and not of two. The standing verdict needs no such proof.
+    /// Whether the means tell of one state, and not of two. The previous verdict needs no such proof.
     pub fn is_steady(&self, kind: VerdictKind) -> bool {
         let work = range(self.recent.iter().flat_map(|sample| sample.steps.iter().copied()));
         let watts = range(self.recent.iter().filter_map(|sample| sample.watts));
         let power_is_steady =
             self.power().is_none_or(|(_, limit)| watts / limit * 100.0 <= STEADY_POWER_RANGE);
-        self.standing == Some(kind) || (work <= STEADY_WORK_RANGE && power_is_steady)
+        self.previous_verdict == Some(kind) || (work <= STEADY_WORK_RANGE && power_is_steady)
     }
 
     pub fn is_throttled(&self, kind: VerdictKind, causes: &[Throttle]) -> bool {
@@ -67,7 +67,7 @@ impl Case<'_> {
             Some(if throttled { 100.0 } else { 0.0 })
         });
         // A card at its limit raises and clears the flag from one sample to the next.
-        let ease = if self.standing == Some(kind) { 0.5 } else { 1.0 };
+        let ease = if self.previous_verdict == Some(kind) { 0.5 } else { 1.0 };
         share.is_some_and(|share| share >= THROTTLED_PERCENT * ease)
     }
 

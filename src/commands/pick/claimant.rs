@@ -23,7 +23,7 @@ pub enum Reserve {
     Asked,
 }
 
-pub struct Turn {
+pub struct Claimant {
     reservations: Reservations,
     reserve: Reserve,
     wanted: usize,
@@ -43,7 +43,7 @@ fn ids<'a>(gpus: &[&'a Gpu]) -> Vec<&'a str> {
     gpus.iter().map(|gpu| &*gpu.id).collect()
 }
 
-impl Turn {
+impl Claimant {
     pub fn new(reservations: Reservations, reserve: Reserve, wanted: usize) -> Self {
         let user_names = UserNames::new(NAME_TIMEOUT);
         let since = Timestamp::now();
@@ -55,7 +55,7 @@ impl Turn {
     /// caller that needs many is not at once overtaken by those that need one.
     pub fn queue_for(&mut self, idle: &[&Gpu]) {
         let _lock = self.reservations.lock();
-        let (available, _) = self.sort_out(idle);
+        let (available, _) = self.split_by_claim(idle);
         let recently_idle = self.recently_idle(idle, Instant::now());
         let chosen = closest(&available, self.wanted).unwrap_or(recently_idle);
         self.tickets = self.reservations.queue(&ids(&chosen), self.since);
@@ -69,10 +69,10 @@ impl Turn {
 
     pub fn take<'a>(&mut self, free: &[&'a Gpu]) -> io::Result<Outcome<'a>> {
         let _lock = self.reservations.lock();
-        let (mut available, mut claimed) = self.sort_out(free);
+        let (mut available, mut claimed) = self.split_by_claim(free);
         if self.reserve == Reserve::No && available.len() < self.wanted {
             let is_implied =
-                |gpu: &Gpu| self.reservations.rival(&gpu.id).is_none_or(|it| it.implied);
+                |gpu: &Gpu| self.reservations.other_holder(&gpu.id).is_none_or(|it| it.implied);
             let implied = claimed.extract_if(.., |(gpu, _)| is_implied(gpu));
             available.extend(implied.map(|(gpu, _)| gpu).take(self.wanted - available.len()));
         }
@@ -93,14 +93,17 @@ impl Turn {
     }
 
     /// Those that no other caller has a claim on, and the rest.
-    fn sort_out<'a>(&mut self, gpus: &[&'a Gpu]) -> (Vec<&'a Gpu>, Vec<(&'a Gpu, Objection)>) {
+    fn split_by_claim<'a>(
+        &mut self,
+        gpus: &[&'a Gpu],
+    ) -> (Vec<&'a Gpu>, Vec<(&'a Gpu, Objection)>) {
         let awaited = match self.reserve {
             Reserve::No => HashMap::new(),
             _ => self.reservations.awaited(&ids(gpus), self.since),
         };
         let (mut available, mut claimed) = (Vec::new(), Vec::new());
         for &gpu in gpus {
-            if let Some(holder) = self.reservations.rival(&gpu.id) {
+            if let Some(holder) = self.reservations.other_holder(&gpu.id) {
                 let user = holder.uid.and_then(|uid| self.user_names.of(uid).value().cloned());
                 let user = user.unwrap_or("another user".into());
                 claimed.push((gpu, format!("reserved by {user}")));
@@ -121,11 +124,11 @@ mod tests {
     #[test]
     fn a_gpu_is_kept_idle_for_ten_minutes_each_time_that_it_comes_free() {
         let (gpu, start) = (Gpu::default(), Instant::now());
-        let mut turn = Turn::new(Reservations::simulated(), Reserve::Asked, 2);
+        let mut claimant = Claimant::new(Reservations::simulated(), Reserve::Asked, 2);
         let kept =
             [(0, true), (9, true), (11, true), (12, false), (13, true)].map(|(minute, idle)| {
                 let now = start + Duration::from_secs(minute * 60);
-                turn.recently_idle(idle.then_some(&gpu).as_slice(), now).len()
+                claimant.recently_idle(idle.then_some(&gpu).as_slice(), now).len()
             });
         assert_eq!(kept, [1, 1, 0, 0, 1]);
     }

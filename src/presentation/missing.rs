@@ -5,19 +5,19 @@ use crate::model::reading::Explained;
 use crate::model::{Gpu, Process, Why};
 
 #[derive(Default)]
-pub struct Gaps(pub Vec<(Why, Vec<String>)>);
+pub struct MissingValues(pub Vec<(Why, Vec<String>)>);
 
-impl Gaps {
+impl MissingValues {
     pub fn of_gpu(gpu: &Gpu) -> Self {
-        let mut gaps = Self::default();
-        gpu.clone().visit_readings(&mut |path, reading| gaps.note(path, reading));
-        gaps
+        let mut missing = Self::default();
+        gpu.clone().visit_readings(&mut |path, reading| missing.note(path, reading));
+        missing
     }
 
     pub fn of_process(process: &Process) -> Self {
-        let mut gaps = Self::default();
-        process.clone().visit_readings(&mut |path, reading| gaps.note(path, reading));
-        gaps
+        let mut missing = Self::default();
+        process.clone().visit_readings(&mut |path, reading| missing.note(path, reading));
+        missing
     }
 
     fn note(&mut self, path: &str, reading: &dyn Explained) {

@@ -11,7 +11,7 @@ const TREND_POINTS: usize = 32;
 
 /// All are null if the value was never measured.
 #[derive(Default)]
-pub struct Spread {
+pub struct Statistics {
     pub mean: Mean,
     pub min: Option<f64>,
     min_at: Option<Moment>,
@@ -37,7 +37,7 @@ struct Figures<T> {
     trend: Vec<Option<T>>,
 }
 
-impl Spread {
+impl Statistics {
     /// Takes in a sample that stands for `seconds`.
     pub fn add(&mut self, reading: &dyn Numeric, time: Moment, seconds: f64) {
         let value = reading.number();
@@ -90,7 +90,7 @@ impl Spread {
     }
 }
 
-impl Serialize for Spread {
+impl Serialize for Statistics {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.figures(tenths).serialize(serializer)
     }
@@ -134,18 +134,18 @@ mod tests {
     use super::*;
     use crate::model::Reading;
 
-    fn spread(samples: impl IntoIterator<Item = (Option<f64>, f64)>) -> Spread {
-        let mut spread = Spread::default();
+    fn statistics(samples: impl IntoIterator<Item = (Option<f64>, f64)>) -> Statistics {
+        let mut statistics = Statistics::default();
         for (second, (value, seconds)) in (0..).zip(samples) {
             let reading = value.map_or_else(Reading::default, Reading::Value);
-            spread.add(&reading, Moment(Timestamp::from_second(second).unwrap()), seconds);
+            statistics.add(&reading, Moment(Timestamp::from_second(second).unwrap()), seconds);
         }
-        spread
+        statistics
     }
 
     #[test]
     fn the_mean_is_over_the_time_that_the_value_was_known() {
-        let mean = |samples: &[_]| spread(samples.to_vec()).mean.get().map(tenths);
+        let mean = |samples: &[_]| statistics(samples.to_vec()).mean.get().map(tenths);
         let samples = [(Some(0.0), 0.0), (Some(100.0), 3.0), (None, 9.0), (Some(20.0), 1.0)];
         assert_eq!(mean(&samples), Some(80.0));
         assert_eq!(mean(&[(Some(10.0), 0.0), (Some(20.0), 0.0)]), Some(15.0));
@@ -154,8 +154,9 @@ mod tests {
 
     #[test]
     fn a_short_spike_shows_in_a_long_trend() {
-        let spread = spread((0..4096).map(|at| (Some(if at == 2100 { 90.0 } else { 0.0 }), 1.0)));
-        assert_eq!(spread.trend(4).flatten().collect::<Vec<_>>(), [0.0, 0.0, 90.0, 0.0]);
+        let statistics =
+            statistics((0..4096).map(|at| (Some(if at == 2100 { 90.0 } else { 0.0 }), 1.0)));
+        assert_eq!(statistics.trend(4).flatten().collect::<Vec<_>>(), [0.0, 0.0, 90.0, 0.0]);
     }
 
     #[test]
@@ -163,10 +164,10 @@ mod tests {
         for quarter in [1, 8, 16, 4096] {
             let course = [Some(10.0), None, Some(90.0), Some(40.0)];
             let samples = course.iter().flat_map(|&value| vec![(value, 1.0); quarter]);
-            let spread = spread(samples);
-            assert_eq!(spread.trend(4).collect::<Vec<_>>(), course);
-            assert_eq!(spread.trend.len(), TREND_POINTS.min(4 * quarter));
-            assert_eq!(spread.peak_at.unwrap().0.as_second(), 2 * quarter as i64);
+            let statistics = statistics(samples);
+            assert_eq!(statistics.trend(4).collect::<Vec<_>>(), course);
+            assert_eq!(statistics.trend.len(), TREND_POINTS.min(4 * quarter));
+            assert_eq!(statistics.peak_at.unwrap().0.as_second(), 2 * quarter as i64);
         }
     }
 }

@@ -15,7 +15,7 @@ use signal_hook::consts::{
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::fallback;
+use super::crash_handler;
 use super::group_signals::GroupSignals;
 use crate::platform::native;
 use crate::platform::signal::{is_from_us, is_ignored};
@@ -26,12 +26,12 @@ const RELAYED: [c_int; 11] = [
     SIGXFSZ,
 ];
 
-pub struct Job {
+pub struct ChildCommand {
     got_interrupt: Arc<AtomicBool>,
     ended_by_interrupt: Arc<AtomicBool>,
 }
 
-impl Job {
+impl ChildCommand {
     /// Calls `ended` with its status as a shell would give it.
     pub fn start(command: Command, ended: impl FnOnce(c_int) + Send + 'static) -> io::Result<Self> {
         native::adopt_orphans();
@@ -43,7 +43,7 @@ impl Job {
         }
         let group_signals = GroupSignals::start(&RELAYED);
         let child = Pid::from_child(&spawn(command)?);
-        fallback::job_started();
+        crash_handler::job_started();
         let (relaying, ended_by_interrupt) =
             (signals.handle(), Arc::clone(&job.ended_by_interrupt));
         thread::Builder::new()
@@ -54,7 +54,7 @@ impl Job {
             let signal = outcome.and_then(WaitStatus::terminating_signal);
             let status = outcome.and_then(WaitStatus::exit_status);
             let status = status.or(signal.map(|signal| 128 + signal)).unwrap_or(1);
-            fallback::job_ended(status);
+            crash_handler::job_ended(status);
             ended_by_interrupt.store(signal == Some(SIGINT), SeqCst);
             relaying.close();
             ended(status);

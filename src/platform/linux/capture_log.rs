@@ -18,7 +18,7 @@ pub fn start() {
 }
 
 pub fn entries() -> Entries {
-    JOURNAL.get().map(|journal| lock(journal).clone()).unwrap_or_default()
+    JOURNAL.get().map(|capture_log| lock(capture_log).clone()).unwrap_or_default()
 }
 
 pub fn is_kept() -> bool {
@@ -26,8 +26,8 @@ pub fn is_kept() -> bool {
 }
 
 pub fn note(path: &Path, content: Option<&[u8]>) {
-    if let Some(mut journal) = JOURNAL.get().map(lock) {
-        let entry = journal.entry(path.into()).or_default();
+    if let Some(mut capture_log) = JOURNAL.get().map(lock) {
+        let entry = capture_log.entry(path.into()).or_default();
         *entry = content.map(Into::into).or(entry.take());
     }
 }

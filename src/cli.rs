@@ -20,7 +20,8 @@ use self::values::{
     past_time, pids, positive, recording, reservation_time, timeout, users, weights,
 };
 use crate::model::Vendor;
-use crate::model::filter::{Filter, GpuSelector};
+use crate::model::filter::Filter;
+use crate::model::input::gpu_selector::GpuSelector;
 use crate::model::input::time::Bound;
 use crate::model::input::{duration, quantity};
 use crate::model::report::By;

@@ -276,6 +276,7 @@ mod tests {
             ("theme = dark", ":2: "),
             ("charts = ['busy',", ":2: "),
             ("hidden_gpus = '0-3'", ":2: hidden_gpus: expected PCI addresses"),
+            ("hidden_gpus = ['03:00']", ":2: hidden_gpus: expected PCI addresses"),
             ("sort = 'pid'", ":2: duplicate key"),
             ("counters.metric.x = {}", "counters: metric: expected the tables metrics and suites"),
             ("counters.metrics = 'x'", "counters: metrics: expected the tables"),

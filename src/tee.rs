@@ -1,6 +1,6 @@
 //! Records a source's snapshots on their way to whatever shows them, which may be blocked.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use crate::backends::Demand;
 use crate::model::filter::Filter;
+use crate::model::host_limit::HostLimit;
 use crate::model::{Snapshot, Text};
 use crate::output::recording::Recorder;
 use crate::platform::worker::lock;
@@ -32,22 +33,18 @@ struct Shared {
 pub struct FilteredRecorder {
     recorder: Recorder,
     filter: Filter,
-    /// How many snapshots of each host are wanted, and how many have been taken.
-    limit: Option<u32>,
-    taken: HashMap<Text, u32>,
+    limit: Option<HostLimit>,
 }
 
 impl FilteredRecorder {
     pub fn new(recorder: Recorder, filter: &Filter, limit: Option<u32>) -> Self {
-        Self { recorder, filter: filter.clone(), limit, taken: HashMap::new() }
+        Self { recorder, filter: filter.clone(), limit: limit.map(HostLimit::new) }
     }
 
     pub fn offer(&mut self, snapshots: &[Snapshot]) -> Result<()> {
         let mut wanted = Vec::new();
         for snapshot in snapshots {
-            let taken = self.taken.entry(snapshot.host.name.clone()).or_default();
-            *taken = taken.saturating_add(1);
-            if self.limit.is_none_or(|limit| *taken <= limit) {
+            if self.limit.as_mut().is_none_or(|limit| limit.take(&snapshot.host)) {
                 self.filter.apply(wanted.push_mut(snapshot.clone()));
             }
         }

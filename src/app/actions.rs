@@ -192,8 +192,8 @@ fn perform(state: &mut State, action: Action) -> Option<Effect> {
             }
         },
         Action::Servers => state.notice = Some(toggle_servers(state)),
-        Action::Unfold => state.unfolded ^= true,
-        Action::Reverse => state.settings.reverse ^= true,
+        Action::Unfold => state.unfolded = !state.unfolded,
+        Action::Reverse => state.settings.reverse = !state.settings.reverse,
         Action::Filter => state.prompt = Some(Prompt::Filter),
         Action::Jump => state.prompt = Some(Prompt::Jump(String::new())),
         Action::Narrow => {
@@ -240,7 +240,7 @@ fn toggle_servers(state: &mut State) -> Notice {
     if !state.is_sampling_here() {
         return Notice::problem("For other hosts, start gputop with --servers.");
     }
-    state.settings.servers ^= true;
+    state.settings.servers = !state.settings.servers;
     Notice::news(match state.settings.servers {
         true => "Asking inference servers. i stops it, and F12 saves the setting.",
         false => "No longer asking inference servers.",

@@ -50,9 +50,9 @@ pub fn change(settings: &mut Settings, item: Item, direction: isize) {
             settings.window_seconds = step(&WINDOWS, settings.window_seconds, direction)
         }
         Item::Theme => settings.theme = cycle(ThemeName::iter(), settings.theme, direction),
-        Item::Fahrenheit => settings.units.fahrenheit ^= true,
-        Item::Mebibytes => settings.units.mebibytes ^= true,
-        Item::Mouse => settings.mouse ^= true,
+        Item::Fahrenheit => settings.units.fahrenheit = !settings.units.fahrenheit,
+        Item::Mebibytes => settings.units.mebibytes = !settings.units.mebibytes,
+        Item::Mouse => settings.mouse = !settings.mouse,
         Item::Gpu(name, _) => {
             toggle(&mut settings.hidden_gpus, name, |a, b| a.eq_ignore_ascii_case(b))
         }

@@ -8,7 +8,7 @@ use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, Typ
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::model::filter::GpuSelector;
+use crate::model::input::gpu_selector::GpuSelector;
 use crate::model::input::time::{self, Bound};
 use crate::model::input::{duration, list, quantity};
 use crate::model::report::By;

@@ -1,6 +1,5 @@
 //! A source for the commands that simply wait for each snapshot.
 
-use std::collections::HashMap;
 use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -15,7 +14,8 @@ use signal_hook::low_level::emulate_default_handler;
 use super::{Context, Exit};
 use crate::backends::{Demand, Options};
 use crate::model::filter::{Filter, Unmatched};
-use crate::model::{Snapshot, Text, Vendor};
+use crate::model::host_limit::HostLimit;
+use crate::model::{Snapshot, Vendor};
 use crate::output::notifier::Notifier;
 use crate::platform::signal::is_ignored;
 use crate::sources::periodic::FirstSnapshot;
@@ -37,8 +37,7 @@ pub struct Feed {
     filter: Filter,
     events: Receiver<Event>,
     pub sender: Sender<Event>,
-    /// How many more snapshots of each host are wanted.
-    limit: Option<(u32, HashMap<Text, u32>)>,
+    limit: Option<HostLimit>,
     /// Whether the next batch is one that must have a GPU.
     needs_gpus: bool,
     /// Until the first batch has been seen.
@@ -105,7 +104,7 @@ impl Feed {
             filter: context.filter.clone(),
             events,
             sender,
-            limit: count.map(|count| (count, HashMap::new())),
+            limit: count.map(HostLimit::new),
             // A remote host may yet come up, so only a single snapshot fails for want of it.
             needs_gpus: single || !context.cli.source.is_remote(),
             unmatched: Some(Unmatched::of(&context.filter)),
@@ -156,31 +155,21 @@ impl Feed {
     pub fn exit(&self) -> Exit {
         Exit(self.status)
     }
-
-    fn is_satisfied(&self) -> bool {
-        self.limit.as_ref().is_some_and(|(count, taken)| {
-            !taken.is_empty() && taken.values().all(|taken| taken >= count)
-        })
-    }
 }
 
 impl Iterator for Feed {
     type Item = Vec<Snapshot>;
 
     fn next(&mut self) -> Option<Vec<Snapshot>> {
-        while !self.is_satisfied() {
+        while !self.limit.as_ref().is_some_and(HostLimit::is_reached) {
             if let Event::Stop(status) = self.events.recv().ok()? {
                 self.status = status;
                 break;
             }
             let mut snapshots = self.source.poll();
             self.source.take_warning().into_iter().for_each(super::warn);
-            if let Some((count, taken)) = &mut self.limit {
-                snapshots.retain(|snapshot| {
-                    let taken = taken.entry(snapshot.host.name.clone()).or_default();
-                    *taken = taken.saturating_add(1);
-                    taken <= count
-                });
+            if let Some(limit) = &mut self.limit {
+                snapshots.retain(|snapshot| limit.take(&snapshot.host));
             }
             let has_gpus = snapshots.iter().any(|snapshot| !snapshot.gpus.is_empty());
             if let Some(mut unmatched) = self.unmatched.take_if(|_| has_gpus) {

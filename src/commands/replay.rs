@@ -1,6 +1,5 @@
 //! `gputop replay`.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -11,8 +10,8 @@ use super::printer::Printer;
 use super::recordings::{self, nothing_in};
 use super::{Context, Exit, live, warn};
 use crate::cli::RecordingArgs;
-use crate::model::Text;
 use crate::model::filter::Unmatched;
+use crate::model::host_limit::HostLimit;
 use crate::model::wire::Depth;
 use crate::output::text::Readable;
 use crate::sources::replay::{Archive, Replay};
@@ -27,7 +26,8 @@ pub fn run(context: &Context, args: &RecordingArgs) -> Result<Exit> {
         return play(context, archive, &files);
     }
     let (output, zone) = (&context.cli.output, TimeZone::system());
-    let (mut printer, mut counts) = (Printer::new(context, true), HashMap::<Text, u32>::new());
+    let mut printer = Printer::new(context, true);
+    let mut limit = output.sample_count().map(HostLimit::new);
     let mut last_printed = Timestamp::MIN;
     // On a live pipe, the search would take as long as it covers.
     let wait = if archive.has_a_pipe() { SignedDuration::ZERO } else { WAIT_FOR_HOSTS };
@@ -41,14 +41,12 @@ pub fn run(context: &Context, args: &RecordingArgs) -> Result<Exit> {
         context.filter.apply(&mut snapshot);
         (any_sample, any_gpu) = (true, any_gpu || !snapshot.gpus.is_empty());
         // As in a stream, the count is of each host's snapshots, from when it has connected.
-        if let Some(wanted) = output.sample_count() {
-            let count = counts.entry(snapshot.host.name.clone()).or_default();
-            if *count == wanted || snapshot.host.is_connecting() {
-                let done = snapshot.time.duration_since(last_printed).abs() > wait
-                    && counts.values().all(|&count| count == wanted);
-                if done { break } else { continue }
+        if let Some(limit) = &mut limit {
+            limit.include(&snapshot.host);
+            if snapshot.host.is_connecting() || !limit.take(&snapshot.host) {
+                let has_waited = snapshot.time.duration_since(last_printed).abs() > wait;
+                if has_waited && limit.is_reached() { break } else { continue }
             }
-            *count += 1;
             last_printed = snapshot.time;
         }
         if output.is_stream() || output.brief {

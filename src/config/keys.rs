@@ -7,7 +7,7 @@ use strum::IntoEnumIterator;
 use toml_edit::{Item, Value};
 
 use crate::model::Text;
-use crate::model::filter::GpuSelector;
+use crate::model::input::gpu_selector::GpuSelector;
 use crate::model::input::{self, duration};
 use crate::model::metrics::{self, METRICS};
 use crate::model::text::join;
@@ -123,6 +123,10 @@ fn gpu_address(entry: &str) -> Result<Text, String> {
     match id.parse() {
         Ok(GpuSelector::Id(address)) => Ok(format!("{host}{address}").into()),
         Ok(_) if host.is_empty() => Err(NO_ADDRESS.into()),
+        // Part of an address, such as 03:00.
+        Err(_) if id.contains(':') && id.chars().all(|c| c.is_ascii_hexdigit() || c == ':') => {
+            Err(NO_ADDRESS.into())
+        }
         _ if input::list::range(entry).is_some() => Err(NO_ADDRESS.into()),
         _ => Ok(Text::new(entry)),
     }

@@ -1,34 +1,12 @@
 //! What has been read so far, so that recordings which overlap count once.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Gpu, Snapshot, Text};
 
 /// Beyond these, the earliest stretch of a GPU is forgotten, and a new GPU is not followed.
 const MAX_STRETCHES: usize = 4096;
 const MAX_GPUS: usize = 16_384;
-
-/// Twelve days at a sample a second.
-const MAX_SAMPLES: usize = 1 << 20;
-
-/// The samples themselves. A replay drops only copies, so that it loses nothing where a clock was
-/// set back.
-#[derive(Default)]
-pub struct Seen {
-    hashes: HashSet<u64>,
-    hasher: RandomState,
-}
-
-impl Seen {
-    pub fn is_new(&mut self, snapshot: &Snapshot) -> bool {
-        if self.hashes.len() == MAX_SAMPLES {
-            self.hashes.clear();
-        }
-        let gpus: Vec<&Text> = snapshot.gpus.iter().map(|gpu| &gpu.id).collect();
-        self.hashes.insert(self.hasher.hash_one((snapshot.time, &snapshot.host.name, gpus)))
-    }
-}
 
 /// The times that the samples cover, by host, whether it is simulated, and GPU. A host that lists none has the empty id.
 #[derive(Default)]

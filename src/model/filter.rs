@@ -1,11 +1,9 @@
 //! Which GPUs and processes the user asked for. It means the same in every mode.
 
-use std::fmt;
-use std::str::FromStr;
-
+use super::input::gpu_selector::GpuSelector;
 use super::reading::Explained;
 use super::text::join;
-use super::{Gpu, Process, ProcessState, Reading, Reason, Snapshot, Vendor};
+use super::{Process, ProcessState, Reading, Reason, Snapshot, Vendor};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -126,78 +124,10 @@ fn any_or_all<T>(wanted: &[T], met: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(met)
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum GpuSelector {
-    Index(u32),
-    Id(String),
-    /// A UUID, or the start of one.
-    Uuid(String),
-}
-
-impl GpuSelector {
-    pub fn matches(&self, gpu: &Gpu) -> bool {
-        match self {
-            Self::Index(index) => gpu.index == *index,
-            Self::Id(id) => gpu.id.eq_ignore_ascii_case(id),
-            Self::Uuid(start) => {
-                gpu.uuid.value().is_some_and(|uuid| uuid.to_lowercase().starts_with(start))
-            }
-        }
-    }
-}
-
-impl fmt::Display for GpuSelector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Index(index) => index.fmt(f),
-            Self::Id(text) | Self::Uuid(text) => text.fmt(f),
-        }
-    }
-}
-
-impl FromStr for GpuSelector {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim().to_lowercase();
-        let platform_device =
-            text.contains('.') && !text.contains(':') && text.contains(char::is_alphabetic);
-        if let Ok(index) = text.parse() {
-            Ok(Self::Index(index))
-        } else if let Some(address) = pci_address(&text) {
-            Ok(Self::Id(address))
-        } else if text.starts_with("gpu-") {
-            Ok(Self::Uuid(text))
-        } else if platform_device || text.starts_with("nvidia-") || text.starts_with("apple-") {
-            Ok(Self::Id(text))
-        } else {
-            Err("expected an index (0), a PCI address (0000:03:00.0) or a UUID (GPU-…)".into())
-        }
-    }
-}
-
-/// A PCI address in sysfs spelling, from that or from lspci's or nvidia-smi's.
-pub fn pci_address(text: &str) -> Option<String> {
-    let (rest, function) = text.rsplit_once('.')?;
-    let hex = |part: &str| u32::from_str_radix(part, 16).ok();
-    let (domain, bus, device) = match *rest.split(':').collect::<Vec<_>>() {
-        [bus, device] => (0, hex(bus)?, hex(device)?),
-        [domain, bus, device] => (hex(domain)?, hex(bus)?, hex(device)?),
-        _ => return None,
-    };
-    Some(format!("{domain:04x}:{bus:02x}:{device:02x}.{:x}", hex(function)?))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn fuzz() {
-        crate::testing::fuzz_text(&["00000000:3B:00.0", "GPU-0123", "57000000.gpu"], |text| {
-            drop(text.parse::<GpuSelector>())
-        });
-    }
+    use crate::model::Gpu;
 
     #[test]
     fn a_gpu_is_not_free_because_its_job_is_filtered_out() {

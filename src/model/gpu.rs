@@ -94,6 +94,28 @@ impl Gpu {
         }
     }
 
+    /// The name without the words that tell no card from another.
+    pub fn short_name(&self) -> &str {
+        let shared = [
+            "NVIDIA ",
+            "GeForce ",
+            "AMD ",
+            "Instinct ",
+            "Intel ",
+            "Qualcomm ",
+            "Broadcom ",
+            "Arm ",
+        ];
+        let name = shared.iter().fold(&*self.name, |name, word| name.trim_start_matches(word));
+        let name =
+            name.strip_prefix("Radeon ").filter(|rest| rest.starts_with("RX")).unwrap_or(name);
+        let trailers = [" HBM3", " HBM3e", " Series", " Controller", " Graphics", " Integrated"];
+        let name = trailers.iter().fold(name, |name, word| {
+            name.strip_suffix(word).filter(|rest| rest.len() > 6).unwrap_or(name)
+        });
+        if name.starts_with("GPU") { &self.name } else { name }
+    }
+
     pub fn set_kind(&mut self, kind: GpuKind) {
         self.kind = kind;
         self.memory.kind = match kind {

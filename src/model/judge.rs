@@ -12,7 +12,7 @@ mod scenarios;
 mod spill;
 mod window;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 
@@ -48,7 +48,7 @@ pub struct Judge {
 #[derive(Default)]
 struct Record {
     /// The newest is last.
-    samples: VecDeque<Sample>,
+    samples: Vec<Sample>,
     quiet_since: Option<f64>,
     has_worked: bool,
     previous_verdict: Option<VerdictKind>,
@@ -108,7 +108,7 @@ impl Judge {
             // Samples from before a gap, or before the clock was set, say nothing of now.
             let follows = |last: &Sample| (0.0..=longest_step).contains(&(now - last.time));
             let running = matches!(gpu.state, GpuState::Active | GpuState::Stale);
-            if !running || !record.samples.back().is_some_and(follows) {
+            if !running || !record.samples.last().is_some_and(follows) {
                 *record = Record::default();
             }
             record.observe(gpu, now, &self.spec_files);
@@ -120,7 +120,7 @@ impl Judge {
         }
         lag::mark_lagging(snapshot, &|id| {
             let record = self.records.get(id)?;
-            Some(Past { samples: record.samples.as_slices().0, was_lagging: record.lagging })
+            Some(Past { samples: &record.samples, was_lagging: record.lagging })
         });
         for gpu in &snapshot.gpus {
             if let (Some(record), Some(verdict)) =
@@ -154,15 +154,15 @@ impl Record {
         self.has_worked |= sample.work >= IDLE_PERCENT;
         let quiet = sample.work_at_most < IDLE_PERCENT && gpu.has_compute_job();
         self.quiet_since = quiet.then(|| self.quiet_since.unwrap_or(now));
-        self.samples.push_back(sample);
+        self.samples.push(sample);
         let outdated = |oldest: &Sample| now - oldest.time > LONG_WINDOW;
-        while self.samples.len() > MAX_SAMPLES || self.samples.front().is_some_and(outdated) {
-            self.samples.pop_front();
+        while self.samples.len() > MAX_SAMPLES || self.samples.first().is_some_and(outdated) {
+            self.samples.remove(0);
         }
     }
 
     fn recent_mean(&self, value: fn(&Sample) -> f64) -> f64 {
-        mean(recent(self.samples.as_slices().0), |sample| Some(value(sample))).unwrap_or(0.0)
+        mean(recent(&self.samples), |sample| Some(value(sample))).unwrap_or(0.0)
     }
 
     fn forecast(&mut self, gpu: &mut Gpu, now: f64) {
@@ -179,7 +179,7 @@ impl Record {
     }
 
     fn decide(&mut self, gpu: &Gpu, now: f64) -> Reading<Verdict> {
-        let samples = &*self.samples.make_contiguous();
+        let samples = &self.samples[..];
         if let Some(fault) = rules::reported_fault(gpu) {
             return Reading::Value(fault);
         }

@@ -13,6 +13,7 @@ pub mod gpu;
 mod gpu_list;
 pub mod health;
 pub mod history;
+pub mod host_limit;
 pub mod idleness;
 pub mod inference;
 pub mod input;

@@ -247,3 +247,14 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Reading<T> {
         Ok(Option::deserialize(deserializer)?.map_or_else(Self::default, Self::Value))
     }
 }
+
+/// The second attempt if the first fails. If both do, the more telling reason.
+pub fn or_else<T>(first: Attempt<T>, second: impl FnOnce() -> Attempt<T>) -> Attempt<T> {
+    first.or_else(|why| {
+        second().map_err(|other| {
+            let says_more =
+                why.reason == Reason::Unsupported && other.reason != Reason::Unsupported;
+            if says_more { other } else { why }
+        })
+    })
+}

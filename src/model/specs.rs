@@ -1,14 +1,17 @@
 //! What a card can do at best. Derived from the driver wherever possible, so that a card released
 //! tomorrow works; the table in `assets/` adds what no driver says.
 
+mod file;
+mod table;
+
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize, Serializer};
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
-use super::filter::GpuSelector;
+pub use self::file::{SpecFile, Subject};
+use self::table::TABLE;
 use super::gpu::MemoryKind;
 use super::text::join;
 use super::{Gpu, Text, Unit, Vendor};
@@ -121,42 +124,6 @@ pub enum Provenance {
 /// The facts that are known. An unknown one is absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Specs(BTreeMap<Spec, Fact>);
-
-/// A user's card file.
-#[derive(Clone, Debug, Default)]
-pub struct SpecFile {
-    pub path: Text,
-    pub subject: Subject,
-    pub facts: BTreeMap<Spec, f64>,
-}
-
-/// What a card file is about.
-#[derive(Clone, Debug, Default)]
-pub enum Subject {
-    Gpu(GpuSelector),
-    /// A model of card, which need not be present.
-    Named(Text),
-    #[default]
-    Every,
-}
-
-impl SpecFile {
-    pub fn is_about(&self, gpu: &Gpu) -> bool {
-        match &self.subject {
-            Subject::Gpu(selector) => selector.matches(gpu),
-            // The brand may be left off, but not the end: an RTX 4080 is no RTX 4080 SUPER.
-            Subject::Named(name) => {
-                [&gpu.name, gpu.short_name()].iter().any(|own| spaced(own).ends_with(&spaced(name)))
-            }
-            Subject::Every => true,
-        }
-    }
-}
-
-/// A name in a form where only whole words match: an L4 is no L40S.
-fn spaced(name: &str) -> String {
-    format!(" {} ", join(name.to_lowercase().replace('-', " ").split_whitespace(), " "))
-}
 
 impl Specs {
     /// The first to give a fact wins: the user, the driver, the table's row for this very card, and
@@ -295,71 +262,9 @@ pub fn link_bytes_per_second(generation: u64, width: u64) -> Option<f64> {
     Some(gigatransfers * 1e9 * useful / 8.0 * width as f64)
 }
 
-/// The asset is ours, and a test reads it, so an empty table is out of reach.
-static TABLE: LazyLock<Table> = LazyLock::new(|| Table::parse().unwrap_or_default());
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Table {
-    assumed: Figures,
-    rates: Vec<Rates>,
-    published: Vec<Figures>,
-}
-
-impl Table {
-    fn parse() -> Result<Self, toml_edit::de::Error> {
-        toml_edit::de::from_str(include_str!("../../assets/specs.toml"))
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rates {
-    applies: Applies,
-    /// The FP32 lanes in one SM, CU or EU.
-    lanes: f64,
-    /// Operations of one such unit in one clock.
-    per_clock: BTreeMap<Spec, f64>,
-    source: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Figures {
-    #[serde(default)]
-    applies: Applies,
-    facts: BTreeMap<Spec, f64>,
-    source: Text,
-}
-
-/// Every list that is given must have a match.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Applies {
-    arch: Vec<String>,
-    /// Each may be the start of an id.
-    pci_ids: Vec<String>,
-    names: Vec<String>,
-    fp32_lanes: Vec<u64>,
-}
-
-impl Applies {
-    fn to(&self, gpu: &Gpu) -> bool {
-        let met = |list: &[String], test: &dyn Fn(&str) -> bool| {
-            list.is_empty() || list.iter().any(|entry| test(entry))
-        };
-        met(&self.arch, &|arch| gpu.arch.value().is_some_and(|own| *own == arch))
-            && met(&self.pci_ids, &|start| {
-                gpu.hardware.pci_id.as_ref().is_some_and(|id| id.starts_with(start))
-            })
-            && met(&self.names, &|words| spaced(&gpu.name).contains(&spaced(words)))
-            && (self.fp32_lanes.is_empty()
-                || gpu.hardware.fp32_lanes.is_some_and(|own| self.fp32_lanes.contains(&own)))
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::table::{Figures, Table};
     use super::*;
     use crate::model::{Hardware, Reading};
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::DEMO_LABEL;
 use super::table::Align::{Left, Right};
 use super::table::Table;
 use crate::model::counters::{Counter, Resolved, Sampled};
@@ -145,7 +146,7 @@ impl<'a> Sample<'a> {
     pub fn tables(&self, units: Units) -> String {
         let clock =
             self.time.to_zoned_datetime(TimeZone::system()).strftime("%H:%M:%S").to_string();
-        let label = if self.demo { "   DEMO: simulated data" } else { "" };
+        let label = if self.demo { format!("   {DEMO_LABEL}") } else { String::new() };
         let mut text = format!("{}   {clock}{label}\n", self.host.name);
         for alike in self.gpus.chunk_by(|a, b| a.names().eq(b.names())) {
             let headers = alike[0].cells.iter().map(|cell| (&*cell.counter.header, Right));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::DEMO_LABEL;
 use crate::model::Gpu;
 use crate::model::health::findings::{Finding, Level};
 use crate::model::text::join;
@@ -17,7 +18,7 @@ pub fn text(findings: &[Finding], gpus: &[&Gpu], demo: bool) -> String {
     }
     lines.extend(found.into_iter().map(line));
     lines.extend(not_checked(&unchecked));
-    lines.extend(demo.then(|| "DEMO: simulated data".into()));
+    lines.extend(demo.then(|| DEMO_LABEL.into()));
     lines.join("\n") + "\n"
 }
 

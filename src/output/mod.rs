@@ -14,3 +14,5 @@ pub mod specs;
 pub mod table;
 pub mod template;
 pub mod text;
+
+const DEMO_LABEL: &str = "DEMO: simulated data";

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
+use super::DEMO_LABEL;
 use super::table::Align::{Left, Right};
 use super::table::Table;
 use crate::model::report::{
@@ -54,7 +55,7 @@ impl fmt::Display for Summary<'_> {
             self.clock(*end),
             span(end.seconds_since(*start)),
             if *samples == 1 { "sample" } else { "samples" },
-            if *demo { "   DEMO: simulated data" } else { "" },
+            if *demo { format!("   {DEMO_LABEL}") } else { String::new() },
         )?;
         self.outages(f, outages)?;
         // A filter on processes leaves out the GPUs that they never used.

@@ -6,6 +6,7 @@ use std::fmt;
 use strum::IntoEnumIterator;
 use unicode_width::UnicodeWidthStr;
 
+use super::DEMO_LABEL;
 use super::table::Align::{Left, Right};
 use super::table::Overflow::{Cut, Wrap};
 use super::table::Table;
@@ -43,7 +44,7 @@ impl fmt::Display for Readable<'_> {
         if let Some(why) = &snapshot.host.unreachable {
             return self.sentence(f, &format!("{opening}: {why}"));
         }
-        let label = snapshot.demo.then(|| "DEMO: simulated data".to_owned());
+        let label = snapshot.demo.then(|| DEMO_LABEL.to_owned());
         let heading = [opening].into_iter().chain(label).chain(snapshot.versions());
         self.heading(f, heading.chain(snapshot.host.load(self.units)))?;
         let tables = [

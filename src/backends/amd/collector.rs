@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::chip::Chip;
 use super::detail;
 use super::gpu_metrics::Metrics;
 use super::health::{HealthReader, xgmi_peers};
-use super::identity::{Chip, looks_integrated, shares_all_memory};
+use super::identity::{looks_integrated, shares_all_memory};
 use super::kfd::{self, Kfd};
 use super::kfd_processes::KfdProcesses;
 use super::load::LoadReader;
@@ -15,7 +16,7 @@ use super::throttle::{self, ThrottleReader};
 use super::traffic::Traffic;
 use crate::backends::{Collector, Demand, SampleContext};
 use crate::model::gpu::{Counters, SystemMemory};
-use crate::model::reading::within;
+use crate::model::reading::{or_else, within};
 use crate::model::{
     Attempt, Engine, EngineClass, Gpu, GpuKind, Hardware, Partition, Pcie, Reading, Reason, Text,
     Throttle, Why,
@@ -24,7 +25,6 @@ use crate::platform::linux::clients::FdinfoFormat;
 use crate::platform::linux::devices::Device;
 use crate::platform::linux::hwmon::Hwmon;
 use crate::platform::linux::link::Link;
-use crate::platform::linux::sysfs::or_else;
 
 const LANES_PER_COMPUTE_UNIT: u64 = 64;
 

@@ -1,5 +1,6 @@
 //! AMD GPUs, from sysfs, hwmon, `gpu_metrics` and KFD, with no ROCm or libdrm.
 
+mod chip;
 mod collector;
 mod detail;
 mod gpu_metrics;

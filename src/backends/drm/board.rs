@@ -5,10 +5,10 @@ use super::jetson::Jetson;
 use super::v3d::V3d;
 use crate::model::gpu::SystemMemory;
 use crate::model::possible;
-use crate::model::reading::within;
+use crate::model::reading::{or_else, within};
 use crate::model::{Attempt, Gpu, GpuKind, Pcie, Reading, Reason, Why};
 use crate::platform::linux::devices::Device;
-use crate::platform::linux::sysfs::{Dir, Root, or_else};
+use crate::platform::linux::sysfs::{Dir, Root};
 
 const NO_ZONE: Why = Why::new(Reason::Unsupported, "the board has no thermal zone for it");
 const HERTZ_PER_MHZ: u64 = 1_000_000;

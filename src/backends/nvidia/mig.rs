@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::gpm::Gpm;
-use super::lists::{ListedProcess, ProcessLists};
+use super::lists::ProcessLists;
 use super::memory::Pool;
 use super::raw::Handle;
+use super::records::ListedProcess;
 use crate::model::partition::PartitionMemory;
 use crate::model::text::join;
 use crate::model::units::plain;

@@ -13,6 +13,7 @@ mod memory;
 mod mig;
 mod processes;
 mod raw;
+mod records;
 mod session;
 mod throttle;
 

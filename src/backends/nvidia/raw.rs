@@ -1,6 +1,9 @@
 //! The NVML calls that the wrapper lacks, or makes in a way that some drivers break.
 #![allow(unsafe_code)]
 
+mod gpm_sample;
+mod xid_watch;
+
 use std::cell::Cell;
 use std::ffi::c_char;
 use std::mem::zeroed;
@@ -10,17 +13,17 @@ use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::{Sampling, TemperatureSensor};
 use nvml_wrapper::error::{NvmlError, nvml_try};
 use nvml_wrapper_sys::bindings::{
-    NVML_GPM_METRICS_GET_VERSION, NvmlLib, nvmlDevice_t, nvmlEventData_t, nvmlEventSet_t,
-    nvmlEventTypeXidCriticalError, nvmlFieldValue_t, nvmlGpmMetricsGet_t, nvmlGpmSample_t,
-    nvmlMemory_t, nvmlProcessUtilizationSample_t, nvmlReturn_t, nvmlSample_t, nvmlTemperature_t,
-    nvmlValue_t, nvmlValueType_t,
+    NvmlLib, nvmlDevice_t, nvmlFieldValue_t, nvmlMemory_t, nvmlProcessUtilizationSample_t,
+    nvmlReturn_t, nvmlSample_t, nvmlTemperature_t, nvmlValue_t, nvmlValueType_t,
 };
 
+pub use self::gpm_sample::GpmSample;
+pub use self::xid_watch::XidWatch;
 use super::errors::{Explain, TOO_OLD, explain};
 use super::session::Session;
-use crate::model::filter::pci_address;
+use crate::model::input::gpu_selector::pci_address;
+use crate::model::reading::or_else;
 use crate::model::{Attempt, Reason, Text, Why};
-use crate::platform::linux::sysfs::or_else;
 
 /// The widest process record that any driver has written.
 pub const MAX_RECORD: usize = 32;
@@ -285,94 +288,6 @@ fn fill<T: Copy>(
                 room = count.max(room).saturating_mul(2).min(MAX_ROOM);
             }
             outcome => return outcome.map(|()| (items, count.min(room) as usize)),
-        }
-    }
-}
-
-/// A subscription to one GPU's Xid errors. Like [`GpmSample`], it must own its session.
-pub struct XidWatch {
-    handle: Handle,
-    set: nvmlEventSet_t,
-}
-
-impl XidWatch {
-    pub fn new(handle: &Handle) -> Attempt<Self> {
-        let lib = handle.lib();
-        let (create, register) =
-            (symbol(&lib.nvmlEventSetCreate)?, symbol(&lib.nvmlDeviceRegisterEvents)?);
-        symbol(&lib.nvmlEventSetWait_v2)?;
-        let mut set = std::ptr::null_mut();
-        // SAFETY: the call writes one pointer.
-        check(unsafe { create(&raw mut set) })?;
-        let watch = Self { handle: handle.clone(), set };
-        // SAFETY: both the handle and the set are live.
-        check(unsafe { register(handle.raw, nvmlEventTypeXidCriticalError.into(), set) })
-            .map(|()| watch)
-    }
-
-    /// The next Xid that has happened, without waiting for one.
-    pub fn next(&self) -> Option<u64> {
-        let wait = symbol(&self.handle.lib().nvmlEventSetWait_v2).ok()?;
-        // SAFETY: the set is live, and the structure is plain data of the type that the call fills.
-        unsafe {
-            let mut event: nvmlEventData_t = zeroed();
-            nvml_try(wait(self.set, &raw mut event, 0)).ok().map(|()| event.eventData)
-        }
-    }
-}
-
-impl Drop for XidWatch {
-    fn drop(&mut self) {
-        if let Ok(free) = symbol(&self.handle.lib().nvmlEventSetFree) {
-            // SAFETY: the set is live, and never used again.
-            unsafe { free(self.set) };
-        }
-    }
-}
-
-/// The state of a GPU's performance counters at one moment. The wrapper's borrows the library, so
-/// it cannot be kept beside the session from one sample to the next.
-pub struct GpmSample {
-    handle: Handle,
-    raw: nvmlGpmSample_t,
-}
-
-impl GpmSample {
-    /// Of the whole GPU, or of one of its GPU instances under MIG.
-    pub fn take(handle: &Handle, instance: Option<u32>) -> Attempt<Self> {
-        symbol(&handle.lib().nvmlGpmSampleFree)?;
-        let device = handle.device();
-        let sample = instance.map_or_else(|| device.gpm_sample(), |id| device.gpm_mig_sample(id));
-        Ok(Self { handle: handle.clone(), raw: sample.explained()?.into_handle() })
-    }
-
-    /// The metrics over the time since `earlier`, by position. Each can fail alone.
-    pub fn since<const N: usize>(
-        &self,
-        earlier: &Self,
-        ids: [u32; N],
-    ) -> Attempt<[Attempt<f64>; N]> {
-        let get = symbol(&self.handle.lib().nvmlGpmMetricsGet)?;
-        // SAFETY: the structure is plain data.
-        let mut request: Box<nvmlGpmMetricsGet_t> = unsafe { Box::new_zeroed().assume_init() };
-        request.version = NVML_GPM_METRICS_GET_VERSION;
-        request.numMetrics = N as u32;
-        request.sample1 = earlier.raw;
-        request.sample2 = self.raw;
-        request.metrics.iter_mut().zip(ids).for_each(|(metric, id)| metric.metricId = id);
-        // SAFETY: both samples are live, and the call touches only the first `numMetrics` metrics.
-        check(unsafe { get(&raw mut *request) })?;
-        Ok(std::array::from_fn(|n| {
-            check(request.metrics[n].nvmlReturn).map(|()| request.metrics[n].value)
-        }))
-    }
-}
-
-impl Drop for GpmSample {
-    fn drop(&mut self) {
-        if let Ok(free) = symbol(&self.handle.lib().nvmlGpmSampleFree) {
-            // SAFETY: the sample is live, and never used again.
-            unsafe { free(self.raw) };
         }
     }
 }

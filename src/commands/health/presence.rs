@@ -1,8 +1,8 @@
 //! Whether the GPUs that should be there are.
 
-use crate::model::filter::GpuSelector;
 use crate::model::health::Check;
 use crate::model::health::findings::{Finding, Level};
+use crate::model::input::gpu_selector::GpuSelector;
 use crate::model::{Reason, Snapshot, Vendor, Why};
 
 const FIND_THE_CARD: &str =

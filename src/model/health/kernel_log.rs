@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::Check;
 use super::findings::{Finding, Level, repeats};
-use crate::model::filter::pci_address;
+use crate::model::input::gpu_selector::pci_address;
 use crate::model::{Gpu, Vendor};
 
 const FELL_OFF_THE_BUS: u64 = 79;

@@ -6,6 +6,7 @@ use super::{accounts, amount};
 use crate::model::Unit;
 use crate::model::report::Figures;
 use crate::model::units::{Units, span};
+use crate::output::DEMO_LABEL;
 use crate::output::table::Align::{Left, Right};
 use crate::output::table::Table;
 use crate::presentation::columns::DASH;
@@ -46,7 +47,7 @@ pub fn text(runs: &[Figures; 2], units: Units) -> String {
         };
         row(&format!("verdict {}", kind.word()), &share, &unit(Unit::Percent), points);
     }
-    let label = if a.demo || b.demo { "DEMO: simulated data\n" } else { "" };
+    let label = if a.demo || b.demo { format!("{DEMO_LABEL}\n") } else { String::new() };
     format!("{label}{table}")
 }
 

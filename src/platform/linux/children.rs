@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::time::{Duration, Instant};
 
-use super::processes::read_stat;
+use super::procfs_files::read_stat;
 use super::sysfs::Dir;
 
 /// After a longer time without a look, a known PID may be another process's.

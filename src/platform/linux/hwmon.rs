@@ -1,10 +1,10 @@
 //! A device's sensors, in the units of the kernel's hwmon interface.
 
 use super::meter::Meter;
-use super::sysfs::{Dir, or_else};
+use super::sysfs::Dir;
 use crate::model::gpu::Temperature;
 use crate::model::possible::{self, MAX_RPM, MAX_WATTS};
-use crate::model::reading::{tenths, within};
+use crate::model::reading::{or_else, tenths, within};
 use crate::model::{Attempt, Reason, Section, Text, Unit, Why};
 
 const NO_SENSORS: Why = Why::new(Reason::Unsupported, "the driver offers no sensors for this GPU");

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use jiff::Timestamp;
-use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use rustix::io::Errno;
 use rustix::param::{clock_ticks_per_second, page_size};
@@ -16,7 +15,7 @@ use rustix::process::{Pid, test_kill_process};
 use super::children::Children;
 use super::launch::LaunchReader;
 use super::meter::Meter;
-use super::sysfs::{Dir, Root, read_small};
+use super::sysfs::{Dir, Root};
 use super::{cgroup, namespace, pods, procfs_files};
 use crate::model::moment::Moment;
 use crate::model::process::Environment;
@@ -74,17 +73,6 @@ pub struct Processes {
     launches: LaunchReader,
     children: Children,
     boot_time: Option<Timestamp>,
-}
-
-pub fn read_stat(proc: &Dir, pid: u32) -> io::Result<Stat> {
-    let bytes = read_small(&proc.path().join(format!("{pid}/stat")))?;
-    // procfs slices at the parentheses without checking where they are.
-    let digits = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let closing = bytes.iter().rposition(|&byte| byte == b')');
-    let shaped = digits > 0
-        && bytes[digits..].starts_with(b" (")
-        && closing.is_some_and(|at| matches!(bytes[at..], [_, b' ', b'A'..=b'z', ..]));
-    shaped.then(|| Stat::from_read(&*bytes).ok()).flatten().ok_or(io::ErrorKind::InvalidData.into())
 }
 
 impl Processes {
@@ -155,7 +143,7 @@ impl Processes {
         let unchanged =
             |known: &Tracked| Some(known.cpu_nanoseconds) == clock && now < known.reread_at;
         if !self.tracked.get(&pid).is_some_and(unchanged) {
-            match read_stat(&self.proc, pid) {
+            match procfs_files::read_stat(&self.proc, pid) {
                 Ok(stat) => self.update(pid, reported, &stat, clock, now),
                 Err(error) => return self.explain_absence(pid, &error),
             }

@@ -3,10 +3,12 @@
 //! It refuses a file that lacks any of the usual lines, and a capture keeps only those that gputop
 //! needs. So each file is put after zeros for the others, which its own lines then replace.
 
-use procfs_core::process::Status;
+use std::io;
+
+use procfs_core::process::{Stat, Status};
 use procfs_core::{CpuTime, ExplicitSystemInfo, FromRead, FromReadSI, KernelStats, Meminfo};
 
-use super::sysfs::Dir;
+use super::sysfs::{Dir, read_small};
 
 const MEMINFO_ZEROS: &str = "MemFree: 0\nBuffers: 0\nCached: 0\nSwapCached: 0\nActive: 0\n\
     Inactive: 0\nSwapTotal: 0\nSwapFree: 0\nDirty: 0\nWriteback: 0\nMapped: 0\nSlab: 0\n\
@@ -47,6 +49,17 @@ pub fn status(process: &Dir) -> Option<Status> {
     Status::from_read(format!("{STATUS_ZEROS}{text}").as_bytes()).ok()
 }
 
+pub fn read_stat(proc: &Dir, pid: u32) -> io::Result<Stat> {
+    let bytes = read_small(&proc.path().join(format!("{pid}/stat")))?;
+    // procfs slices at the parentheses without checking where they are.
+    let digits = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let closing = bytes.iter().rposition(|&byte| byte == b')');
+    let shaped = digits > 0
+        && bytes[digits..].starts_with(b" (")
+        && closing.is_some_and(|at| matches!(bytes[at..], [_, b' ', b'A'..=b'z', ..]));
+    shaped.then(|| Stat::from_read(&*bytes).ok()).flatten().ok_or(io::ErrorKind::InvalidData.into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,7 +89,7 @@ mod tests {
                 std::fs::write(proc.path().join(name), text).unwrap();
             }
             drop((meminfo(&proc), cpu_time(&proc), status(&proc)));
-            drop(crate::platform::linux::processes::read_stat(&proc, 1));
+            drop(crate::platform::linux::procfs_files::read_stat(&proc, 1));
         });
     }
 }

@@ -192,14 +192,3 @@ pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
     text.lines()
         .find_map(|line| Some(line.trim_start().strip_prefix(key)?.strip_prefix(separator)?.trim()))
 }
-
-/// The second attempt if the first fails. If both do, the more telling reason.
-pub fn or_else<T>(first: Attempt<T>, second: impl FnOnce() -> Attempt<T>) -> Attempt<T> {
-    first.or_else(|why| {
-        second().map_err(|other| {
-            let says_more =
-                why.reason == Reason::Unsupported && other.reason != Reason::Unsupported;
-            if says_more { other } else { why }
-        })
-    })
-}

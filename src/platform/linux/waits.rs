@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::meter::Meter;
-use super::processes::read_stat;
+use super::procfs_files::read_stat;
 use super::sysfs::{Dir, Root};
 use crate::model::process::Waits;
 

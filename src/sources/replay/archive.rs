@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::reader::RecordingReader;
 use super::repack;
-use crate::model::coverage::Seen;
+use super::seen::Seen;
 use crate::model::{Snapshot, Text};
 use crate::sources::lines::Selection;
 

@@ -6,6 +6,7 @@ mod members;
 mod player;
 mod reader;
 mod repack;
+mod seen;
 #[cfg(test)]
 mod tests;
 

@@ -126,7 +126,7 @@ impl Player {
         let Playback { paused, speed, .. } = &mut self.playback;
         *paused |= matches!(control, Control::StepForward | Control::StepBack);
         match control {
-            Control::TogglePause => *paused ^= true,
+            Control::TogglePause => *paused = !*paused,
             Control::Faster => *speed = SPEEDS.into_iter().find(|s| s > speed).unwrap_or(*speed),
             Control::Slower => *speed = SPEEDS.into_iter().rfind(|s| s < speed).unwrap_or(*speed),
             Control::StepForward => self.step()?,

@@ -6,7 +6,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_s
 
 use crate::platform::Root;
 use crate::platform::linux::namespace::own_pid;
-use crate::platform::linux::processes::read_stat;
+use crate::platform::linux::procfs_files::read_stat;
 use crate::platform::signal::NotSent;
 
 /// The descriptor pins whichever process has the PID now, and its start time then proves that

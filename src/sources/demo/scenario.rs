@@ -1,0 +1,91 @@
+//! The machines of `assets/demo.toml`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::model::inference::ServerKind;
+use crate::model::{EngineClass, Hardware, Text, Throttle, Vendor, WorkloadKind};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub models: BTreeMap<String, Model>,
+    pub server: Machine,
+    pub gaming: Machine,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Machine {
+    pub ram_gib: (u64, u64),
+    pub gpus: Vec<GpuScenario>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    pub vendor: Vendor,
+    pub driver: Text,
+    pub name: Text,
+    pub arch: Option<Text>,
+    pub memory_mib: u64,
+    pub limit_watts: f64,
+    pub max_mhz: u64,
+    pub memory_mhz: Option<u64>,
+    pub link: (u64, u64),
+    pub fan_rpm: Option<f64>,
+    pub engines: Vec<(Text, EngineClass)>,
+    pub hardware: Hardware,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GpuScenario {
+    pub model: String,
+    pub busy: f64,
+    pub sm: Option<f64>,
+    pub dram: Option<f64>,
+    pub tensor: Option<f64>,
+    #[serde(default)]
+    pub nvlink_bytes_per_second: f64,
+    /// For a GPU without counters.
+    pub memory_load: Option<f64>,
+    pub power: Option<f64>,
+    pub throttle: Option<Throttle>,
+    #[serde(default)]
+    pub bursts: bool,
+    /// It stutters now and then, and its throttling comes and goes.
+    #[serde(default)]
+    pub game: bool,
+    pub processes: Vec<Program>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    pub pid: u32,
+    pub user: Text,
+    pub command: Text,
+    pub mib: f64,
+    pub system_mib: Option<u64>,
+    pub engine: Option<Text>,
+    /// Of the GPU's load.
+    pub share: Option<f64>,
+    pub workload: Option<(WorkloadKind, Text)>,
+    pub age_minutes: u32,
+    pub rank: Option<u32>,
+    /// Its PID and command.
+    pub launcher: Option<(u32, Text)>,
+    pub serves: Option<Service>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Service {
+    pub engine: ServerKind,
+    pub model: Text,
+    pub weight_bytes: u64,
+    pub requests: u32,
+    pub tokens_per_second: f64,
+}

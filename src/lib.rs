@@ -28,6 +28,7 @@ use crate::platform::{logging, panics, startup};
 
 pub fn main() -> ! {
     startup::keep_exit_statuses();
+    startup::share_one_heap();
     panics::install_hook(app::terminal::restore);
     let status = match run(cli::parse()) {
         Ok(Exit(status)) => status,

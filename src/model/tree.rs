@@ -9,7 +9,8 @@ pub const MAX_ANCESTORS: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcessTree {
-    processes: BTreeMap<u32, Process>,
+    /// Boxed, as each insertion moves its neighbours.
+    processes: BTreeMap<u32, Box<Process>>,
     /// Pairs of a parent and a child.
     edges: BTreeSet<(u32, u32)>,
 }
@@ -17,11 +18,15 @@ pub struct ProcessTree {
 impl ProcessTree {
     pub fn insert(&mut self, process: Process) {
         self.edges.extend(process.parent_pid.get().map(|parent| (parent, process.pid)));
-        self.processes.insert(process.pid, process);
+        self.processes.insert(process.pid, Box::new(process));
     }
 
     pub fn get(&self, pid: u32) -> Option<&Process> {
-        self.processes.get(&pid)
+        self.processes.get(&pid).map(Box::as_ref)
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.processes.keys().copied()
     }
 
     /// The nearest first.

@@ -89,19 +89,19 @@ impl Facts {
     }
 
     pub fn apply_to(&self, process: &mut Process) {
-        let identity = self.identity.as_ref().map_err(Why::clone);
+        let identity = || self.identity.as_ref().map_err(Why::clone);
         process.state = self.state;
-        process.name = identity.clone().map(|known| known.name.clone()).into();
-        process.command = identity.clone().map(|known| known.command.clone()).into();
+        process.name = identity().map(|known| known.name.clone()).into();
+        process.command = identity().map(|known| known.command.clone()).into();
         process.user = self.user.clone();
-        process.uid = identity.clone().ok().and_then(|known| known.uid);
-        process.workload = identity.clone().ok().and_then(|known| known.workload.clone());
-        process.parent_pid = identity.clone().and_then(|known| known.parent_pid.clone()).into();
-        process.started = identity.clone().and_then(|known| known.started.clone()).into();
-        process.environment = identity.clone().and_then(|known| known.environment.clone()).into();
+        process.uid = identity().ok().and_then(|known| known.uid);
+        process.workload = identity().ok().and_then(|known| known.workload.clone());
+        process.parent_pid = identity().and_then(|known| known.parent_pid.clone()).into();
+        process.started = identity().and_then(|known| known.started.clone()).into();
+        process.environment = identity().and_then(|known| known.environment.clone()).into();
         process.rank = process.environment.value().and_then(|environment| environment.rank);
         process.waits = self.waits;
-        process.start_ticks = identity.ok().and_then(|known| known.start_ticks);
+        process.start_ticks = identity().ok().and_then(|known| known.start_ticks);
         process.cpu_percent = self.cpu_percent.clone().into();
         process.host_memory_bytes = self.host_memory_bytes.clone().into();
         process.compute |= is_part_of_server(process) && process.memory_bytes.get() != Some(0);

@@ -48,10 +48,10 @@ impl TreeReader {
         let wanted = |reported: &ReportedPid| {
             let process = facts.get(&reported.pid)?.process(reported.pid)?;
             let is_job = (reported.compute || process.compute) && !process.is_desktop_program();
-            (is_job || request.all_relatives).then_some(process.pid)
+            (is_job || request.all_relatives).then_some(process)
         };
-        let pids = request.reported.iter().filter_map(wanted).collect();
-        let roots = self.add_ancestors(&mut facts, pids);
+        let tree = request.reported.iter().filter_map(wanted).collect();
+        let roots = self.add_ancestors(&mut facts, tree);
         if !roots.is_empty() {
             self.add_descendants(&mut facts, roots);
         }
@@ -63,10 +63,14 @@ impl TreeReader {
     }
 
     /// Returns the launcher of each process, or the process itself.
-    fn add_ancestors(&mut self, facts: &mut HashMap<u32, Facts>, pids: Vec<u32>) -> Vec<u32> {
-        let mut tree = ProcessTree::default();
+    fn add_ancestors(
+        &mut self,
+        facts: &mut HashMap<u32, Facts>,
+        mut tree: ProcessTree,
+    ) -> Vec<u32> {
+        let pids: Vec<u32> = tree.pids().collect();
         for &start in &pids {
-            let mut next = Some(start);
+            let mut next = tree.get(start).and_then(|process| process.parent_pid.get());
             for _ in 0..MAX_ANCESTORS {
                 let Some(pid) = next.filter(|&pid| pid > 0 && tree.get(pid).is_none()) else {
                     break;

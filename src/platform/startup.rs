@@ -15,6 +15,15 @@ pub fn keep_exit_statuses() {
     }
 }
 
+/// glibc would give each thread a heap of its own, and ours seldom run at the same time.
+pub fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a parameter, and no other thread is running.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 /// A child that outlives gputop must not keep a script's pipes open, or its `flock` held.
 pub fn close_all_on_exec() {
     for (number, _) in Root::default().dir("proc/self/fd").numbered("") {

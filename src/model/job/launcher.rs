@@ -2,6 +2,7 @@
 
 use crate::model::Process;
 use crate::model::process::is_python;
+use crate::model::program::Invocation;
 use crate::model::tree::ProcessTree;
 
 /// Commands whose descendants work together.
@@ -44,10 +45,10 @@ impl ProcessTree {
     /// The outermost process that this one works for, or itself. A shell or a sweep that merely
     /// started it is none.
     pub fn top_of<'a>(&'a self, process: &'a Process) -> &'a Process {
-        let (mut top, mut child) = (process, process);
-        for parent in self.ancestors(process) {
-            if is_launcher(parent) || (top.pid == child.pid && works_for(child, parent)) {
-                top = parent;
+        let (mut top, mut child) = (process, Parsed::of(process));
+        for parent in self.ancestors(process).map(Parsed::of) {
+            if parent.is_launcher() || (top.pid == child.process.pid && child.works_for(&parent)) {
+                top = parent.process;
             }
             child = parent;
         }
@@ -61,34 +62,52 @@ pub fn serves_several_models(process: &Process) -> bool {
     program.starts_with("ollama") || program == "tritonserver"
 }
 
-fn is_launcher(process: &Process) -> bool {
-    let Some(invocation) = process.invocation() else { return false };
-    match *invocation.program.split(' ').collect::<Vec<_>>() {
-        [_, "-m", module] => LAUNCHER_MODULES.iter().any(|start| module.starts_with(start)),
-        // Debian's are `mpirun.openmpi` and `mpiexec.hydra`.
-        [command, ..] => command.split('.').next().is_some_and(|name| LAUNCHERS.contains(&name)),
-        [] => false,
+/// A process with its command line, which takes a while to parse.
+struct Parsed<'a> {
+    process: &'a Process,
+    command: &'a str,
+    invocation: Option<Invocation<'a>>,
+}
+
+impl<'a> Parsed<'a> {
+    fn of(process: &'a Process) -> Self {
+        let command = process.command.value().map_or("", |command| command);
+        Self { process, command, invocation: process.invocation() }
     }
-}
 
-fn is_worker(process: &Process) -> bool {
-    let command = process.command.value().map_or("", |command| command);
-    WORKER_MARKS.iter().any(|mark| command.contains(mark))
-}
-
-/// An orphan is handed to init, a container's first process or a shell, which do not.
-fn may_have_workers(process: &Process) -> bool {
-    let command = process.command.value().map_or("", |command| command);
-    let executable = command.split(' ').next().and_then(|path| path.rsplit('/').next());
-    let is_server = process.invocation().is_some_and(|call| call.program.starts_with("jupyter-"));
-    is_worker(process) || (executable.is_some_and(is_python) && !is_server)
-}
-
-fn works_for(child: &Process, parent: &Process) -> bool {
-    if is_worker(child) {
-        return may_have_workers(parent);
+    fn is_launcher(&self) -> bool {
+        let Some(invocation) = &self.invocation else { return false };
+        match *invocation.program.split(' ').collect::<Vec<_>>() {
+            [_, "-m", module] => LAUNCHER_MODULES.iter().any(|start| module.starts_with(start)),
+            // Debian's are `mpirun.openmpi` and `mpiexec.hydra`.
+            [command, ..] => {
+                command.split('.').next().is_some_and(|name| LAUNCHERS.contains(&name))
+            }
+            [] => false,
+        }
     }
-    // A fork has its parent's command line. Lightning's first rank starts its own script again.
-    let Some((own, parents)) = child.invocation().zip(parent.invocation()) else { return false };
-    own.program == parents.program && (own.arguments == parents.arguments || child.rank.is_some())
+
+    fn is_worker(&self) -> bool {
+        WORKER_MARKS.iter().any(|mark| self.command.contains(mark))
+    }
+
+    /// An orphan is handed to init, a container's first process or a shell, which do not.
+    fn may_have_workers(&self) -> bool {
+        let executable = self.command.split(' ').next().and_then(|path| path.rsplit('/').next());
+        let is_server =
+            self.invocation.as_ref().is_some_and(|call| call.program.starts_with("jupyter-"));
+        self.is_worker() || (executable.is_some_and(is_python) && !is_server)
+    }
+
+    fn works_for(&self, parent: &Self) -> bool {
+        if self.is_worker() {
+            return parent.may_have_workers();
+        }
+        // A fork has its parent's command line. Lightning's first rank starts its own script again.
+        let (Some(own), Some(parents)) = (&self.invocation, &parent.invocation) else {
+            return false;
+        };
+        own.program == parents.program
+            && (own.arguments == parents.arguments || self.process.rank.is_some())
+    }
 }

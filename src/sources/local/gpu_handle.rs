@@ -120,7 +120,7 @@ impl GpuHandle {
                 self.took = response.took;
                 self.watches_holders = response.watches_holders;
                 self.latest = match self.started == Some(response.started) {
-                    true => response.gpu,
+                    true => *response.gpu,
                     false => response.gpu.unread(GpuState::Stale, &SILENT),
                 };
             }

@@ -29,7 +29,8 @@ pub struct SampleRequest {
 }
 
 pub struct SampleResponse {
-    pub gpu: Gpu,
+    /// Each call that passed it by value would take kilobytes of its thread's stack.
+    pub gpu: Box<Gpu>,
     /// Whether the next request should say who has the card open.
     pub watches_holders: bool,
     /// That of its request.
@@ -106,7 +107,7 @@ impl GpuSampler {
         let mut gpu = outcome.unwrap_or_else(|(state, why)| {
             self.open = None;
             self.describe();
-            self.known.unread(state, &why)
+            Box::new(self.known.unread(state, &why))
         });
         if gpu.hardware.virtual_function_of.is_some() && !gpu.name.ends_with(" VF") {
             gpu.name = format!("{} VF", gpu.name).into();
@@ -135,7 +136,7 @@ impl GpuSampler {
         self.rest.continues(device, holders, now).then_some((GpuState::Resting, RESTING))
     }
 
-    fn read(&mut self, request: &SampleRequest, now: Instant) -> Attempt<Gpu> {
+    fn read(&mut self, request: &SampleRequest, now: Instant) -> Attempt<Box<Gpu>> {
         if let Some(backoff) = self.backoff.as_ref().filter(|backoff| now < backoff.retry_at) {
             return Err(backoff.why.clone());
         }
@@ -150,7 +151,7 @@ impl GpuSampler {
         outcome
     }
 
-    fn open_and_read(&mut self, request: &SampleRequest, now: Instant) -> Attempt<Gpu> {
+    fn open_and_read(&mut self, request: &SampleRequest, now: Instant) -> Attempt<Box<Gpu>> {
         let (collector, reader) = match &mut self.open {
             Some(open) => open,
             closed => closed.insert((
@@ -164,7 +165,7 @@ impl GpuSampler {
             Err(why) => Err(why.clone()),
         };
         let context = SampleContext { demand: request.demand, started: request.started, clients };
-        let mut gpu = self.known.identity();
+        let mut gpu = Box::new(self.known.identity());
         if let Err(why) = collector.sample(&context, &mut gpu) {
             // The last faults, such as the Xid for falling off the bus, explain why it is lost.
             if !gpu.faults.items().is_empty() {

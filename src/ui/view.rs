@@ -38,6 +38,17 @@ impl<'a> View<'a> {
         self.render(fit(line.into(), area.width), area);
     }
 
+    /// One on each row, for as many as fit. It is a `Paragraph` with fewer passes over the cells.
+    pub fn lines<'l>(&mut self, lines: impl IntoIterator<Item = Line<'l>>, area: Rect) {
+        for (line, row) in lines.into_iter().zip(area.rows()) {
+            self.render(line, row);
+        }
+    }
+
+    pub fn style(&mut self, style: Style, area: Rect) {
+        self.buffer.set_style(area, style);
+    }
+
     pub fn frame<'l>(&self) -> Block<'l> {
         let block = Block::bordered().border_type(BorderType::Rounded);
         // A title would otherwise take on the border's style.

@@ -3,7 +3,6 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Paragraph;
 
 use super::{charts, gauges};
 use crate::model::text::join;
@@ -42,13 +41,13 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let lead = status.badge(&theme).into();
     if gpu.state != GpuState::Active && gpu.state != GpuState::Stale {
         let lines = headline(lead, gpu, view.units, inside.as_size());
-        return view.render(Paragraph::new(lines), inside);
+        return view.lines(lines, inside);
     }
     let engines = gauges::working_engines(view, gpu_ref);
     let gauge_rows = gauges::height(inside.width, !engines.is_empty());
     let heights = [Length(headline_rows(inside.width)), Length(gauge_rows), Fill(1)];
     let [top, middle, bottom] = inside.layout(&Layout::vertical(heights));
-    view.render(Paragraph::new(headline(lead, gpu, view.units, top.as_size())), top);
+    view.lines(headline(lead, gpu, view.units, top.as_size()), top);
     gauges::draw(view, middle, gpu, &engines);
     charts::draw(view, bottom, border_below(inside), gpu_ref);
 }

@@ -3,7 +3,6 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Paragraph;
 
 use crate::model::gpu::MemoryKind;
 use crate::model::reading::{Explained, Numeric};
@@ -61,7 +60,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu: &Gpu, engines: &[&Engine]) {
     };
     let sensors = sensors(view, gpu, sensors_area.width, area.width >= WIDE);
     draw_bars(view, bars_area, bars(view, gpu));
-    view.render(Paragraph::new(sensors), sensors_area);
+    view.lines(sensors, sensors_area);
     draw_engines(view, engine_line, engines);
 }
 

@@ -2,7 +2,6 @@
 
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Paragraph;
 
 use super::{card, gpu_table, process_table, sidebar};
 use crate::ui::layout::{self, Needs, Plan};
@@ -55,5 +54,5 @@ pub fn selected_headline(view: &mut View<'_>, area: Rect) {
     let title = state.has_several_gpus().then(|| format!(" {} ", state.title_of(gpu_ref)));
     let lead = Line::from_iter(title.map(|title| Span::styled(title, style)));
     let lines = headline(lead, gpu_ref.gpu, view.units, area.as_size());
-    view.render(Paragraph::new(lines), area);
+    view.lines(lines, area);
 }

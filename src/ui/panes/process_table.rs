@@ -3,7 +3,6 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{self, Table};
 
 use super::process_columns::{self, gap};
 use super::server;
@@ -77,32 +76,30 @@ fn scroll(view: &mut View<'_>, rows: &[Row<'_>], selected: Option<usize>, room: 
 }
 
 fn draw_rows(view: &mut View<'_>, area: Rect, columns: &[(Column, u16)], rows: &[Row<'_>]) {
-    let (theme, gap) = (view.theme, gap(area.width));
-    let widths = || columns.iter().map(|&(_, width)| Length(width));
-    let table_row = |row: &Row<'_>| {
-        let cell = |&(column, width)| process_columns::cell(view, column, width, row);
-        let cells = widgets::Row::new(columns.iter().filter_map(cell));
-        if is_selected(view.state, row) { cells.style(theme.selected) } else { cells }
-    };
-    let headers =
-        columns.iter().map(|&(column, width)| process_columns::header(view, column, width));
-    let header = widgets::Row::new(headers).style(theme.muted.bold());
-    let table = Table::new(rows.iter().map(table_row), widths()).header(header).column_spacing(gap);
-    view.render(table, area);
-
-    // A table's cells hold only text, so sparklines and headings are drawn over it.
-    let places = area.layout_vec(&Layout::horizontal(widths()).spacing(gap));
-    let mut history = Rect::ZERO;
-    for (&(column, _), &place) in columns.iter().zip(&places) {
-        view.on_click(Rect { height: place.height.min(1), ..place }, Target::Column(column));
-        history = if column == Column::History { place } else { history };
+    let theme = view.theme;
+    let widths = columns.iter().map(|&(_, width)| Length(width));
+    let places = area.layout_vec(&Layout::horizontal(widths).spacing(gap(area.width)));
+    let mut lines = area.rows();
+    let Some(header) = lines.next() else { return };
+    view.style(theme.muted.bold(), header);
+    for (&(column, width), place) in columns.iter().zip(&places) {
+        let place = place.intersection(header);
+        view.render(process_columns::header(view, column, width), place);
+        view.on_click(place, Target::Column(column));
     }
-    for (line, row) in area.rows().skip(1).zip(rows) {
+    for (line, row) in lines.zip(rows) {
+        if is_selected(view.state, row) {
+            view.style(theme.selected, line);
+        }
         match row {
             Row::Group(group) => view.line(heading(view, group), line),
             Row::Remark(text) => view.line(format!("  {text}"), line),
             Row::Model(process_ref, text) => draw_model(view, line, *process_ref, text),
-            _ => draw_history(view, history.intersection(line), row),
+            _ => {
+                for (&column, place) in columns.iter().zip(&places) {
+                    draw_cell(view, place.intersection(line), column, row);
+                }
+            }
         }
         let Some(key) = row.key() else { continue };
         if view.state.marked.contains(&key) {
@@ -110,6 +107,14 @@ fn draw_rows(view: &mut View<'_>, area: Rect, columns: &[(Column, u16)], rows: &
             view.line(Span::styled("●", theme.accent), margin);
         }
         view.on_click(line, Target::Row(key));
+    }
+}
+
+fn draw_cell(view: &mut View<'_>, area: Rect, (column, width): (Column, u16), row: &Row<'_>) {
+    if column == Column::History {
+        draw_history(view, area, row);
+    } else if let Some(text) = process_columns::cell(view, column, width, row) {
+        view.render(text, area);
     }
 }
 

@@ -4,7 +4,6 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Paragraph;
 
 use super::card::{self, SIDEBAR_GAUGE_ROWS};
 use super::{charts, gauges, gpu_columns};
@@ -34,7 +33,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16) {
         let heights = [Length(1), Length(verdict_rows(gpu_ref)), Fill(1)];
         let [title, verdict, below] = place.layout(&Layout::vertical(heights));
         let lines = headline(Line::default(), gpu_ref.gpu, view.units, verdict.as_size());
-        view.render(Paragraph::new(lines), verdict);
+        view.lines(lines, verdict);
         let badge = Status::of(gpu_ref).badge(&view.theme);
         let [name, word] = title.layout(&Layout::horizontal([Fill(1), Length(width_of(&badge))]));
         view.line(card::name(view, gpu_ref), name);
@@ -86,5 +85,5 @@ fn draw_sensors(view: &mut View<'_>, line: Rect, gpu: &Gpu) {
     };
     let mut lines = vec![Line::default()];
     flow(&mut lines, sensors.into_iter().filter_map(item), line.width);
-    view.render(Paragraph::new(lines), line);
+    view.lines(lines, line);
 }

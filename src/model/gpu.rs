@@ -9,7 +9,7 @@ use super::health::Health;
 use super::notes::Notes;
 use super::possible;
 use super::reading::within;
-use super::{Attempt, Engine, Partition, Process, Reading, Reason, Section, Text, Verdict};
+use super::{Attempt, Engine, Partition, Process, Reading, Reason, Section, Text, Verdict, Why};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -244,7 +244,8 @@ impl Memory {
         };
         self.free_bytes = match &self.used_bytes {
             Reading::Value(used) => self.total_bytes.and_then(|total| Ok(total - used)),
-            Reading::Partial(_, why) | Reading::Missing(why) => Reading::Missing(why.clone()),
+            Reading::Partial(_, why) => Reading::Missing(Why::clone(why)),
+            Reading::Missing(why) => Reading::Missing(why.clone()),
         };
     }
 

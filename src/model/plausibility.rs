@@ -46,7 +46,7 @@ impl Plausibility {
             None => {}
         }
         if self.highest_clock_mhz > rated {
-            gpu.max_clock_mhz = Reading::Partial(self.highest_clock_mhz, RATED_CLOCK);
+            gpu.max_clock_mhz = Reading::Partial(self.highest_clock_mhz, RATED_CLOCK.into());
         }
     }
 }

@@ -100,15 +100,25 @@ pub fn tenths(value: f64) -> f64 {
 pub enum Reading<T> {
     Value(T),
     /// A lower bound, or a list that may be incomplete.
-    Partial(T, Why),
+    /// The reason is boxed, as this case is rare and would make every reading larger.
+    Partial(T, Box<Why>),
     Missing(Why),
 }
 
 impl<T> Reading<T> {
+    /// Why it is missing or partial.
+    fn caveat(&self) -> Option<&Why> {
+        match self {
+            Self::Value(_) => None,
+            Self::Partial(_, why) => Some(why),
+            Self::Missing(why) => Some(why),
+        }
+    }
+
     /// A value that is partial if there is a `caveat`.
     pub fn with_caveat(value: T, caveat: Option<Why>) -> Self {
         match caveat {
-            Some(why) => Self::Partial(value, why),
+            Some(why) => Self::Partial(value, why.into()),
             None => Self::Value(value),
         }
     }
@@ -121,7 +131,7 @@ impl<T> Reading<T> {
         let (mut sum, mut caveat) = (None, None);
         for part in parts {
             sum = sum.into_iter().chain(part.get()).reduce(&add);
-            if let Self::Partial(_, why) | Self::Missing(why) = part {
+            if let Some(why) = part.caveat() {
                 caveat.get_or_insert_with(|| why.clone());
             }
         }
@@ -212,7 +222,7 @@ impl<T> Explained for Reading<T> {
 
     fn set_partial(&mut self, why: Why) {
         *self = match std::mem::take(self) {
-            Self::Value(value) | Self::Partial(value, _) => Self::Partial(value, why),
+            Self::Value(value) | Self::Partial(value, _) => Self::Partial(value, why.into()),
             missing => missing,
         };
     }

@@ -1,14 +1,12 @@
 //! A string that is safe to print, whoever wrote it.
 
 use std::borrow::Borrow;
-use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::sync::Arc;
 
 use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smol_str::SmolStr;
 
 /// In bytes, of any text in a file or from another host.
 const MAX_READ: usize = 8192;
@@ -16,32 +14,26 @@ const MAX_READ: usize = 8192;
 /// Text with no control characters, and cheap to clone.
 ///
 /// Every string in the model has this type, so no output has to remember to clean one.
-#[derive(Clone)]
-pub struct Text(Storage);
-
-#[derive(Clone)]
-enum Storage {
-    Literal(&'static str),
-    Shared(Arc<str>),
-}
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Text(SmolStr);
 
 impl Text {
     /// Cleans text from outside: white space becomes a space, any other control `U+FFFD`.
     pub fn new(outside: &str) -> Self {
         let is_plain = outside.bytes().all(|byte| (b' '..=b'~').contains(&byte));
         if is_plain || !outside.chars().any(is_control) {
-            return Self(Storage::Shared(outside.into()));
+            return Self(outside.into());
         }
         let harmless = |c: char| match c {
             _ if !is_control(c) => c,
             _ if c.is_whitespace() => ' ',
             _ => char::REPLACEMENT_CHARACTER,
         };
-        Self(Storage::Shared(outside.chars().map(harmless).collect::<String>().into()))
+        Self(outside.chars().map(harmless).collect())
     }
 
     pub const fn literal(ours: &'static str) -> Self {
-        Self(Storage::Literal(ours))
+        Self(SmolStr::new_static(ours))
     }
 
     /// Cuts it, with a mark, if it has more bytes than this.
@@ -62,10 +54,7 @@ impl Deref for Text {
     type Target = str;
 
     fn deref(&self) -> &str {
-        match &self.0 {
-            Storage::Literal(text) => text,
-            Storage::Shared(text) => text,
-        }
+        &self.0
     }
 }
 
@@ -87,41 +76,9 @@ impl From<String> for Text {
     }
 }
 
-impl Default for Text {
-    fn default() -> Self {
-        Self::literal("")
-    }
-}
-
-impl PartialEq for Text {
-    fn eq(&self, other: &Self) -> bool {
-        **self == **other
-    }
-}
-
-impl Eq for Text {}
-
 impl PartialEq<&str> for Text {
     fn eq(&self, other: &&str) -> bool {
         **self == **other
-    }
-}
-
-impl Ord for Text {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (**self).cmp(other)
-    }
-}
-
-impl PartialOrd for Text {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Hash for Text {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (**self).hash(state);
     }
 }
 

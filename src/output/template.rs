@@ -164,7 +164,7 @@ mod tests {
     fn line(template: &str, units: Units) -> Result<String, String> {
         let mut snapshot = with_gpus(demo_snapshot(0), 1);
         let gpu = &mut snapshot.gpus[0];
-        gpu.busy_percent = Reading::Partial(7.4, Why::NOT_REPORTED);
+        gpu.busy_percent = Reading::Partial(7.4, Why::NOT_REPORTED.into());
         gpu.memory.used_bytes = Reading::Value(3 * GIB / 2);
         gpu.temperature_celsius = Reading::Value(50.0);
         Ok(template.parse::<Template>()?.lines(&snapshot, units))

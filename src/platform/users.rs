@@ -34,7 +34,10 @@ impl UserNames {
             self.find(uid);
         }
         let name = self.known.get(&uid).cloned();
-        name.map_or_else(|| Reading::Partial(uid.to_string().into(), UNANSWERED), Reading::Value)
+        name.map_or_else(
+            || Reading::Partial(uid.to_string().into(), UNANSWERED.into()),
+            Reading::Value,
+        )
     }
 
     fn find(&mut self, uid: u32) {
@@ -77,7 +80,7 @@ mod tests {
             }
         };
         let down = SERVER.lock();
-        assert_eq!(names.of(1), Reading::Partial("1".into(), UNANSWERED));
+        assert_eq!(names.of(1), Reading::Partial("1".into(), UNANSWERED.into()));
         settles(&mut names, 2);
         drop(down);
         settles(&mut names, 1);

@@ -136,9 +136,10 @@ impl State {
     }
 
     /// How many rows there are with no filter and no headings.
-    pub fn row_count(&self) -> usize {
+    pub fn unfiltered_row_count(&self, shown: &[Row<'_>]) -> usize {
         let processes = self.gpu_refs().flat_map(ProcessRef::all_on);
         match self.grouping {
+            Grouping::Job if self.filter.is_empty() && !self.is_narrowed() => shown.len(),
             Grouping::Job => self.unfolded(jobs::gather(processes.collect()), &[]).len(),
             _ => processes.count(),
         }

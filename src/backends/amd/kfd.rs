@@ -123,7 +123,7 @@ impl Kfd {
             // The driver prints a signed count as unsigned, so one below zero reads as exabytes.
             let bytes = bytes.and_then(possible::bytes);
             if let Reading::Missing(why) = processes {
-                *processes = Reading::Partial(Vec::new(), why.clone());
+                *processes = Reading::Partial(Vec::new(), why.clone().into());
             }
             let Some(list) = processes.value_mut() else { continue };
             let local = match bytes {

@@ -79,7 +79,7 @@ fn busy(sample: &Sample) -> Reading<f64> {
     let of_driver = sample.statistics.utilization_percent.filter(|&percent| percent <= 100);
     match (sample.powered_percent(), of_driver) {
         (Err(why), Some(percent)) if why.reason == Reason::Unsupported => {
-            Reading::Partial(percent as f64, UNRELIABLE)
+            Reading::Partial(percent as f64, UNRELIABLE.into())
         }
         (powered, _) => powered.into(),
     }

@@ -127,7 +127,9 @@ impl IntelCollector {
         }
         let total = regions.as_ref().map(|regions| regions.vram_bytes).map_err(Why::clone);
         let used = match (regions.and_then(|regions| regions.vram_used_bytes), of_clients.get()) {
-            (Err(why), Some(seen)) if seen > 0 => Reading::Partial(seen, why.after(SUM_IN_VIEW)),
+            (Err(why), Some(seen)) if seen > 0 => {
+                Reading::Partial(seen, why.after(SUM_IN_VIEW).into())
+            }
             (used, _) => used.into(),
         };
         gpu.memory.set_pool(total, used);

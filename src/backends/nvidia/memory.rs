@@ -128,7 +128,7 @@ fn held_by(processes: &Reading<Vec<Process>>) -> Reading<u64> {
     let sizes = || processes.items().iter().map(|process| &process.memory_bytes);
     let sum = sizes().filter_map(Reading::get).reduce(u64::saturating_add);
     match (sum, sizes().find_map(|size| size.missing())) {
-        (Some(sum), Some(why)) => Reading::Partial(sum, why.clone()),
+        (Some(sum), Some(why)) => Reading::Partial(sum, why.clone().into()),
         (None, Some(why)) => Reading::Missing(why.clone()),
         (sum, None) => processes.and_then(|_| Ok(sum.unwrap_or(0))),
     }

@@ -81,7 +81,8 @@ fn idle_and_busy() {
 fn no_work_in_view_is_idle_only_if_the_gpu_mostly_sleeps() {
     let hidden = Reason::Permission.because("other users' processes are hidden");
     let after_two_minutes = |asleep: Option<f64>| {
-        let mut gpu = Gpu { busy_percent: Reading::Partial(0.0, hidden.clone()), ..working() };
+        let mut gpu =
+            Gpu { busy_percent: Reading::Partial(0.0, hidden.clone().into()), ..working() };
         gpu.counters =
             Value(asleep.map(|n| ("idle_residency".into(), Value(n))).into_iter().collect());
         let mut judge = Judge::default();

@@ -180,7 +180,7 @@ mod tests {
     fn no_load_in_view_is_idleness_only_if_the_gpu_does_idle() {
         let idle_at = |residency: Attempt<f64>| {
             is_idle(&Gpu {
-                busy_percent: Reading::Partial(0.0, Reason::Permission.because("hidden")),
+                busy_percent: Reading::Partial(0.0, Reason::Permission.because("hidden").into()),
                 counters: Reading::Value([("idle_residency".into(), residency.into())].into()),
                 ..Gpu::default()
             })

@@ -13,11 +13,12 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
     let state = view.state;
     let (asleep, awake): (Vec<GpuRef<'_>>, Vec<_>) =
         state.gpu_refs().partition(|gpu_ref| gpu_ref.gpu.state.is_dormant());
+    let rows = state.look.processes.then(|| state.rows());
     let needs = Needs {
         awake: awake.len(),
         asleep: asleep.len(),
         other_rows: gpu_table::entries(state).len() - awake.len() - asleep.len(),
-        processes: state.look.processes.then(|| process_table::wanted_rows(state)),
+        processes: rows.as_ref().map(|rows| process_table::wanted_rows(state, rows)),
         charts: !state.charts().is_empty(),
     };
     let (plan, below) = layout::plan(body, needs);
@@ -40,8 +41,8 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
             selected_headline(view, headline);
         }
     }
-    if state.look.processes {
-        process_table::draw(view, below);
+    if let Some(rows) = rows {
+        process_table::draw(view, below, &rows);
     }
 }
 

@@ -21,13 +21,12 @@ const MARGIN: u16 = 1;
 const RATE_HISTORY_WIDTH: u16 = 24;
 
 /// For the rows, and for the hint on a server.
-pub fn wanted_rows(state: &State) -> usize {
-    state.row_count() + usize::from(server::hint(state).is_some())
+pub fn wanted_rows(state: &State, rows: &[Row<'_>]) -> usize {
+    state.unfiltered_row_count(rows) + usize::from(server::hint(state).is_some())
 }
 
-pub fn draw(view: &mut View<'_>, area: Rect) {
+pub fn draw(view: &mut View<'_>, area: Rect, rows: &[Row<'_>]) {
     let (state, theme) = (view.state, view.theme);
-    let rows = state.rows();
     let processes: Vec<ProcessRef<'_>> = rows.iter().filter_map(Row::process_ref).collect();
     let caveat = caveat(state, &processes);
     let remarks: Vec<String> = caveat.clone().into_iter().chain(server::hint(state)).collect();
@@ -38,9 +37,9 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     let [header, body] = table.layout(&Layout::vertical([Length(1), Fill(1)]));
 
     let selected = rows.iter().position(|row| is_selected(state, row));
-    let start = scroll(view, &rows, selected, body.height.into());
+    let start = scroll(view, rows, selected, body.height.into());
     let visible = &rows[start..rows.len().min(start + usize::from(body.height))];
-    let columns = process_columns::choose(view, &rows, area.width);
+    let columns = process_columns::choose(view, rows, area.width);
     view.drawn.columns = columns.iter().map(|&(column, _)| column).collect();
     draw_rows(view, table, &columns, visible);
     draw_state(view, header, rows.len(), rows.len() - start - visible.len());

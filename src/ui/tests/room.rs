@@ -80,8 +80,9 @@ fn ascii_writes_a_lower_bound_in_full() {
     for (gpus, columns, rows) in [(1, 80, 24), (1, 30, 40), (1, 80, 1), (8, 80, 24), (8, 30, 40)] {
         let mut snapshot = with_gpus(demo_snapshot(0), gpus);
         let gpu = &mut snapshot.gpus[0];
-        gpu.busy_percent = Reading::Partial(100.0, Why::NOT_REPORTED);
-        gpu.processes.items_mut()[0].memory_bytes = Reading::Partial(77 << 30, Why::NOT_REPORTED);
+        gpu.busy_percent = Reading::Partial(100.0, Why::NOT_REPORTED.into());
+        gpu.processes.items_mut()[0].memory_bytes =
+            Reading::Partial(77 << 30, Why::NOT_REPORTED.into());
         let mut state = State { grouping: Grouping::None, ..view_of([snapshot]) };
         (state.look.glyphs, state.settings.units.ascii) = (Glyphs::Ascii, true);
         let text = frame(&mut state, columns, rows);

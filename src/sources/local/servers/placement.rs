@@ -99,7 +99,7 @@ fn of_whole_server(status: &Status, workers: &Workers<'_>, spec_files: &[SpecFil
     let Some(loaded) = &status.loaded else { return inference };
     inference.model_bytes = loaded.weights.attempt().map(Weights::bytes).map_err(Why::clone).into();
     inference.spilled_bytes = match spilled_bytes(status, workers) {
-        Some(bytes) => Reading::Partial(bytes, INFERRED),
+        Some(bytes) => Reading::Partial(bytes, INFERRED.into()),
         None => Reading::Missing(NO_SIGN),
     };
     let mut weights = loaded.weights.clone();

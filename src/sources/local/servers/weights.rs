@@ -35,7 +35,7 @@ pub struct Loaded {
 /// Without the files, there is no telling how much of it a token reads.
 pub fn by_size(bytes: Option<u64>, parameters: u64) -> Reading<Weights> {
     match bytes.filter(|&bytes| bytes > 0) {
-        Some(bytes) => Reading::Partial(Weights::dense(bytes, parameters), BY_SIZE),
+        Some(bytes) => Reading::Partial(Weights::dense(bytes, parameters), BY_SIZE.into()),
         None => Reading::Missing(NO_FILES),
     }
 }

@@ -1,15 +1,16 @@
 //! What every pane draws with.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Alignment, Margin, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, BorderType, Padding, Widget};
+use ratatui::widgets::Widget;
 
 use super::glyphs::Glyphs;
 use super::state::{Drawn, State, Target};
-use super::text::fit;
+use super::text::{fit, width_of};
 use super::theme::Theme;
+use super::widgets::Border;
 use crate::model::units::Units;
 
 pub struct View<'a> {
@@ -35,13 +36,26 @@ impl<'a> View<'a> {
 
     /// One line, cut with a mark if it is too long.
     pub fn line<'l>(&mut self, line: impl Into<Line<'l>>, area: Rect) {
-        self.render(fit(line.into(), area.width), area);
+        self.fitted_line(&fit(line.into(), area.width), area);
     }
 
-    /// One on each row, for as many as fit. It is a `Paragraph` with fewer passes over the cells.
+    /// One on each row, for as many as fit.
     pub fn lines<'l>(&mut self, lines: impl IntoIterator<Item = Line<'l>>, area: Rect) {
         for (line, row) in lines.into_iter().zip(area.rows()) {
-            self.render(line, row);
+            self.fitted_line(&line, row);
+        }
+    }
+
+    /// As a widget, a line would be measured twice more, and would restyle the blank cells too.
+    pub fn fitted_line(&mut self, line: &Line<'_>, area: Rect) {
+        let area = area.intersection(self.buffer.area);
+        let indent = match line.alignment {
+            Some(Alignment::Right) => area.width.saturating_sub(width_of(line)),
+            Some(Alignment::Center) => area.width.saturating_sub(width_of(line)) / 2,
+            _ => 0,
+        };
+        if !area.is_empty() {
+            self.buffer.set_line(area.x + indent, area.y, line, area.width - indent);
         }
     }
 
@@ -49,13 +63,19 @@ impl<'a> View<'a> {
         self.buffer.set_style(area, style);
     }
 
-    pub fn frame<'l>(&self) -> Block<'l> {
-        let block = Block::bordered().border_type(BorderType::Rounded);
-        // A title would otherwise take on the border's style.
-        block
-            .border_style(self.theme.border)
-            .title_style(Style::reset())
-            .padding(Padding::horizontal(1))
+    /// Draws a border with these titles on it, and returns what lies inside its padding.
+    pub fn frame<'l>(
+        &mut self,
+        area: Rect,
+        style: Style,
+        titles: impl IntoIterator<Item = Line<'l>>,
+    ) -> Rect {
+        self.render(Border(style), area);
+        for title in titles {
+            // It would otherwise take on the border's style.
+            self.fitted_line(&title.style(Style::reset()), area.inner(Margin::new(1, 0)));
+        }
+        area.inner(Margin::new(2, 1))
     }
 
     pub fn on_click(&mut self, area: Rect, target: Target) {

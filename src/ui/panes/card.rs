@@ -30,13 +30,11 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let room = area.width.saturating_sub(FRAME.0);
     let name = fit(name(view, gpu_ref) + Span::raw(" "), room);
     let about = about(view, gpu, room.saturating_sub(width_of(&name) + 1));
-    let mut block = view.frame().title_top(name).title_top(about.right_aligned());
-    if status.level >= Level::Free {
-        let color = status.level.style(&theme).fg.unwrap_or_default();
-        block = block.border_style(color);
-    }
-    let inside = block.inner(area);
-    view.render(block, area);
+    let border = match status.level >= Level::Free {
+        true => status.level.style(&theme).fg.unwrap_or_default().into(),
+        false => theme.border,
+    };
+    let inside = view.frame(area, border, [name, about.right_aligned()]);
 
     let lead = status.badge(&theme).into();
     if gpu.state != GpuState::Active && gpu.state != GpuState::Stale {

@@ -12,7 +12,7 @@ use super::sheet::draw_more;
 use crate::presentation::columns::Column;
 use crate::ui::menus::{self, Item};
 use crate::ui::state::{Menu, MenuKind, Recipient, Signal, Target};
-use crate::ui::text::{width_of, wrap_within};
+use crate::ui::text::{fit, width_of, wrap_within};
 use crate::ui::view::{View, border_below, scroll_to};
 
 /// What the border and the padding take of a dialog's width, and of its height.
@@ -66,10 +66,7 @@ fn open(view: &mut View<'_>, area: Rect, title: &str) -> Rect {
         return area;
     }
     let title = Span::styled(format!(" {title} "), view.theme.strong);
-    let block = view.frame().border_style(view.theme.accent.not_bold()).title(title);
-    let inside = block.inner(area);
-    view.render(block, area);
-    inside
+    view.frame(area, view.theme.accent.not_bold(), [title.into()])
 }
 
 /// The first one's program, whose it is, and how many follow it.
@@ -155,7 +152,7 @@ fn draw_list(view: &mut View<'_>, area: Rect, menu: &Menu) {
                 let value = absence.map_or(Span::raw(value), |why| Span::styled(why, theme.muted));
                 let style = if number == menu.cursor { theme.selected } else { Style::new() };
                 view.on_click(row, Target::MenuItem(number));
-                view.line(Line::styled(label, style), row);
+                view.render(fit(Line::styled(label, style), row.width), row);
                 view.line(value.into_right_aligned_line(), row);
             }
         }

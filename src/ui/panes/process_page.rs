@@ -119,8 +119,6 @@ fn draw_history(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
     ];
     let rate = server::rate_plot(view, process_ref).map(|plot| Band { label: "Tokens/s", plot });
     let bands: Vec<Band<'_>> = rate.into_iter().chain(own).collect();
-    let frame = view.frame();
-    let inside = frame.inner(area);
-    view.render(frame, area);
+    let inside = view.frame(area, view.theme.border, []);
     charts::draw_bands(view, inside, border_below(inside), &bands);
 }

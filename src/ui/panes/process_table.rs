@@ -83,7 +83,7 @@ fn draw_rows(view: &mut View<'_>, area: Rect, columns: &[(Column, u16)], rows: &
     view.style(theme.muted.bold(), header);
     for (&(column, width), place) in columns.iter().zip(&places) {
         let place = place.intersection(header);
-        view.render(process_columns::header(view, column, width), place);
+        view.fitted_line(&process_columns::header(view, column, width), place);
         view.on_click(place, Target::Column(column));
     }
     for (line, row) in lines.zip(rows) {
@@ -113,7 +113,7 @@ fn draw_cell(view: &mut View<'_>, area: Rect, (column, width): (Column, u16), ro
     if column == Column::History {
         draw_history(view, area, row);
     } else if let Some(text) = process_columns::cell(view, column, width, row) {
-        view.render(text, area);
+        view.fitted_line(&text, area);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Our own widgets. Each takes plain data, and knows nothing of the state.
 
+mod border;
 mod chart;
 mod gauge;
 mod limit_strip;
@@ -10,6 +11,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Position;
 use ratatui::style::{Color, Modifier};
 
+pub use self::border::Border;
 pub use self::chart::Chart;
 pub use self::gauge::Gauge;
 pub use self::limit_strip::{Limit, LimitStrip};

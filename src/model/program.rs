@@ -73,16 +73,13 @@ fn windows_program(command: &str) -> Option<Invocation<'_>> {
 fn split_executable<'a>(command: &'a str, name: &str) -> (&'a str, &'a str) {
     let is_one_path =
         |path: &str| path.starts_with('/') && !path.contains(" /") && !path.contains(" -");
-    let named_end = |(start, found): (usize, &str)| {
-        let after = start + found.len();
-        let (rest_of_file, _) = command[after..].split_once(' ').unwrap_or((&command[after..], ""));
-        let end = after + rest_of_file.len();
+    let named_end = |(slash, _): (usize, &str)| {
+        let after_name = command[slash + 1..].strip_prefix(name)?;
+        let (rest_of_file, _) = after_name.split_once(' ').unwrap_or((after_name, ""));
+        let end = command.len() - after_name.len() + rest_of_file.len();
         (!rest_of_file.contains('/') && is_one_path(&command[..end])).then_some(end)
     };
-    let start_of_file = format!("/{name}");
-    let end =
-        command.match_indices(&start_of_file).find_map(named_end).filter(|_| !name.is_empty());
-    match end {
+    match command.match_indices('/').find_map(named_end).filter(|_| !name.is_empty()) {
         Some(end) => (&command[..end], command[end..].trim_start()),
         None => split_word(command),
     }
@@ -94,7 +91,7 @@ fn interpreted<'a>(interpreter: &str, all: &'a str) -> Invocation<'a> {
         let (word, arguments) = split_word(rest);
         let (value, after_value) = split_word(arguments);
         let named = |what: &str, arguments| Invocation {
-            program: format!("{interpreter} {what}"),
+            program: [interpreter, what].join(" "),
             arguments,
         };
         match word {

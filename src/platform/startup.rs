@@ -24,6 +24,18 @@ pub fn share_one_heap() {
     }
 }
 
+/// For the calling thread, which then does not push a running one off its core when it wakes.
+pub fn stop_preempting() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the parameters are plain data, and are only read.
+    unsafe {
+        // A policy that the user chose is kept.
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}
+
 /// A child that outlives gputop must not keep a script's pipes open, or its `flock` held.
 pub fn close_all_on_exec() {
     for (number, _) in Root::default().dir("proc/self/fd").numbered("") {

@@ -16,6 +16,7 @@ use nvml_wrapper_sys::bindings::{
     NvmlLib, nvmlDevice_t, nvmlFieldValue_t, nvmlMemory_t, nvmlProcessUtilizationSample_t,
     nvmlReturn_t, nvmlSample_t, nvmlTemperature_t, nvmlValue_t, nvmlValueType_t,
 };
+use smallvec::{SmallVec, smallvec};
 
 pub use self::gpm_sample::GpmSample;
 pub use self::xid_watch::XidWatch;
@@ -187,11 +188,10 @@ impl Handle {
                 get(self.raw, kind.as_c(), since, value_type.as_ptr(), count, samples)
             })
         };
-        let (samples, count) = filled.explained()?;
         let timed = |sample: &nvmlSample_t| {
             Some((sample.timeStamp, whole_number(value_type.get(), sample.sampleValue)?))
         };
-        Ok(samples[..count].iter().filter_map(timed).collect())
+        Ok(filled.explained()?.iter().filter_map(timed).collect())
     }
 
     /// Of a MIG device. The compute slices of one GPU instance have the same.
@@ -222,20 +222,19 @@ impl Handle {
                 &lib.nvmlDeviceGetMPSComputeRunningProcesses,
             ),
         };
-        let (version, (slots, count)) = match (third, second, first) {
+        let (version, slots) = match (third, second, first) {
             (Ok(get), ..) => (3, self.record_slots(*get)?),
             (_, Ok(get), _) => (2, self.record_slots(*get)?),
             _ => (1, self.record_slots(symbol(first)?)?),
         };
-        let bytes =
-            slots[..count].as_flattened().iter().flat_map(|word| word.to_ne_bytes()).collect();
-        Ok(Records { bytes, count, version })
+        let bytes = slots.as_flattened().iter().flat_map(|word| word.to_ne_bytes()).collect();
+        Ok(Records { bytes, count: slots.len(), version })
     }
 
     fn record_slots<R>(
         &self,
         get: unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut R) -> nvmlReturn_t,
-    ) -> Attempt<(Vec<[u64; MAX_RECORD / 8]>, usize)> {
+    ) -> Attempt<Vec<[u64; MAX_RECORD / 8]>> {
         // SAFETY: there are `count` slots, each aligned and wide enough for any version's record.
         fill([0; MAX_RECORD / 8], |slots, count| unsafe { get(self.raw, count, slots.cast()) })
             .explained()
@@ -249,9 +248,8 @@ impl Handle {
         let filled =
             unsafe { fill(zeroed(), |samples, count| get(self.raw, samples, count, since)) };
         match filled {
-            Ok((samples, count)) => Ok(samples[..count].to_vec()),
             Err(NvmlError::NotFound) => Ok(Vec::new()),
-            Err(error) => Err(explain(error)),
+            outcome => outcome.explained(),
         }
     }
 }
@@ -279,15 +277,16 @@ fn terminated(buffer: &[u8]) -> Option<&str> {
 fn fill<T: Copy>(
     blank: T,
     call: impl Fn(*mut T, *mut u32) -> nvmlReturn_t,
-) -> Result<(Vec<T>, usize), NvmlError> {
+) -> Result<Vec<T>, NvmlError> {
     let mut room = FIRST_ROOM;
     loop {
-        let (mut items, mut count) = (vec![blank; room as usize], room);
+        let mut items: SmallVec<[T; FIRST_ROOM as usize]> = smallvec![blank; room as usize];
+        let mut count = room;
         match nvml_try(call(items.as_mut_ptr(), &raw mut count)) {
             Err(NvmlError::InsufficientSize(_)) if room < MAX_ROOM => {
                 room = count.max(room).saturating_mul(2).min(MAX_ROOM);
             }
-            outcome => return outcome.map(|()| (items, count.min(room) as usize)),
+            outcome => return outcome.map(|()| items[..count.min(room) as usize].to_vec()),
         }
     }
 }

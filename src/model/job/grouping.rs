@@ -33,13 +33,29 @@ pub fn find_jobs(snapshot: &mut Snapshot) {
         .filter_map(|(id, runs)| job_of(id, &runs, &snapshot.tree))
         .collect();
     jobs.sort_by_key(|job| job.pid);
-    let ids: BTreeMap<u32, Text> =
-        jobs.iter().flat_map(|job| job.pids.iter().map(|&pid| (pid, job.id.clone()))).collect();
-    for process in snapshot.gpus.iter_mut().flat_map(|gpu| gpu.processes.items_mut()) {
-        process.job = ids.get(&process.pid).cloned();
-    }
-    jobs.iter_mut().for_each(|job| add_usage(job, &snapshot.gpus));
+    link(&mut jobs, &mut snapshot.gpus);
     snapshot.jobs = jobs;
+}
+
+/// Gives each process its job, and each job its use of the GPUs.
+fn link(jobs: &mut [Job], gpus: &mut [Gpu]) {
+    let mut place_by_pid = BTreeMap::new();
+    for (place, job) in jobs.iter().enumerate() {
+        place_by_pid.extend(job.pids.iter().map(|&pid| (pid, place)));
+    }
+    for process in gpus.iter_mut().flat_map(|gpu| gpu.processes.items_mut()) {
+        process.job = place_by_pid.get(&process.pid).map(|&place| jobs[place].id.clone());
+    }
+    let mut gpus_by_place = vec![Vec::<&Gpu>::new(); jobs.len()];
+    for gpu in gpus.iter() {
+        for &place in gpu.processes.items().iter().filter_map(|it| place_by_pid.get(&it.pid)) {
+            gpus_by_place[place].push(gpu);
+        }
+    }
+    for (job, mut own) in jobs.iter_mut().zip(gpus_by_place) {
+        own.dedup_by_key(|gpu| std::ptr::from_ref(*gpu));
+        add_usage(job, &own);
+    }
 }
 
 /// The oldest first.
@@ -59,8 +75,8 @@ fn runs(snapshot: &Snapshot) -> Vec<Run<'_>> {
 
 impl Run<'_> {
     fn workload_id(&self) -> Option<Text> {
-        let is_kernel = self.top.invocation().is_some_and(|call| call.program == JUPYTER_KERNEL);
-        let Workload { kind, id, .. } = self.workload().filter(|_| !is_kernel)?;
+        let is_kernel = || self.top.invocation().is_some_and(|call| call.program == JUPYTER_KERNEL);
+        let Workload { kind, id, .. } = self.workload().filter(|_| !is_kernel())?;
         match kind {
             WorkloadKind::Slurm => Some(format!("slurm-{id}").into()),
             WorkloadKind::Kubernetes => Some(format!("pod-{id}").into()),
@@ -105,26 +121,28 @@ fn job_of(id: Text, runs: &[Run<'_>], tree: &ProcessTree) -> Option<Job> {
     let everyone: BTreeMap<u32, &Process> =
         relatives.chain(members()).map(|process| (process.pid, process)).collect();
     let cpu = everyone.values().map(|process| &process.cpu_percent);
+    let program = first.program_name();
+    let is_sweep = match runs {
+        [_] => program.value().is_some_and(|program| serves_several_models(program)),
+        _ => are_separate(runs, tree),
+    };
     Some(Job {
         id,
         pid: first.pid,
-        program: first.program_name(),
+        program,
         user: first.user.clone(),
         started: first.started.clone(),
         workload: runs.first()?.workload().cloned(),
         pids: members().map(|process| process.pid).collect(),
         cpu_percent: Reading::total(cpu, |a, b| tenths(a + b)),
-        is_sweep: is_sweep(runs, tree),
+        is_sweep,
         roots,
         ..Job::default()
     })
 }
 
 /// Several runs work together only if they meet at one address, or are the tasks of one Slurm step.
-fn is_sweep(runs: &[Run<'_>], tree: &ProcessTree) -> bool {
-    if let [only] = runs {
-        return serves_several_models(only.top);
-    }
+fn are_separate(runs: &[Run<'_>], tree: &ProcessTree) -> bool {
     let addresses: BTreeSet<_> = runs.iter().map(Run::rendezvous).collect();
     if addresses.len() == 1 && !addresses.contains(&None) {
         return false;
@@ -141,8 +159,7 @@ fn is_sweep(runs: &[Run<'_>], tree: &ProcessTree) -> bool {
     steps.len() != 1 || tasks.len() != runs.len()
 }
 
-fn add_usage(job: &mut Job, gpus: &[Gpu]) {
-    let own: Vec<&Gpu> = gpus.iter().filter(|gpu| job.processes_on(gpu).next().is_some()).collect();
+fn add_usage(job: &mut Job, own: &[&Gpu]) {
     let loads: Vec<_> = own.iter().map(|gpu| job.busy_on(gpu)).collect();
     let mut busy = Reading::total(&loads, |a, b| a + b);
     if let Some(sum) = busy.value_mut() {

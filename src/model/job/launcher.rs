@@ -57,8 +57,7 @@ impl ProcessTree {
 }
 
 /// Whether it is a server each of whose workers runs a model of its own.
-pub fn serves_several_models(process: &Process) -> bool {
-    let program = process.invocation().map(|call| call.program).unwrap_or_default();
+pub fn serves_several_models(program: &str) -> bool {
     program.starts_with("ollama") || program == "tritonserver"
 }
 
@@ -77,14 +76,11 @@ impl<'a> Parsed<'a> {
 
     fn is_launcher(&self) -> bool {
         let Some(invocation) = &self.invocation else { return false };
-        match *invocation.program.split(' ').collect::<Vec<_>>() {
-            [_, "-m", module] => LAUNCHER_MODULES.iter().any(|start| module.starts_with(start)),
-            // Debian's are `mpirun.openmpi` and `mpiexec.hydra`.
-            [command, ..] => {
-                command.split('.').next().is_some_and(|name| LAUNCHERS.contains(&name))
-            }
-            [] => false,
+        if let Some((_, module)) = invocation.program.split_once(" -m ") {
+            return LAUNCHER_MODULES.iter().any(|start| module.starts_with(start));
         }
+        // Debian's are `mpirun.openmpi` and `mpiexec.hydra`.
+        invocation.program.split([' ', '.']).next().is_some_and(|name| LAUNCHERS.contains(&name))
     }
 
     fn is_worker(&self) -> bool {

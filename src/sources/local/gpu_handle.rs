@@ -85,9 +85,11 @@ impl GpuHandle {
         self.watches_holders || (self.backend.needs_clients() && is_read)
     }
 
-    pub fn reported_pids(&self) -> impl Iterator<Item = ReportedPid> {
+    /// Those of its own GPU among these.
+    pub fn reported_pids(&self, gpus: &[Gpu]) -> impl Iterator<Item = ReportedPid> {
         let device_files = self.backend.device_files();
-        let processes = self.latest.processes.items().iter();
+        let own = gpus.iter().find(|gpu| gpu.id == self.found.id);
+        let processes = own.into_iter().flat_map(|gpu| gpu.processes.items());
         processes.map(move |it| ReportedPid { pid: it.pid, compute: it.compute, device_files })
     }
 
@@ -108,7 +110,13 @@ impl GpuHandle {
         let slow = if self.took <= self.timeout { self.took * 2 } else { Duration::ZERO };
         self.receive(asked + usual_wait.max(slow.min(self.timeout)));
         self.log.observe(&mut self.latest);
-        Gpu { index: self.index, nvml_index: self.found.number, ..self.latest.clone() }
+        // After its first answer, no value of one sample is shown again in the next.
+        let kept = match self.has_answered {
+            true => Gpu { state: self.latest.state, ..self.latest.remembered() },
+            false => self.latest.clone(),
+        };
+        let gpu = std::mem::replace(&mut self.latest, kept);
+        Gpu { index: self.index, nvml_index: self.found.number, ..gpu }
     }
 
     fn receive(&mut self, deadline: Instant) {

@@ -104,7 +104,8 @@ impl Sampler for Local {
         let backends = self.registry.statuses();
         let mut snapshot = Snapshot { backends, gpus, ..Snapshot::new(time, Host::default()) };
         snapshot.interval_seconds = demand.interval.as_secs_f64();
-        let reported = self.registry.handles().flat_map(|handle| handle.reported_pids()).collect();
+        let handles = self.registry.handles();
+        let reported = handles.flat_map(|handle| handle.reported_pids(&snapshot.gpus)).collect();
         self.inspection.fill_in(&mut snapshot, reported, demand, timeouts.answer);
         if demand.servers {
             self.servers.fill_in(&mut snapshot, self.judge.spec_files(), timeouts.servers);

@@ -9,6 +9,7 @@ use super::health::Health;
 use super::notes::Notes;
 use super::possible;
 use super::reading::within;
+use super::specs::link_bytes_per_second;
 use super::{Attempt, Engine, Partition, Process, Reading, Reason, Section, Text, Verdict, Why};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -293,6 +294,17 @@ pub struct Pcie {
 }
 
 impl Pcie {
+    /// What the link carries at best, each way, as it is now.
+    pub fn bytes_per_second(&self) -> Option<f64> {
+        link_bytes_per_second(self.generation.get()?, self.width.get()?)
+    }
+
+    /// Of that, in the busier direction.
+    pub fn traffic_percent(&self) -> Option<f64> {
+        let traffic = self.rx_bytes_per_second.get().max(self.tx_bytes_per_second.get())?;
+        Some((traffic as f64 / self.bytes_per_second()? * 100.0).min(100.0))
+    }
+
     pub fn of_integrated_gpu() -> Self {
         let none = Reading::Missing(Reason::Unsupported.because("an integrated GPU has no link"));
         Self {

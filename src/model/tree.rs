@@ -25,8 +25,8 @@ impl ProcessTree {
         self.processes.get(&pid).map(Box::as_ref)
     }
 
-    pub fn pids(&self) -> impl Iterator<Item = u32> {
-        self.processes.keys().copied()
+    pub fn get_mut(&mut self, pid: u32) -> Option<&mut Process> {
+        self.processes.get_mut(&pid).map(Box::as_mut)
     }
 
     /// The nearest first.

@@ -38,6 +38,6 @@ pub use self::linux::{
 #[cfg(target_os = "macos")]
 pub use self::macos::native;
 pub use self::native::host_meter;
-pub use self::relatives::{TreeReader, TreeRequest, ancestor_pids};
+pub use self::relatives::{Inspected, TreeReader, TreeRequest, ancestor_pids};
 pub use self::reservations::{Held, Reservations};
 pub use self::users::UserNames;

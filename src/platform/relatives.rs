@@ -1,12 +1,13 @@
 //! Reads the GPU processes, the parents above them, and the children of their jobs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::facts::{Facts, ProcessTable, ReportedPid};
 use super::linux::waits::WaitReader;
 use super::{Root, native};
-use crate::model::Text;
 use crate::model::tree::{MAX_ANCESTORS, ProcessTree};
+use crate::model::{Text, Why};
 
 /// No more descendants are read in one sample.
 const MAX_DESCENDANTS: usize = 2000;
@@ -22,6 +23,25 @@ pub struct TreeRequest {
     pub all_relatives: bool,
     /// The processes whose threads are read too, for what they wait on.
     pub slow: Vec<u32>,
+}
+
+#[derive(Default)]
+pub struct Inspected {
+    pub facts: HashMap<u32, Facts>,
+    /// Those of them that are there to be seen.
+    pub tree: ProcessTree,
+}
+
+impl Inspected {
+    /// Forgets what changes from moment to moment.
+    pub fn expire(&mut self, why: &Why) {
+        self.facts.values_mut().for_each(|facts| facts.expire(why));
+        self.tree = tree_of(&self.facts);
+    }
+}
+
+fn tree_of(facts: &HashMap<u32, Facts>) -> ProcessTree {
+    facts.iter().filter_map(|(&pid, facts)| facts.process(pid)).collect()
 }
 
 pub struct TreeReader {
@@ -43,53 +63,57 @@ impl TreeReader {
         self.table.user_name(uid).value().cloned()
     }
 
-    pub fn read(&mut self, request: &TreeRequest) -> HashMap<u32, Facts> {
-        let mut facts = self.table.inspect(&request.reported);
-        let wanted = |reported: &ReportedPid| {
-            let process = facts.get(&reported.pid)?.process(reported.pid)?;
-            let is_job = (reported.compute || process.compute) && !process.is_desktop_program();
-            (is_job || request.all_relatives).then_some(process)
+    pub fn read(&mut self, request: &TreeRequest) -> Inspected {
+        let facts = self.table.inspect(&request.reported);
+        let mut found = Inspected { tree: tree_of(&facts), facts };
+        let is_wanted = |reported: &&ReportedPid| {
+            found.tree.get(reported.pid).is_some_and(|process| {
+                let is_job = (reported.compute || process.compute) && !process.is_desktop_program();
+                is_job || request.all_relatives
+            })
         };
-        let tree = request.reported.iter().filter_map(wanted).collect();
-        let roots = self.add_ancestors(&mut facts, tree);
-        if !roots.is_empty() {
-            self.add_descendants(&mut facts, roots);
+        let wanted: BTreeSet<u32> =
+            request.reported.iter().filter(is_wanted).map(|reported| reported.pid).collect();
+        for &pid in &wanted {
+            self.add_ancestors(&mut found, pid);
+        }
+        let top = |pid: u32| Some(found.tree.top_of(found.tree.get(pid)?).pid);
+        let tops: Vec<u32> = wanted.into_iter().filter_map(top).collect();
+        if !tops.is_empty() {
+            self.add_descendants(&mut found, tops);
         }
         for (pid, waits) in self.waits.read(&self.root, &request.slow) {
-            facts.entry(pid).and_modify(|facts| facts.waits = Some(waits));
-        }
-        self.table.forget_all_but(&facts);
-        facts
-    }
-
-    /// Returns the launcher of each process, or the process itself.
-    fn add_ancestors(
-        &mut self,
-        facts: &mut HashMap<u32, Facts>,
-        mut tree: ProcessTree,
-    ) -> Vec<u32> {
-        let pids: Vec<u32> = tree.pids().collect();
-        for &start in &pids {
-            let mut next = tree.get(start).and_then(|process| process.parent_pid.get());
-            for _ in 0..MAX_ANCESTORS {
-                let Some(pid) = next.filter(|&pid| pid > 0 && tree.get(pid).is_none()) else {
-                    break;
-                };
-                let known = facts.entry(pid).or_insert_with(|| self.table.relative(pid));
-                let Some(process) = known.process(pid) else { break };
-                next = process.parent_pid.get();
-                tree.insert(process);
+            if let Some((facts, process)) = found.facts.get_mut(&pid).zip(found.tree.get_mut(pid)) {
+                (facts.waits, process.waits) = (Some(waits), Some(waits));
             }
         }
-        pids.into_iter().filter_map(|pid| Some(tree.top_of(tree.get(pid)?).pid)).collect()
+        self.table.forget_all_but(&found.facts);
+        found
     }
 
-    fn add_descendants(&mut self, facts: &mut HashMap<u32, Facts>, mut waiting: Vec<u32>) {
+    fn add(&mut self, found: &mut Inspected, pid: u32) {
+        if let Entry::Vacant(entry) = found.facts.entry(pid)
+            && let Some(process) = entry.insert(self.table.relative(pid)).process(pid)
+        {
+            found.tree.insert(process);
+        }
+    }
+
+    fn add_ancestors(&mut self, found: &mut Inspected, mut pid: u32) {
+        for _ in 0..MAX_ANCESTORS {
+            let parent = found.tree.get(pid).and_then(|process| process.parent_pid.get());
+            let Some(parent) = parent.filter(|&parent| parent > 0 && parent != pid) else { break };
+            self.add(found, parent);
+            pid = parent;
+        }
+    }
+
+    fn add_descendants(&mut self, found: &mut Inspected, mut waiting: Vec<u32>) {
         self.table.list_children();
         let mut seen = HashSet::new();
         while let Some(pid) = waiting.pop().filter(|_| seen.len() < MAX_DESCENDANTS) {
             if seen.insert(pid) {
-                facts.entry(pid).or_insert_with(|| self.table.relative(pid));
+                self.add(found, pid);
                 waiting.extend(self.table.children(pid));
             }
         }

@@ -54,9 +54,28 @@ impl<'a> View<'a> {
             Some(Alignment::Center) => area.width.saturating_sub(width_of(line)) / 2,
             _ => 0,
         };
-        if !area.is_empty() {
-            self.buffer.set_line(area.x + indent, area.y, line, area.width - indent);
+        let mut rest = Rect { x: area.x + indent, width: area.width - indent, ..area };
+        for span in line {
+            if !rest.is_empty() {
+                let used = self.text(&span.content, line.style.patch(span.style), rest);
+                (rest.x, rest.width) = (rest.x + used, rest.width - used);
+            }
         }
+    }
+
+    /// Returns the columns that it took.
+    fn text(&mut self, text: &str, style: Style, area: Rect) -> u16 {
+        if !text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+            return self.buffer.set_stringn(area.x, area.y, text, area.width.into(), style).0
+                - area.x;
+        }
+        // Most text needs no search for graphemes and their widths.
+        let start = self.buffer.index_of(area.x, area.y);
+        let cells = &mut self.buffer.content[start..start + text.len().min(area.width.into())];
+        for (cell, letter) in cells.iter_mut().zip(text.chars()) {
+            cell.set_char(letter).set_style(style);
+        }
+        cells.len() as u16
     }
 
     pub fn style(&mut self, style: Style, area: Rect) {

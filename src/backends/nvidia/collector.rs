@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use nvml_wrapper::enum_wrappers::device::{Clock, PcieUtilCounter};
-use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_MEMORY_TEMP;
 
 use super::detail::{Detail, nvlink_peers};
-use super::errors::{Explain, watts};
+use super::errors::{Explain, ranged, watts};
 use super::gpm::Gpm;
 use super::health::{self, HealthReader, XidHistory};
+use super::link::LinkReader;
 use super::load::{self, percent};
 use super::memory::{MemoryReader, Pool};
 use super::mig::MigReader;
@@ -19,20 +19,14 @@ use super::throttle::ThrottleReader;
 use crate::backends::{Collector, SampleContext};
 use crate::model::possible::{MAX_CELSIUS, MAX_MHZ, MAX_RPM};
 use crate::model::reading::within;
-use crate::model::units::{KIB, MIB};
-use crate::model::{
-    Attempt, Engine, EngineClass, Gpu, GpuKind, Pcie, Process, Reading, Reason, Why,
-};
+use crate::model::units::MIB;
+use crate::model::{Attempt, Engine, EngineClass, Gpu, GpuKind, Process, Reading, Reason, Why};
 use crate::platform::linux::devices::Device;
 use crate::platform::linux::sysfs::Root;
 use crate::platform::logging::timed;
 
 const NO_FAN: Why = Why::new(Reason::Unsupported, "this card has no fan of its own");
 const UNDER_MIG: Why = Why::new(Reason::Unsupported, "NVML measures no load while MIG is on");
-/// How often a working GPU's link traffic is measured for the verdict when nothing shows it.
-const LINK_SPOT_CHECK: Duration = Duration::from_secs(5);
-/// Lanes, as of an external GPU or a chipset's slot.
-const NARROW_LINK: u64 = 4;
 const RECHECK_POLICY: Duration = Duration::from_secs(30);
 /// A compositor keeps a few MiB on a card that it does not use, and the card still sleeps.
 const NEGLIGIBLE_MEMORY: u64 = 64 * MIB;
@@ -50,7 +44,7 @@ pub struct NvidiaCollector {
     mig: MigReader,
     detail: Detail,
     knows_peers: bool,
-    link_measured: Option<Instant>,
+    link: LinkReader,
     throttle: ThrottleReader,
     interval: Duration,
     sampled_at: Option<Instant>,
@@ -60,12 +54,6 @@ pub struct NvidiaCollector {
 struct StaticInfo {
     fans: u32,
     max_clock_mhz: Attempt<u64>,
-    max_generation: Attempt<u64>,
-    max_width: Attempt<u64>,
-}
-
-fn ranged(value: Result<u32, NvmlError>, low: u64, high: u64) -> Attempt<u64> {
-    within(value.explained()?.into(), low, high)
 }
 
 fn timed_call<T>(name: &str, gpu: &str, call: impl FnOnce() -> T) -> T {
@@ -85,7 +73,7 @@ impl NvidiaCollector {
             mig: MigReader::new(root),
             detail: Detail::default(),
             knows_peers: false,
-            link_measured: None,
+            link: LinkReader::new(&handle),
             throttle: ThrottleReader::default(),
             interval: Duration::ZERO,
             sampled_at: None,
@@ -119,8 +107,6 @@ impl NvidiaCollector {
         StaticInfo {
             fans: device.num_fans().unwrap_or(1).min(16),
             max_clock_mhz: ranged(device.max_clock_info(Clock::Graphics), 1, MAX_MHZ),
-            max_generation: ranged(device.max_pcie_link_gen(), 1, 8),
-            max_width: ranged(device.max_pcie_link_width(), 1, 32),
         }
     }
 
@@ -172,46 +158,6 @@ impl NvidiaCollector {
         let check = || (Instant::now(), self.device.as_ref().is_some_and(Device::may_suspend));
         let (_, allowed) = *self.may_suspend.insert(known.unwrap_or_else(check));
         !allowed
-    }
-
-    fn link(&mut self, info: &StaticInfo, gpu: &Gpu, wanted: bool, is_first: bool) -> Pcie {
-        if gpu.kind == GpuKind::Integrated {
-            return Pcie::of_integrated_gpu();
-        }
-        let device = self.handle.device();
-        let width = ranged(device.current_pcie_link_width(), 1, 32);
-        // A game is not held up by a wide link, and stutters when the driver is held up.
-        let is_narrow = width.as_ref().is_ok_and(|&lanes| lanes <= NARROW_LINK);
-        let may_be_link_bound = gpu.work_percent().is_some_and(|work| work > 0.0)
-            && (is_narrow || gpu.has_compute_job() || gpu.processes.items().is_empty());
-        let is_old = self.link_measured.is_none_or(|last| last.elapsed() >= LINK_SPOT_CHECK);
-        // The first sample skips it, to be quick.
-        let blocking = if is_first {
-            Err(Why::NEEDS_TWO_SAMPLES)
-        } else if wanted || (may_be_link_bound && is_old) {
-            self.link_measured = Some(Instant::now());
-            Ok(())
-        } else {
-            Err(Why::NOT_SHOWN)
-        };
-        // The counters are free where they exist; the plain call blocks for 20 ms each way.
-        let traffic = |counter: &str, direction: PcieUtilCounter| {
-            let measured = || {
-                blocking
-                    .clone()
-                    .and_then(|()| ranged(device.pcie_throughput(direction), 0, 1 << 29))
-            };
-            gpu.counter(counter)
-                .map_or_else(|| measured().map(|kib| kib * KIB), |bytes| Ok(bytes as u64))
-        };
-        Pcie {
-            generation: ranged(device.current_pcie_link_gen(), 1, 8).into(),
-            width: width.into(),
-            max_generation: info.max_generation.clone().into(),
-            max_width: info.max_width.clone().into(),
-            rx_bytes_per_second: traffic("pcie_rx", PcieUtilCounter::Receive).into(),
-            tx_bytes_per_second: traffic("pcie_tx", PcieUtilCounter::Send).into(),
-        }
     }
 }
 
@@ -273,8 +219,8 @@ impl Collector for NvidiaCollector {
             // A rate must not span the time in which it was not shown.
             self.detail = Detail::default();
         }
-        let wanted = context.demand.link_rates;
-        gpu.pcie = timed_call("link", &id, || self.link(&info, gpu, wanted, last.is_none()));
+        let is_shown = context.demand.link_rates;
+        gpu.pcie = timed_call("link", &id, || self.link.read(&self.handle, gpu, is_shown));
         self.info = Some(info);
         health::add_reset_request(gpu);
         if self.stays_awake(gpu) {

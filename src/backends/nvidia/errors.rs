@@ -63,6 +63,10 @@ impl<T> Explain<T> for Result<T, NvmlError> {
     }
 }
 
+pub fn ranged(value: Result<u32, NvmlError>, low: u64, high: u64) -> Attempt<u64> {
+    within(value.explained()?.into(), low, high)
+}
+
 pub fn watts(milliwatts: Result<u32, NvmlError>) -> Attempt<f64> {
     within(f64::from(milliwatts.explained()?) / 1e3, 0.0, MAX_WATTS)
 }

@@ -7,6 +7,7 @@ mod detail;
 mod errors;
 mod gpm;
 mod health;
+mod link;
 mod lists;
 mod load;
 mod memory;

@@ -1,6 +1,5 @@
 //! What the rules keep of each snapshot of a GPU, and means over several.
 
-use crate::model::specs::link_bytes_per_second;
 use crate::model::{Gpu, Throttle};
 
 /// Seconds of samples that most rules look at, and that the search for bursts does.
@@ -76,7 +75,6 @@ impl Sample {
         };
         let moved =
             || Some(gpu.counter("dram_read_throughput")? + gpu.counter("dram_write_throughput")?);
-        let traffic = gpu.pcie.rx_bytes_per_second.get().max(gpu.pcie.tx_bytes_per_second.get());
         let nvlink = ["nvlink_rx", "nvlink_tx"].into_iter().filter_map(|name| gpu.counter(name));
         Some(Self {
             time,
@@ -93,9 +91,7 @@ impl Sample {
                 .or_else(|| Some((moved()? / peak_bandwidth? * 100.0).min(100.0))),
             sm: gpu.counter("sm_activity"),
             pipes: Pipe::ALL.map(|pipe| gpu.counter(pipe.counter())),
-            pcie: traffic
-                .zip(link_rate(gpu))
-                .map(|(bytes, rate)| (bytes as f64 / rate * 100.0).min(100.0)),
+            pcie: gpu.pcie.traffic_percent(),
             nvlink_bytes_per_second: nvlink.reduce(f64::max),
         })
     }
@@ -103,11 +99,6 @@ impl Sample {
     pub fn pipe(&self, pipe: Pipe) -> Option<f64> {
         self.pipes[pipe as usize]
     }
-}
-
-/// In bytes per second, each way.
-pub fn link_rate(gpu: &Gpu) -> Option<f64> {
-    link_bytes_per_second(gpu.pcie.generation.get()?, gpu.pcie.width.get()?)
 }
 
 /// The samples of the last ten seconds.

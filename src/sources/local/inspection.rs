@@ -11,7 +11,7 @@ use crate::model::reading::Explained;
 use crate::model::{GpuState, Host, Job, Snapshot, Text, Why};
 use crate::platform::worker::Worker;
 use crate::platform::{
-    self, FOREIGN, Facts, ReportedPid, Reservations, Root, TreeReader, TreeRequest,
+    self, FOREIGN, Facts, Inspected, ReportedPid, Reservations, Root, TreeReader, TreeRequest,
 };
 
 struct Question {
@@ -23,7 +23,7 @@ struct Question {
 struct Answer {
     asked: Instant,
     host: Host,
-    facts: HashMap<u32, Facts>,
+    processes: Inspected,
     reservations: HashMap<Text, Reservation>,
 }
 
@@ -40,13 +40,13 @@ fn answerer(root: &Root) -> impl FnMut(Question) -> Answer + use<> {
     let (mut read_host, mut tree) = (platform::host_meter(root), TreeReader::new(root));
     let reservations = Reservations::of(root);
     move |Question { asked, processes, gpus }| {
-        let facts = tree.read(&processes);
+        let processes = tree.read(&processes);
         let reserved = |id: Text| {
             let user = reservations.holder(&id)?.uid.and_then(|uid| tree.user_name(uid));
             Some((id, Reservation { user }))
         };
         let reservations = gpus.into_iter().filter_map(reserved).collect();
-        Answer { asked, host: read_host(), facts, reservations }
+        Answer { asked, host: read_host(), processes, reservations }
     }
 }
 
@@ -56,7 +56,7 @@ impl Inspection {
         let latest = Answer {
             asked: Instant::now(),
             host: Host { name: platform::own_name(), ..Host::default() },
-            facts: HashMap::new(),
+            processes: Inspected::default(),
             reservations: HashMap::new(),
         };
         let worker = Worker::spawn("processes", move || answerer(&root));
@@ -74,11 +74,11 @@ impl Inspection {
         let processes = TreeRequest { reported, all_relatives: demand.relatives, slow };
         let gpus = snapshot.gpus.iter().map(|gpu| gpu.id.clone()).collect();
         let failure = self.ask(Question { asked: Instant::now(), processes, gpus }, timeout);
-        let Answer { host, facts, reservations, .. } = &mut self.latest;
+        let Answer { host, processes, reservations, .. } = &mut self.latest;
         if let Some(why) = &failure {
             host.cpu_percent.set_missing(why.clone());
             host.memory_used_bytes.set_missing(why.clone());
-            facts.values_mut().for_each(|facts| facts.expire(why));
+            processes.expire(why);
         }
         let unknown = Facts::unknown(&failure.unwrap_or(PROC_BLOCKED));
         for gpu in &mut snapshot.gpus {
@@ -86,14 +86,14 @@ impl Inspection {
         }
         for gpu in snapshot.gpus.iter_mut().filter(|gpu| gpu.state == GpuState::Active) {
             for process in gpu.processes.items_mut() {
-                facts.get(&process.pid).unwrap_or(&unknown).apply_to(process);
+                processes.facts.get(&process.pid).unwrap_or(&unknown).apply_to(process);
             }
             if self.contained && gpu.processes.partial().is_none() {
                 gpu.processes.set_partial(FOREIGN);
             }
         }
         snapshot.host = host.clone();
-        snapshot.tree = facts.iter().filter_map(|(&pid, facts)| facts.process(pid)).collect();
+        snapshot.tree = std::mem::take(&mut processes.tree);
     }
 
     /// Returns why the latest answer is not to this question, if it is not.

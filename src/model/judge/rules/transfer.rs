@@ -1,6 +1,5 @@
 //! A GPU that waits for data from the host or from other GPUs.
 
-use crate::model::judge::sample::link_rate;
 use crate::model::judge::window::{GpuWindow, IDLE_PERCENT, LOADED_PERCENT, clauses};
 use crate::model::units::{GIB, plain};
 use crate::model::verdict::Figure;
@@ -78,7 +77,7 @@ fn link_verdict(window: &GpuWindow<'_>, threshold: f64) -> Option<Verdict> {
         }
         None => "keep data on the GPU, or copy less to and from it",
     };
-    let rate = plain(Unit::BytesPerSecond, link_rate(window.gpu)?);
+    let rate = plain(Unit::BytesPerSecond, window.gpu.pcie.bytes_per_second()?);
     let evidence = clauses([Some(format!("PCIe at {used:.0}% of its {rate}")), narrow]);
     Some(Verdict::new(Kind::LinkBound, evidence).advising(advice))
 }

@@ -1,0 +1,90 @@
+//! An NVIDIA GPU's PCIe link. Without counters, measuring its traffic blocks for 20 ms each way.
+
+use std::time::{Duration, Instant};
+
+use nvml_wrapper::enum_wrappers::device::PcieUtilCounter;
+
+use super::errors::ranged;
+use super::raw::Handle;
+use crate::model::units::KIB;
+use crate::model::{Attempt, Gpu, GpuKind, Pcie, Why};
+
+/// How often a working GPU's traffic is measured for the verdict when nothing shows it.
+const CHECK_GAP: Duration = Duration::from_secs(5);
+/// The same, if the link was quiet at the last check and the GPU is working on its own memory.
+const QUIET_CHECK_GAP: Duration = Duration::from_secs(15);
+/// Half of the least traffic that a verdict blames.
+const QUIET_LINK_PERCENT: f64 = 5.0;
+/// Twice the memory load under which only the traffic tells a copy from a stall.
+const WORKING_MEMORY_PERCENT: f64 = 10.0;
+/// Lanes, as of an external GPU or a chipset's slot.
+const NARROW_LINK: u64 = 4;
+
+pub struct LinkReader {
+    max_generation: Attempt<u64>,
+    max_width: Attempt<u64>,
+    /// When the traffic was last measured, and whether it was low.
+    last_check: Option<(Instant, bool)>,
+    has_read: bool,
+}
+
+impl LinkReader {
+    pub fn new(handle: &Handle) -> Self {
+        Self {
+            max_generation: ranged(handle.device().max_pcie_link_gen(), 1, 8),
+            max_width: ranged(handle.device().max_pcie_link_width(), 1, 32),
+            last_check: None,
+            has_read: false,
+        }
+    }
+
+    /// After the GPU's loads, counters and processes.
+    pub fn read(&mut self, handle: &Handle, gpu: &Gpu, is_shown: bool) -> Pcie {
+        if gpu.kind == GpuKind::Integrated {
+            return Pcie::of_integrated_gpu();
+        }
+        let device = handle.device();
+        let width = ranged(device.current_pcie_link_width(), 1, 32);
+        // The first sample skips it, to be quick.
+        let may_block = if !std::mem::replace(&mut self.has_read, true) {
+            Err(Why::NEEDS_TWO_SAMPLES)
+        } else if is_shown || (may_be_link_bound(gpu, &width) && self.is_check_due(gpu)) {
+            Ok(())
+        } else {
+            Err(Why::NOT_SHOWN)
+        };
+        let measure = |direction: PcieUtilCounter| {
+            may_block.clone()?;
+            Ok(ranged(device.pcie_throughput(direction), 0, 1 << 29)? * KIB)
+        };
+        let traffic = |counter: &str, direction: PcieUtilCounter| -> Attempt<u64> {
+            gpu.counter(counter).map_or_else(|| measure(direction), |bytes| Ok(bytes as u64))
+        };
+        let pcie = Pcie {
+            generation: ranged(device.current_pcie_link_gen(), 1, 8).into(),
+            width: width.into(),
+            max_generation: self.max_generation.clone().into(),
+            max_width: self.max_width.clone().into(),
+            rx_bytes_per_second: traffic("pcie_rx", PcieUtilCounter::Receive).into(),
+            tx_bytes_per_second: traffic("pcie_tx", PcieUtilCounter::Send).into(),
+        };
+        if may_block.is_ok() {
+            let is_quiet = pcie.traffic_percent().is_some_and(|used| used < QUIET_LINK_PERCENT);
+            self.last_check = Some((Instant::now(), is_quiet));
+        }
+        pcie
+    }
+
+    fn is_check_due(&self, gpu: &Gpu) -> bool {
+        let Some((checked, was_quiet)) = self.last_check else { return true };
+        let uses_memory = gpu.memory_busy_percent.get() >= Some(WORKING_MEMORY_PERCENT);
+        checked.elapsed() >= if was_quiet && uses_memory { QUIET_CHECK_GAP } else { CHECK_GAP }
+    }
+}
+
+/// A game is not held up by a wide link, and stutters when the driver is held up.
+fn may_be_link_bound(gpu: &Gpu, width: &Attempt<u64>) -> bool {
+    let is_narrow = width.as_ref().is_ok_and(|&lanes| lanes <= NARROW_LINK);
+    gpu.work_percent().is_some_and(|work| work > 0.0)
+        && (is_narrow || gpu.has_compute_job() || gpu.processes.items().is_empty())
+}

@@ -72,12 +72,14 @@ impl TomlFile {
                 clean[span].make_ascii_lowercase();
                 continue;
             }
+            let cause = error.span().and_then(|span| unquoted_word(&clean, span));
+            let cause = cause.unwrap_or_else(|| error.message().into());
             let at = error.span().filter(|_| bad_line == BadLine::Skip);
             let Some(line) = at.and_then(|span| skippable_line(&clean, span.start)) else {
-                let problem = locate(path, &clean, error.span(), error.message());
+                let problem = locate(path, &clean, error.span(), &cause);
                 return Err(skipped.into_iter().next().unwrap_or(problem));
             };
-            let problem = locate(path, &clean, Some(line.clone()), error.message());
+            let problem = locate(path, &clean, Some(line.clone()), &cause);
             skipped.push(format!("{problem}; the line is ignored"));
             clean.replace_range(line, "");
         }
@@ -97,6 +99,15 @@ impl TomlFile {
         let text = document.to_string();
         if self.crlf { text.replace('\n', "\r\n") } else { text }
     }
+}
+
+/// The parser takes `nord` for a misspelt `nan`, and `fast` for `false`.
+fn unquoted_word(text: &str, span: Range<usize>) -> Option<String> {
+    let (before, word) = (text.get(..span.start)?, text.get(span)?);
+    let is_value = before.trim_end_matches([' ', '\t']).ends_with(['=', ',']);
+    let is_word = word.starts_with(char::is_alphabetic) && word.chars().all(char::is_alphanumeric);
+    (is_value && is_word)
+        .then(|| format!("text needs quotes, as in \"{word}\"; a switch is true or false"))
 }
 
 fn is_sound_but_for_comment(line: &str) -> bool {

@@ -1,11 +1,11 @@
 //! The live view's loop: wait for an event, change the state, draw.
 
 mod actions;
-pub mod backend;
 mod background;
 mod events;
 mod jump;
 mod past;
+pub mod screen;
 mod selection;
 mod setup;
 mod signals;

@@ -1,14 +1,13 @@
 //! The live view's work without its terminal or its waiting, for benchmarks and the soak test.
 
-use std::io::{self, Sink};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use ratatui::layout::Rect;
-use ratatui::{Terminal, TerminalOptions, Viewport};
 
-use crate::app::backend::CompactBackend;
+use crate::app::screen::Screen;
 use crate::backends::{Demand, Options};
 use crate::model::judge::Judge;
 use crate::platform::Root;
@@ -20,14 +19,14 @@ pub struct View {
     local: Local,
     state: State,
     seconds: i64,
-    screen: Option<(Rect, Terminal<CompactBackend<Sink>>)>,
+    screen: Screen,
 }
 
 impl View {
     pub fn of_root(root: &Path, nvml_library: Option<PathBuf>) -> Self {
         let options = Options { root: Root::at(root), nvml_library, ..Options::default() };
         let local = Local::new(&options, Judge::default(), None);
-        Self { local, state: State::default(), seconds: 0, screen: None }
+        Self { local, state: State::default(), seconds: 0, screen: Screen::default() }
     }
 
     /// Samples the machine, and files the result a second after the last. Returns how many
@@ -46,13 +45,10 @@ impl View {
     /// Draws a frame, and encodes what has changed since the last.
     pub fn frame(&mut self, columns: u16, rows: u16) -> io::Result<()> {
         let area = Rect::new(0, 0, columns, rows);
-        let options = TerminalOptions { viewport: Viewport::Fixed(area) };
-        let mut screen = match self.screen.take() {
-            Some((last, screen)) if last == area => screen,
-            _ => Terminal::with_options(CompactBackend::new(io::sink()), options)?,
-        };
-        screen.draw(|frame| self.state.drawn = ui::draw(frame, &self.state))?;
-        self.screen = Some((area, screen));
-        Ok(())
+        if self.screen.area() != area {
+            self.screen = Screen::blank(area);
+        }
+        let state = &mut self.state;
+        self.screen.draw(&mut io::sink(), |buffer| state.drawn = ui::draw(buffer, state))
     }
 }

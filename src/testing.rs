@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use ratatui::Terminal;
-use ratatui::backend::TestBackend;
 use ratatui::buffer::{Buffer, Cell};
+use ratatui::layout::Rect;
 
 use crate::backends::Demand;
 use crate::model::job::find_jobs;
@@ -188,7 +187,7 @@ pub fn frame(state: &mut State, columns: u16, rows: u16) -> String {
 }
 
 pub fn cells(state: &mut State, columns: u16, rows: u16) -> Buffer {
-    let Ok(mut terminal) = Terminal::new(TestBackend::new(columns, rows));
-    let Ok(frame) = terminal.draw(|frame| state.drawn = ui::draw(frame, state));
-    frame.buffer.clone()
+    let mut buffer = Buffer::empty(Rect::new(0, 0, columns, rows));
+    state.drawn = ui::draw(&mut buffer, state);
+    buffer
 }

@@ -1,19 +1,17 @@
 //! Takes the terminal over, and gives it back on every way out.
 
-use std::io::{self, BufWriter, Stdout, Write};
-use std::mem::ManuallyDrop;
+use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use ratatui::layout::Rect;
-use ratatui::{TerminalOptions, Viewport};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use signal_hook::consts::SIGSTOP;
 
-use super::backend::CompactBackend;
+use super::screen::Screen;
 use crate::platform::crash;
 use crate::ui;
 use crate::ui::state::State;
@@ -24,16 +22,14 @@ const LEAVE: &str = "\x1b[m\x1b[?7h\x1b[?25h\x1b[?1049l";
 /// Clicks and the wheel only. crossterm's own command also reports every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+const CLEAR: &str = "\x1b[m\x1b[2J";
 const LARGEST: (u16, u16) = (1000, 400);
-/// Most frames go out in one write, so that none is seen half drawn.
-const FRAME_BYTES: usize = 1 << 16;
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 static MODES_BEFORE: OnceLock<Termios> = OnceLock::new();
 
 pub struct Terminal {
-    /// Dropping it would print an error, and so panic, on a terminal that has gone.
-    screen: ManuallyDrop<ratatui::Terminal<CompactBackend<BufWriter<Stdout>>>>,
+    screen: Screen,
     mouse: bool,
     needs_repaint: bool,
 }
@@ -84,10 +80,7 @@ impl Terminal {
             MODES_BEFORE.get_or_init(|| modes);
             crash::on_crash(restore_after_crash);
         }
-        let backend = CompactBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
-        let options = TerminalOptions { viewport: Viewport::Fixed(size()) };
-        let screen = ManuallyDrop::new(ratatui::Terminal::with_options(backend, options)?);
-        let mut terminal = Self { screen, mouse: false, needs_repaint: true };
+        let mut terminal = Self { screen: Screen::default(), mouse: false, needs_repaint: true };
         terminal.resume()?;
         Ok(terminal)
     }
@@ -118,11 +111,14 @@ impl Terminal {
             self.mouse = state.settings.mouse;
             send(if self.mouse { MOUSE_ON } else { MOUSE_OFF }.as_bytes())?;
         }
+        // A frame goes out in one write, so that it is not seen half drawn.
+        let mut frame = Vec::new();
         if std::mem::take(&mut self.needs_repaint) {
-            self.screen.resize(size())?;
+            self.screen = Screen::blank(size());
+            frame.extend(CLEAR.as_bytes());
         }
-        self.screen.draw(|frame| state.drawn = ui::draw(frame, state))?;
-        Ok(())
+        self.screen.draw(&mut frame, |buffer| state.drawn = ui::draw(buffer, state))?;
+        send(&frame)
     }
 }
 
@@ -135,6 +131,7 @@ impl Drop for Terminal {
 #[cfg(test)]
 mod tests {
     use std::fs::File;
+    use std::mem::ManuallyDrop;
     use std::process::Command;
 
     use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};

@@ -52,6 +52,9 @@ pub fn cut(text: &str, width: usize) -> Cow<'_, str> {
 /// Breaks between words, and within one only if it is longer than a line.
 pub fn wrap(text: &str, width: u16) -> Vec<String> {
     let width = usize::from(width).max(2);
+    if text.width() <= width {
+        return vec![text.into()];
+    }
     let (mut lines, mut used) = (vec![String::new()], 0);
     for word in text.split_inclusive(' ') {
         for (offset, c) in word.char_indices() {

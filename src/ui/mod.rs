@@ -16,7 +16,7 @@ mod theme;
 mod view;
 mod widgets;
 
-use ratatui::Frame;
+use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
@@ -27,9 +27,9 @@ use self::view::View;
 /// Up to this height, the header and the footer give their rows to the GPUs.
 const TALLEST_STRIP: u16 = 7;
 
-pub fn draw(frame: &mut Frame<'_>, state: &State) -> Drawn {
-    let area = frame.area();
-    let view = &mut View::new(frame.buffer_mut(), state);
+pub fn draw(buffer: &mut Buffer, state: &State) -> Drawn {
+    let area = buffer.area;
+    let view = &mut View::new(buffer, state);
     let is_strip = area.height <= TALLEST_STRIP;
     let (bar, message) = (u16::from(!is_strip), footer::message_rows(state, area));
     let heights =

@@ -107,7 +107,7 @@ impl Track {
     fn push(&mut self, tier: Tier, step: Step, bucket: Option<Bucket>) {
         // Doubling would leave nearly half of an hour's memory unused.
         if self.points.len() + 2 > self.points.capacity() {
-            self.points.reserve_exact(2 + self.points.len() / 4);
+            self.points.reserve_exact(4 + self.points.len() / 4);
         }
         let [from, slot] = [step.from, step.to].map(|time| time.div_euclid(tier.width) as u32);
         let before = slot.wrapping_sub(1);

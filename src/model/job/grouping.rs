@@ -28,11 +28,10 @@ pub fn find_jobs(snapshot: &mut Snapshot) {
         let own = || process_id(format!("{}-{}", top.pid, top.start_ticks.unwrap_or_default()));
         runs_by_job.entry(shared.unwrap_or_else(own)).or_default().push(run);
     }
-    let mut jobs: Vec<Job> = runs_by_job
-        .into_iter()
-        .filter_map(|(id, runs)| job_of(id, &runs, &snapshot.tree))
-        .collect();
-    jobs.sort_by_key(|job| job.pid);
+    let mut groups = Vec::from_iter(runs_by_job);
+    groups.sort_by_key(|(_, runs)| runs.first().map(|run| run.top.pid));
+    let mut jobs = Vec::with_capacity(groups.len());
+    jobs.extend(groups.into_iter().filter_map(|(id, runs)| job_of(id, &runs, &snapshot.tree)));
     link(&mut jobs, &mut snapshot.gpus);
     snapshot.jobs = jobs;
 }

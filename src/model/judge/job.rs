@@ -50,7 +50,7 @@ impl JobJudge {
         summary_of: &dyn Fn(&Gpu) -> GpuSummary,
     ) {
         let Snapshot { jobs, gpus, tree, .. } = snapshot;
-        let mut earlier = std::mem::take(&mut self.records);
+        let mut earlier = std::mem::replace(&mut self.records, HashMap::with_capacity(jobs.len()));
         for job in jobs {
             let mut record = earlier.remove(&job.id).unwrap_or_default();
             record.observe(job, gpus, now);

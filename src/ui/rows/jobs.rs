@@ -90,7 +90,7 @@ impl<'a> JobRow<'a> {
 /// A row for each job, and for each process that is in none.
 pub fn gather(processes: Vec<ProcessRef<'_>>) -> Vec<Row<'_>> {
     let key = |host, id| (std::ptr::from_ref(host), id);
-    let mut members = HashMap::<_, Vec<ProcessRef<'_>>>::new();
+    let mut members = HashMap::<_, Vec<ProcessRef<'_>>>::with_capacity(processes.len());
     let (mut rows, mut hosts) = (Vec::new(), Vec::<&HostView>::new());
     for process_ref in processes {
         let host = process_ref.gpu_ref.host;

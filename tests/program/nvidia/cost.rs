@@ -108,17 +108,17 @@ fn a_game_in_the_live_view_is_spared_the_calls_that_make_it_stutter() {
 
 #[test]
 fn a_link_is_checked_less_often_while_it_is_quiet_and_the_memory_works() {
-    let start = |memory_busy, kib_per_second| {
-        let machine = Machine::new();
+    let start = |machine, memory_busy, kib_per_second| {
         let gpu = Gpu::h100(0).running(100, GIB, 99);
         let gpu = Gpu { memory_busy, pcie_kib_per_second: [0, kib_per_second], ..gpu };
-        let nvml = Nvml::new(&machine, [gpu]);
-        (Pty::start(nvml.gputop().args(["--interval", "200ms"]), 80, 24), nvml, machine)
+        let nvml = Nvml::new(machine, [gpu]);
+        (Pty::start(nvml.gputop().args(["--interval", "200ms"]), 80, 24), nvml)
     };
-    let (_pty, quiet, _machine) = start(40, 1000);
+    let machines = [Machine::new(), Machine::new(), Machine::new()];
+    let (_pty, quiet) = start(&machines[0], 40, 1000);
     eventually("the first check", || (quiet.count("PcieThroughput") == 2).then_some(()));
-    let others = [start(0, 1000), start(40, 20_000_000)];
-    for (_, nvml, _) in &others {
+    let others = [start(&machines[1], 0, 1000), start(&machines[2], 40, 20_000_000)];
+    for (_, nvml) in &others {
         eventually("a second check", || (nvml.count("PcieThroughput") >= 4).then_some(()));
     }
     assert_eq!(quiet.count("PcieThroughput"), 2);

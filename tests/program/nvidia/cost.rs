@@ -109,7 +109,7 @@ fn a_game_in_the_live_view_is_spared_the_calls_that_make_it_stutter() {
 #[test]
 fn a_link_is_checked_less_often_while_it_is_quiet_and_the_memory_works() {
     let start = |machine, memory_busy, kib_per_second| {
-        let gpu = Gpu::h100(0).running(100, GIB, 99);
+        let gpu = Gpu::geforce(0).running(100, GIB, 99);
         let gpu = Gpu { memory_busy, pcie_kib_per_second: [0, kib_per_second], ..gpu };
         let nvml = Nvml::new(machine, [gpu]);
         (Pty::start(nvml.gputop().args(["--interval", "200ms"]), 80, 24), nvml)

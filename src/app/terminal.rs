@@ -22,7 +22,7 @@ const LEAVE: &str = "\x1b[m\x1b[?7h\x1b[?25h\x1b[?1049l";
 /// Clicks and the wheel only. crossterm's own command also reports every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
-const CLEAR: &str = "\x1b[m\x1b[2J";
+const CLEAR: &str = "\x1b[m\x1b[H\x1b[J";
 const LARGEST: (u16, u16) = (1000, 400);
 
 static TAKEN: AtomicBool = AtomicBool::new(false);

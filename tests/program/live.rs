@@ -67,7 +67,7 @@ fn costly_values_are_read_only_while_a_pane_shows_them() {
 fn a_command_line_never_steers_the_terminal_or_leaves_its_row() {
     let machine = Machine::new();
     machine.card(0, "0000:03:00.0", "madeup", "1234:5678");
-    let hostile = [&b"evil\n\r\t\x1b[3J\x1b]0;title\x07\xff\xc2\x9b"[..], "日本語🙂".as_bytes()];
+    let hostile = [&b"evil\n\r\t\x1b[2J\x1b]0;title\x07\xff\xc2\x9b"[..], "日本語🙂".as_bytes()];
     let commands = [hostile.concat(), "日".repeat(44_000).into_bytes(), Vec::new()];
     for (pid, command) in (42..).zip(commands) {
         machine.process(pid, "a)R(b");
@@ -83,7 +83,7 @@ fn a_command_line_never_steers_the_terminal_or_leaves_its_row() {
     let output = String::from_utf8(pty.output.clone()).unwrap();
     assert!(output.chars().all(|c| c == '\x1b' || !c.is_control()));
     assert!(!output.contains("\x1b]0"));
-    assert!(!output.contains("\x1b[3J"));
+    assert!(!output.contains("\x1b[2J"));
 }
 
 #[test]

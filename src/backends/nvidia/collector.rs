@@ -219,8 +219,9 @@ impl Collector for NvidiaCollector {
             // A rate must not span the time in which it was not shown.
             self.detail = Detail::default();
         }
-        let is_shown = context.demand.link_rates;
-        gpu.pcie = timed_call("link", &id, || self.link.read(&self.handle, gpu, is_shown));
+        let (is_shown, is_first) = (context.demand.link_rates, last.is_none());
+        gpu.pcie =
+            timed_call("link", &id, || self.link.read(&self.handle, gpu, is_shown, is_first));
         self.info = Some(info);
         health::add_reset_request(gpu);
         if self.stays_awake(gpu) {

@@ -25,7 +25,6 @@ pub struct LinkReader {
     max_width: Attempt<u64>,
     /// When the traffic was last measured, and whether it was low.
     last_check: Option<(Instant, bool)>,
-    has_read: bool,
 }
 
 impl LinkReader {
@@ -34,19 +33,18 @@ impl LinkReader {
             max_generation: ranged(handle.device().max_pcie_link_gen(), 1, 8),
             max_width: ranged(handle.device().max_pcie_link_width(), 1, 32),
             last_check: None,
-            has_read: false,
         }
     }
 
     /// After the GPU's loads, counters and processes.
-    pub fn read(&mut self, handle: &Handle, gpu: &Gpu, is_shown: bool) -> Pcie {
+    pub fn read(&mut self, handle: &Handle, gpu: &Gpu, is_shown: bool, is_first: bool) -> Pcie {
         if gpu.kind == GpuKind::Integrated {
             return Pcie::of_integrated_gpu();
         }
         let device = handle.device();
         let width = ranged(device.current_pcie_link_width(), 1, 32);
         // The first sample skips it, to be quick.
-        let may_block = if !std::mem::replace(&mut self.has_read, true) {
+        let may_block = if is_first {
             Err(Why::NEEDS_TWO_SAMPLES)
         } else if is_shown || (may_be_link_bound(gpu, &width) && self.is_check_due(gpu)) {
             Ok(())

@@ -12,7 +12,7 @@ use super::sheet::draw_more;
 use crate::presentation::columns::Column;
 use crate::ui::menus::{self, Item};
 use crate::ui::state::{Menu, MenuKind, Recipient, Signal, Target};
-use crate::ui::text::{fit, width_of, wrap_within};
+use crate::ui::text::{width_of, wrap_within};
 use crate::ui::view::{View, border_below, scroll_to};
 
 /// What the border and the padding take of a dialog's width, and of its height.
@@ -152,7 +152,8 @@ fn draw_list(view: &mut View<'_>, area: Rect, menu: &Menu) {
                 let value = absence.map_or(Span::raw(value), |why| Span::styled(why, theme.muted));
                 let style = if number == menu.cursor { theme.selected } else { Style::new() };
                 view.on_click(row, Target::MenuItem(number));
-                view.render(fit(Line::styled(label, style), row.width), row);
+                view.style(style, row);
+                view.line(label, row);
                 view.line(value.into_right_aligned_line(), row);
             }
         }

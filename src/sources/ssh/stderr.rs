@@ -10,6 +10,7 @@ use crate::model::Text;
 const MAX_LINE_BYTES: u64 = 300;
 
 /// The server hung up before the login, as it does when too many wait. It is worth another try.
+/// Which of these ssh writes depends on whether it was reading or writing at that moment.
 const DROPPED: [&str; 6] = [
     "kex_exchange_identification:",
     "ssh_exchange_identification:",
@@ -65,6 +66,7 @@ pub fn find_cause(stderr: impl Read) -> Cause {
         if starts_with(&DROPPED) {
             // When a jump host fails, ssh ends with these, after the line that gives the cause.
             if cause.line.is_none() {
+                let line = format!("the connection ended before the login: {line}");
                 cause = Cause { line: Some(Text::new(&line)), is_dropped: true };
             }
         } else if starts_with(&STARTS) || PARTS.iter().any(|part| line.contains(part)) {

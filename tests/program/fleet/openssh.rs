@@ -77,7 +77,7 @@ fn keys_config_and_jump_hosts_work_and_each_failure_is_named() {
         ("locked", "Permission denied (publickey)"),
         ("beyond-locked", "Permission denied (publickey)"),
         ("unknown", "Host key verification failed"),
-        ("down", "Connection closed"),
+        ("down", "the connection ended before the login"),
     ];
     let watch = |hosts: &str| {
         let mut command = gputop();

@@ -241,11 +241,25 @@ fn a_banner_is_never_the_cause() {
     for (script, cause) in [
         (format!("{banner}; exit 255"), "ssh failed, and gave no known cause"),
         (format!("{banner}; exit 1"), "it sent no snapshots"),
-        (format!("{banner}; {closed}; exit 255"), "Connection closed by"),
+        (format!("{banner}; {closed}; exit 255"), "the connection ended before the login"),
         (format!("{denied}; {banner}; {closed}; exit 255"), "me@jump: Permission denied"),
     ] {
         let trouble = Hosts::trouble_of(&script);
         assert!(trouble.starts_with(cause), "{script}: {trouble}");
+    }
+}
+
+/// OpenSSH 9.2 writes either of these when its proxy exits at once.
+#[test]
+fn a_dropped_connection_has_one_cause_however_ssh_words_it() {
+    for line in [
+        "kex_exchange_identification: Connection closed by remote host",
+        "banner exchange: Connection to UNKNOWN port 65535: Broken pipe",
+    ] {
+        assert_eq!(
+            Hosts::trouble_of(&format!("echo '{line}' >&2; exit 255")),
+            format!("the connection ended before the login: {line}")
+        );
     }
 }
 

@@ -133,7 +133,10 @@ impl Player {
             Control::StepBack => {
                 self.jump(before(self.round.start, SignedDuration::from_millis(1)))?;
             }
-            Control::Jump(time) => self.jump(time)?,
+            Control::Jump(time) => {
+                self.jump(time)?;
+                self.warn_if_far_from(time);
+            }
             Control::Window(seconds) => {
                 let lead_in = SHORTEST_LEAD_IN.max(SignedDuration::from_secs(seconds.into()));
                 let was_shorter = std::mem::replace(&mut self.lead_in, lead_in) < lead_in;
@@ -168,6 +171,22 @@ impl Player {
         self.advance_while(|_, next| next.time <= target)?;
         self.playback.seeking = false;
         Ok(())
+    }
+
+    fn warn_if_far_from(&mut self, target: Timestamp) {
+        let Some(shown) = self.batch.last() else { return };
+        let seconds = target.duration_since(shown.time).as_secs_f64();
+        if seconds.abs() <= shown.longest_step_seconds() {
+            return;
+        }
+        let warning = if seconds < 0.0 {
+            "The recording starts after that time."
+        } else if self.upcoming.is_none() {
+            "The recording ends before that time."
+        } else {
+            "The recording has a gap at that time; this is the sample before it."
+        };
+        self.problem.get_or_insert(warning.into());
     }
 
     /// The lead-in is counted from where the data is, as the target may lie in a gap.

@@ -177,6 +177,19 @@ fn a_jump_finds_its_file_among_several_and_a_step_crosses_from_one_to_the_next()
 }
 
 #[test]
+fn a_jump_to_a_time_that_was_not_recorded_says_so() {
+    let mut viewer = Viewer::paused(&[lines(0..9, &["a"]), lines(DAY..DAY + 9, &["a"])].concat());
+    let mut warning_at = |second| {
+        viewer.press(Control::Jump(at(second)));
+        viewer.replay.take_warning()
+    };
+    assert!(warning_at(-DAY).unwrap().contains("starts after"));
+    assert!(warning_at(DAY / 2).unwrap().contains("has a gap"));
+    assert!(warning_at(2 * DAY).unwrap().contains("ends before"));
+    assert_eq!([0, 5, DAY + 8].map(warning_at), [None, None, None]);
+}
+
+#[test]
 fn a_pipe_says_that_it_cannot_go_back() {
     let (reader, mut writer) = std::io::pipe().unwrap();
     writer.write_all(&lines(0..9, &["a"])).unwrap();

@@ -15,6 +15,7 @@ fn a_replay_jumps_steps_and_plays_to_its_end() {
     view.shows("REPLAY").press(" t03:15\r").shows("2026-01-31 03:15:00").shows("card900x");
     view.press(".").shows("card901x").press(",,").shows("card899x");
     view.press("t-10m\r").shows("03:04:59").shows("card299x");
+    view.press("t-1h\r").shows("The recording starts after that time.").shows("card0x");
     view.press(">>>>>> ").shows("card1199x");
     assert!(view.press("q").ends().success() && view.is_restored());
 }

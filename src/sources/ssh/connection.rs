@@ -57,7 +57,7 @@ struct State {
     interval: Duration,
     ssh: Option<Child>,
     queue: VecDeque<Snapshot>,
-    /// When its first turn came.
+    /// When its first turn came. A connection that was dropped does not count.
     first_tried: Option<Instant>,
     /// When the connection began, or last gave a snapshot.
     last_data: Instant,
@@ -181,8 +181,13 @@ impl Connection {
         let (mut wait, mut search_home, mut drops) = (FIRST_RETRY, false, 0);
         let mut uncopied = self.remote.copy.as_ref();
         while !lock(&self.state).closed {
+            let permit = if drops > 0 && self.is_connecting() {
+                self.pacer.acquire_after_drop()
+            } else {
+                self.pacer.acquire()
+            };
             let (interval, started) = (self.interval(), Instant::now());
-            let why = match self.run_ssh(interval, search_home) {
+            let why = match self.run_ssh(permit, interval, search_home) {
                 Ok(Ending::CommandNotFound) if !search_home => {
                     search_home = true;
                     continue;
@@ -197,6 +202,7 @@ impl Connection {
                 Ok(Ending::CommandNotFound) => NO_GPUTOP,
                 Ok(Ending::Dropped(_)) if drops < QUICK_RETRIES && self.is_connecting() => {
                     drops += 1;
+                    lock(&self.state).first_tried = None;
                     thread::sleep(QUICK_RETRY * drops);
                     continue;
                 }
@@ -248,7 +254,12 @@ impl Connection {
     }
 
     /// Runs ssh until it ends, and returns why it did.
-    fn run_ssh(&self, interval: Duration, search_home: bool) -> io::Result<Ending> {
+    fn run_ssh(
+        &self,
+        permit: Permit<'_>,
+        interval: Duration,
+        search_home: bool,
+    ) -> io::Result<Ending> {
         // With only one try, the host must give up on a hung driver in time to say so.
         let timeout = (if self.retries { self.timeout } else { self.timeout * 2 / 3 })
             .max(MIN_TIMEOUT)
@@ -261,7 +272,6 @@ impl Connection {
         let cache = self.remote.copy.as_ref().map(Binary::folder);
         let command =
             if search_home { command::searching_home(&plain, cache.as_deref()) } else { plain };
-        let permit = self.pacer.acquire();
         let mut child = command::start(&self.host, command.trim_end(), Stdio::null())?;
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;

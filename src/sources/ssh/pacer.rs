@@ -2,7 +2,7 @@
 //!
 //! By default sshd, on a jump host too, drops connections once ten are waiting to log in.
 
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::platform::worker::lock;
@@ -10,12 +10,15 @@ use crate::platform::worker::lock;
 const AT_ONCE: usize = 8;
 /// A login that takes longer is not waited for, so that hosts which are down hold up no other.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
+/// With many hosts down, the logins in progress may never be few.
+const LONGEST_WAIT_AFTER_DROP: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Pacer {
-    /// When each of the turns that are going on began.
-    turns: Mutex<Vec<Instant>>,
+    /// When each login in progress began, the oldest first.
+    logins: Mutex<Vec<Instant>>,
     turn_ended: Condvar,
+    login_ended: Condvar,
 }
 
 /// It ends when it is dropped.
@@ -26,22 +29,34 @@ pub struct Permit<'a> {
 
 impl Pacer {
     pub fn acquire(&self) -> Permit<'_> {
-        let mut turns = lock(&self.turns);
-        loop {
-            turns.retain(|began| began.elapsed() < LONGEST_TURN);
-            let Some(oldest) = turns.first().filter(|_| turns.len() >= AT_ONCE) else {
-                return Permit { pacer: self, began: *turns.push_mut(Instant::now()) };
-            };
-            let left = LONGEST_TURN.saturating_sub(oldest.elapsed());
-            turns =
-                self.turn_ended.wait_timeout(turns, left).unwrap_or_else(PoisonError::into_inner).0;
+        self.take_turn(lock(&self.logins))
+    }
+
+    /// Waits for the slow logins too, since they may be why sshd dropped the connection.
+    pub fn acquire_after_drop(&self) -> Permit<'_> {
+        let are_many = |logins: &mut Vec<Instant>| logins.len() >= AT_ONCE;
+        let (logins, _) = self
+            .login_ended
+            .wait_timeout_while(lock(&self.logins), LONGEST_WAIT_AFTER_DROP, are_many)
+            .unwrap_or_else(PoisonError::into_inner);
+        self.take_turn(logins)
+    }
+
+    fn take_turn(&self, mut logins: MutexGuard<'_, Vec<Instant>>) -> Permit<'_> {
+        while let Some(began) = logins.iter().nth_back(AT_ONCE - 1)
+            && let Some(left) = LONGEST_TURN.checked_sub(began.elapsed())
+        {
+            (logins, _) =
+                self.turn_ended.wait_timeout(logins, left).unwrap_or_else(PoisonError::into_inner);
         }
+        Permit { pacer: self, began: *logins.push_mut(Instant::now()) }
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        lock(&self.pacer.turns).retain(|&began| began != self.began);
+        lock(&self.pacer.logins).retain(|&began| began != self.began);
         self.pacer.turn_ended.notify_one();
+        self.pacer.login_ended.notify_one();
     }
 }

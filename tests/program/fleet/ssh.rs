@@ -276,6 +276,20 @@ fn a_range_of_hosts_is_expanded_and_only_a_dropped_connection_is_tried_again_at_
     assert_eq!(["n08", "n09", "n10"].map(tries), [1, 2, 1]);
 }
 
+#[test]
+fn every_host_gets_through_a_jump_host_that_is_slow_to_log_in() {
+    let ten_at_once = "mkdir -p waiting; touch waiting/$$; \
+        if [ $(ls waiting | wc -l) -gt 10 ]; then \
+            rm waiting/$$; echo 'Connection closed by UNKNOWN port 65535' >&2; exit 255; \
+        fi; \
+        sleep 4; rm waiting/$$; cat line";
+    let hosts = Hosts::new(&[]);
+    (1..=16).for_each(|number| hosts.put(&format!("n{number}"), ten_at_once));
+    let lines = hosts.gputop("n[1-16]").args(["--once", "--json"]).text();
+    let troubles: Vec<_> = lines.lines().map(|line| trouble(&parse(line)).to_owned()).collect();
+    assert_eq!(troubles, [""; 16]);
+}
+
 /// A host with a home, and only the system's programs beside those in `$HOSTS/own`.
 const BARE: &str = "export HOME=$HOSTS/home PATH=$HOSTS/own:/usr/bin:/bin; exec sh -c \"$1\"";
 

@@ -82,7 +82,8 @@ fn keys_config_and_jump_hosts_work_and_each_failure_is_named() {
     let watch = |hosts: &str| {
         let mut command = gputop();
         command.env("PATH", format!("{here}:/usr/bin:/bin"));
-        command.args(["--demo", "--timeout=60", "--count=2", "--interval=200ms", "--ssh", hosts]);
+        // At a short interval, thirty demos leave the logins no CPU time, and ssh gives up.
+        command.args(["--demo", "--timeout=60", "--count=2", "--interval=3s", "--ssh", hosts]);
         command
     };
     let lines = watch(&expected.map(|(host, _)| host).join(",")).arg("--json").text();

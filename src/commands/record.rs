@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use jiff::Timestamp;
 
 use super::feed::Feed;
 use super::{Context, Exit, warn};
@@ -31,7 +32,8 @@ pub fn run(context: &Context, args: &RecordArgs) -> Result<Exit> {
     let recorder = match &args.dir {
         Some(folder) => {
             let name = DailyName::of(&machine(context, &first));
-            Recorder::start_daily(DailyFiles { folder: folder.clone(), name, keep: args.keep })?
+            let files = DailyFiles { folder: folder.clone(), name, keep: args.keep };
+            Recorder::start_daily(files, Timestamp::now())?
         }
         None => Recorder::start(place)?,
     };

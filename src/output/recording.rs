@@ -3,10 +3,12 @@
 
 mod daily;
 mod file;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::sync::{Arc, Once};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, iter};
@@ -15,6 +17,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use signal_hook::consts::SIGXFSZ;
 
+use self::daily::Clock;
 pub use self::daily::DailyFiles;
 use self::file::RecordingFile;
 use crate::model::{Snapshot, wire};
@@ -23,6 +26,8 @@ use crate::model::{Snapshot, wire};
 const MEMBER_TIME: Duration = Duration::from_millis(4400);
 const MEMBER_BYTES: usize = 1 << 20;
 const MAX_QUEUED: usize = 256;
+/// The permissions of a new file that holds command lines, which may be nobody else's business.
+pub const PRIVATE_MODE: u32 = 0o600;
 
 /// Writes on a thread of its own, since a disk can stall too. Dropped, it writes what is left.
 pub struct Recorder {
@@ -34,21 +39,21 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn start(path: &Path) -> Result<Self> {
-        Self::spawn(path, None)
+        Self::spawn(open(path, None)?, None)
     }
 
-    pub fn start_daily(files: DailyFiles) -> Result<Self> {
-        Self::spawn(&files.prepare(Timestamp::now())?, Some(files))
+    /// Begins with the file of the day that `now` lies in.
+    pub fn start_daily(files: DailyFiles, now: Timestamp) -> Result<Self> {
+        Self::spawn(open_day(&files, now, Clock::Unconfirmed)?, Some(files))
     }
 
-    fn spawn(path: &Path, daily: Option<DailyFiles>) -> Result<Self> {
-        // Caught, it leaves a write beyond `ulimit -f` to fail like one to a full disk.
-        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        let sink = Sink { file: open(path, daily.as_ref())?, daily, lines: Vec::new() };
+    fn spawn(file: RecordingFile, daily: Option<DailyFiles>) -> Result<Self> {
+        let path = file.path().to_owned();
+        let sink = Sink { file, daily, lines: Vec::new(), latest: None };
         let (queue, inbox) = mpsc::sync_channel(MAX_QUEUED);
         let writer =
             thread::Builder::new().name("recorder".into()).spawn(move || sink.run(&inbox))?;
-        Ok(Self { path: path.into(), queue: Some(queue), writer: Some(writer) })
+        Ok(Self { path, queue: Some(queue), writer: Some(writer) })
     }
 
     /// Never blocks. Fails if an earlier write did.
@@ -83,16 +88,28 @@ impl Drop for Recorder {
 }
 
 fn open(path: &Path, daily: Option<&DailyFiles>) -> Result<RecordingFile> {
-    // Command lines can hold secrets.
-    let mode = if daily.is_some_and(DailyFiles::is_for_a_group) { 0o640 } else { 0o600 };
+    // With SIGXFSZ caught, a write beyond `ulimit -f` fails like one to a full disk.
+    static CATCH: Once = Once::new();
+    CATCH.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
+    daily.map(DailyFiles::create_folder).transpose()?;
+    let mode = if daily.is_some_and(DailyFiles::is_for_a_group) { 0o640 } else { PRIVATE_MODE };
     RecordingFile::open(path, mode).with_context(|| format!("cannot record to {}", path.display()))
+}
+
+/// Deletes old days only after it has the lock, so a recorder that is refused changes nothing.
+fn open_day(files: &DailyFiles, time: Timestamp, clock: Clock) -> Result<RecordingFile> {
+    let file = open(&files.path(time), Some(files))?;
+    files.delete_old(time, clock);
+    Ok(file)
 }
 
 struct Sink {
     file: RecordingFile,
     daily: Option<DailyFiles>,
-    /// Those that wait to be written.
+    /// The lines that wait to be written.
     lines: Vec<u8>,
+    /// The time of the sample that was added last.
+    latest: Option<Timestamp>,
 }
 
 impl Sink {
@@ -113,11 +130,14 @@ impl Sink {
     }
 
     fn add(&mut self, snapshot: Snapshot) -> Result<()> {
-        // Names sort by their day. Hosts' samples come slightly out of order, and never go back a file.
-        let is_later = |daily: &DailyFiles| daily.path(snapshot.time) > self.file.path();
-        if let Some(daily) = self.daily.clone().filter(is_later) {
+        let step = self.latest.replace(snapshot.time).map(|it| snapshot.time.duration_since(it));
+        let is_another_day = |daily: &DailyFiles| daily.path(snapshot.time) != self.file.path();
+        if let Some(daily) = self.daily.clone().filter(is_another_day) {
             self.flush()?;
-            self.file = open(&daily.prepare(snapshot.time)?, Some(&daily))?;
+            let follows =
+                step.is_some_and(|it| it.abs().as_secs_f64() <= snapshot.longest_step_seconds());
+            let clock = if follows { Clock::Steady } else { Clock::Unconfirmed };
+            self.file = open_day(&daily, snapshot.time, clock)?;
         }
         match wire::encode_within_limits(snapshot) {
             Ok(line) => self.lines.extend(line),
@@ -129,7 +149,6 @@ impl Sink {
     fn flush(&mut self) -> Result<()> {
         let path = self.file.path().to_owned();
         if self.file.has_moved() {
-            self.daily.as_ref().map(DailyFiles::create_folder).transpose()?;
             self.file = open(&path, self.daily.as_ref())?;
         }
         self.file.write_lines(&std::mem::take(&mut self.lines)).map_err(|error| {
@@ -141,32 +160,5 @@ impl Sink {
             };
             anyhow!("cannot write {}: {error}{advice}", path.display())
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use jiff::SignedDuration;
-
-    use super::*;
-    use crate::model::Host;
-    use crate::model::daily_name::DailyName;
-
-    #[test]
-    fn each_midnight_starts_a_file_and_deletes_those_that_have_grown_old() {
-        let (folder, now) = (tempfile::tempdir().unwrap(), Timestamp::now());
-        let keep = Some(Duration::from_secs(86_400));
-        let files = DailyFiles { folder: folder.path().into(), name: DailyName::of("a/b"), keep };
-        let days = [0, 1, 2, 3].map(|day| now + SignedDuration::from_hours(24 * day + 24));
-        let mut recorder = Recorder::start_daily(files.clone()).unwrap();
-        recorder.offer(&days.map(|time| Snapshot::new(time, Host::default()))).unwrap();
-        recorder.finish().unwrap();
-        let mut left: Vec<_> =
-            fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()).collect();
-        left.sort();
-        assert_eq!(left, [files.path(days[2]), files.path(days[3])]);
-        assert!(left.iter().all(|path| path.metadata().unwrap().len() > 0));
     }
 }

@@ -25,14 +25,16 @@ fn it_writes_a_file_a_day_and_deletes_only_its_own_old_ones() {
         let time = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24) * days_ago;
         format!("gputop-demo-{}.jsonl.gz", &time.to_string()[..10])
     };
-    let (recent, recording) = (named(2), zip(line(0)));
+    let (days, recording) = ([1, 2, 3, 4, 5, 6].map(named), zip(line(0)));
+    let (recent, old) = days.split_at(3);
     let mut kept = vec![
         "gputop-demo-2020-01-01.jsonl.gz.bak",
         "gputop-demo-x-2020-01-01.jsonl.gz",
         "gputop-other-2020-01-01.jsonl.gz",
-        &recent,
     ];
-    for name in kept.iter().copied().chain([&*named(5), "gputop-demo-2020-01-01.jsonl.gz"]) {
+    kept.extend(recent.iter().map(String::as_str));
+    let old = old.iter().map(String::as_str).chain(["gputop-demo-2020-01-01.jsonl.gz"]);
+    for name in kept.iter().copied().chain(old) {
         fs::write(shelf.path("h").join(name), &recording).unwrap();
     }
     fs::write(shelf.path("h/gputop-demo-2020-01-02.jsonl.gz"), "my thesis").unwrap();

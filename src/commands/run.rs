@@ -8,6 +8,7 @@ mod observer;
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -21,8 +22,10 @@ use super::pick::{self, DEVICE_ORDER, Reserve};
 use super::{Context, Exit, UsageError, report, warn};
 use crate::backends::Demand;
 use crate::cli::{NeedArgs, RunArgs};
+use crate::model::secrets::masked;
 use crate::model::{Snapshot, Text};
-use crate::output::recording::Recorder;
+use crate::output::notifier;
+use crate::output::recording::{PRIVATE_MODE, Recorder};
 
 /// The shell's statuses for a command that cannot be run, and for one that is not found.
 const CANNOT_RUN: i32 = 126;
@@ -36,11 +39,11 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     let mut command = Command::new(program);
     command.args(arguments);
     // A file that cannot be written should not come to light after hours of waiting or work.
-    let output = args.output.as_deref().map(open).transpose()?;
     let recorder = args.record.as_deref().map(Recorder::start).transpose()?;
     let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
     let is_one_file = real(&args.output).is_some_and(|path| Some(path) == real(&args.record));
     ensure!(!is_one_file, UsageError("-o and --record name the same file".into()));
+    let output = args.output.as_deref().map(open).transpose()?;
     let interval = context.interval();
     let demand = if recorder.is_some() { Demand::everything } else { Demand::gauges };
 
@@ -54,7 +57,7 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
         match ChildCommand::start(command, move |status| drop(events.send(Event::Stop(status)))) {
             Ok(job) => job,
             Err(error) => {
-                warn(format_args!("cannot run {}: {error}", program.display()));
+                warn(format_args!("cannot run {}: {error}", masked(&program.to_string_lossy())));
                 let is_absent = error.kind() == ErrorKind::NotFound;
                 return Ok(Exit(if is_absent { NOT_FOUND } else { CANNOT_RUN }));
             }
@@ -112,7 +115,7 @@ fn reserve(context: &Context, need: &NeedArgs, command: &mut Command) -> Result<
 /// An earlier report stays until the command has started.
 fn open(path: &Path) -> Result<File> {
     ensure!(path != "-", UsageError("-o takes a file; for stdout, give /dev/stdout".into()));
-    let file = File::options().append(true).create(true).open(path);
+    let file = File::options().append(true).create(true).mode(PRIVATE_MODE).open(path);
     file.with_context(|| format!("cannot write {}", path.display()))
 }
 

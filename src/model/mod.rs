@@ -32,6 +32,7 @@ pub mod process;
 pub mod program;
 pub mod reading;
 pub mod report;
+pub mod secrets;
 pub mod snapshot;
 pub mod specs;
 pub mod text;

@@ -24,6 +24,8 @@ mod pmu;
 mod processes;
 mod recordings;
 #[cfg(feature = "nvidia")]
+mod secrets;
+#[cfg(feature = "nvidia")]
 mod servers;
 mod sleep;
 mod specs;

@@ -9,6 +9,7 @@ use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, Updat
 use super::open_system;
 use crate::model::moment::Moment;
 use crate::model::reading::tenths;
+use crate::model::secrets::command_line;
 use crate::model::text::join;
 use crate::model::{Attempt, Fix, ProcessState, Reading, Reason, Text, Why};
 use crate::platform::UserNames;
@@ -16,7 +17,6 @@ use crate::platform::facts::{Facts, GONE, Identity, ProcessTable, ReportedPid};
 use crate::platform::linux::meter::Meter;
 
 const LOOK_UP_TIMEOUT: Duration = Duration::from_millis(200);
-const MAX_COMMAND: usize = 4096;
 
 const PRIVATE: Why = Why::with_fix(
     Reason::Permission,
@@ -76,8 +76,7 @@ impl Processes {
 
 fn identify(process: &Process, uid: Option<u32>, started: Attempt<u64>) -> Identity {
     let name = Text::new(&process.name().to_string_lossy());
-    let mut command = Text::from(join(process.cmd().iter().map(|word| word.display()), " "));
-    command.truncate(MAX_COMMAND);
+    let command = command_line(&join(process.cmd().iter().map(|word| word.display()), "\0"));
     let moment = |seconds: u64| Timestamp::from_second(seconds.try_into().ok()?).ok().map(Moment);
     Identity {
         start_ticks: started.clone().ok(),

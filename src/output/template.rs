@@ -11,6 +11,9 @@ use crate::presentation::columns::DASH;
 
 const MAX_WIDTH: usize = 200;
 const MAX_DECIMALS: usize = 9;
+/// No field has these characters, as they start markup in a status bar: tmux's `#[`, Pango's tags and
+/// entities, polybar's `%{` and dzen's `^`. A quote or a backslash would do so through waybar's JSON.
+const MARKUP: [char; 8] = ['#', '<', '>', '&', '{', '^', '"', '\\'];
 
 type Word = fn(&Snapshot, &Gpu, Units) -> Option<String>;
 
@@ -140,7 +143,8 @@ impl Piece {
         match *self {
             Self::Literal(c) => c.into(),
             Self::Word { get, width } => {
-                format!("{:width$}", get(snapshot, gpu, units).as_deref().unwrap_or(DASH))
+                let text = get(snapshot, gpu, units).map(|text| text.replace(MARKUP, "_"));
+                format!("{:width$}", text.as_deref().unwrap_or(DASH))
             }
             Self::Number { metric, width, decimals, divisor } => {
                 let reading = (metric.get)(gpu);
@@ -182,6 +186,26 @@ mod tests {
         }
         let units = Units { fahrenheit: true, ascii: true, ..Units::default() };
         assert_eq!(line("{temperature} {busy}", units).unwrap(), "122 >=7\n");
+    }
+
+    #[test]
+    fn outside_text_starts_no_markup_in_any_field() {
+        let hostile = r##"#[fg=red]#(id)<b>&lt;%{A}^fg()"\u003c"##;
+        let mut snapshot = with_gpus(demo_snapshot(0), 1);
+        let (gpu, text) = (&mut snapshot.gpus[0], Text::new(hostile));
+        (snapshot.host.name, gpu.name) = (text.clone(), text.clone());
+        gpu.verdict.value_mut().unwrap().evidence = text.clone();
+        for process in gpu.processes.items_mut() {
+            process.user = Reading::Value(text.clone());
+            process.command = Reading::Value(text.clone());
+        }
+        for field in ["host", "name", "short_name", "evidence", "users", "program"] {
+            let template: Template = format!("#[bold]<i>{{{field}}}</i>").parse().unwrap();
+            assert_eq!(
+                template.lines(&snapshot, Units::default()),
+                "#[bold]<i>_[fg=red]_(id)_b__lt;%_A}_fg()__u003c</i>\n"
+            );
+        }
     }
 
     #[test]

@@ -12,7 +12,7 @@ use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 
 use crate::backends::Demand;
-use crate::model::job::find_jobs;
+use crate::model::job::{JobIds, find_jobs};
 use crate::model::judge::Judge;
 use crate::model::text::join;
 use crate::model::{Reading, Snapshot};
@@ -162,7 +162,7 @@ pub fn with_gpus(mut snapshot: Snapshot, count: usize) -> Snapshot {
         }
     }
     let judged = std::mem::take(&mut snapshot.jobs);
-    find_jobs(&mut snapshot);
+    find_jobs(&mut snapshot, &mut JobIds::default());
     for job in &mut snapshot.jobs {
         let same = judged.iter().find(|old| old.id == job.id && old.gpus == job.gpus);
         let first_gpu = snapshot.gpus.iter().find(|gpu| gpu.id == job.gpus[0]).unwrap();

@@ -1,7 +1,10 @@
 //! Compute processes that belong together, such as the ranks of one training run.
 
 mod grouping;
+mod ids;
 mod launcher;
+mod ray;
+mod run;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +14,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 pub use self::grouping::find_jobs;
+pub use self::ids::JobIds;
 use super::moment::Moment;
 use super::notes::Notes;
 use super::{Gpu, Process, Reading, Snapshot, Text, Verdict, Workload};
@@ -41,6 +45,9 @@ pub struct Job {
     pub cpu_percent: Reading<f64>,
     #[serde(default)]
     pub verdict: Reading<Verdict>,
+    /// Whether its processes are workers that have outlived their launcher.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leftover: bool,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]
     pub missing: Notes,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]

@@ -3,6 +3,7 @@
 mod growth;
 mod job;
 mod lag;
+mod owners;
 #[cfg(test)]
 mod recorded;
 mod rules;
@@ -20,12 +21,13 @@ use self::growth::Growth;
 pub use self::job::QUIET_PERCENT;
 use self::job::{GpuSummary, JobJudge};
 use self::lag::Past;
+use self::owners::Owners;
 use self::sample::{LONG_WINDOW, SHORT_WINDOW, Sample, mean, recent};
 use self::window::GpuWindow;
 pub use self::window::IDLE_PERCENT;
 use super::event::MEMORY_LOW_SECONDS;
 use super::idleness::Idleness;
-use super::job::find_jobs;
+use super::job::{JobIds, find_jobs};
 use super::specs::{Spec, SpecFile, Specs};
 use super::units::rough_span;
 use super::{Gpu, GpuState, Reading, Snapshot, Text, Verdict, VerdictKind, Why};
@@ -38,6 +40,7 @@ const MAX_SAMPLES: usize = 1200;
 pub struct Judge {
     spec_files: Vec<SpecFile>,
     records: HashMap<Text, Record>,
+    job_ids: JobIds,
     jobs: JobJudge,
     /// When it was first given a sample.
     started: Option<f64>,
@@ -49,6 +52,7 @@ pub struct Judge {
 struct Record {
     /// The newest is last.
     samples: Vec<Sample>,
+    owners: Owners,
     quiet_since: Option<f64>,
     has_worked: bool,
     previous_verdict: Option<VerdictKind>,
@@ -101,7 +105,7 @@ impl Judge {
             started: *self.started.get_or_insert(now),
         };
         let longest_step = snapshot.longest_step_seconds();
-        find_jobs(snapshot);
+        find_jobs(snapshot, &mut self.job_ids);
         self.records.retain(|id, _| snapshot.gpus.iter().any(|gpu| gpu.id == *id));
         for gpu in &mut snapshot.gpus {
             let record = self.records.entry(gpu.id.clone()).or_default();
@@ -110,6 +114,10 @@ impl Judge {
             let running = matches!(gpu.state, GpuState::Active | GpuState::Stale);
             if !running || !record.samples.last().is_some_and(follows) {
                 *record = Record::default();
+            }
+            if record.owners.have_just_left(gpu, now) {
+                *record =
+                    Record { owners: std::mem::take(&mut record.owners), ..Record::default() };
             }
             record.observe(gpu, now, &self.spec_files);
             if !record.has_worked {

@@ -83,12 +83,17 @@ pub struct Process {
     /// The id of its job, if it is a compute process.
     #[serde(default)]
     pub job: Option<Text>,
+    /// Whether it is a worker that has outlived its launcher, or works for one that has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leftover: bool,
     /// Only with `--servers`, and only if it works for an inference server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inference: Option<Box<Inference>>,
     /// Like the next field, it is not stored or sent.
     #[serde(skip)]
     pub environment: Reading<Arc<Environment>>,
+    #[serde(skip)]
+    pub lineage: Lineage,
     /// Read only while its job gives a GPU too little to do.
     #[serde(skip)]
     pub waits: Option<Waits>,
@@ -115,8 +120,26 @@ pub struct Environment {
     /// The host and port at which the ranks of its job meet.
     pub rendezvous: Option<Text>,
     pub slurm_job: Option<u32>,
+    /// Whether it has a variable that only a launcher sets, such as torchrun or mpirun.
+    pub is_launched: bool,
+    /// For a worker of Ray's, the number of the run that it serves.
+    pub ray_run: Option<u32>,
     /// `CUDA_VISIBLE_DEVICES` and its like, by name.
     pub visible_devices: Vec<(&'static str, Text)>,
+}
+
+/// What tells where a process came from, after it has lost its parent or its command line. A number is
+/// absent where the system hides it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Lineage {
+    pub session: Option<u32>,
+    pub process_group: Option<u32>,
+    /// Whether it is the first process of its PID namespace, to which orphans are handed.
+    pub is_init: bool,
+    /// Whether it has replaced its command line with a title.
+    pub has_title: bool,
+    /// The address of its stack, which a fork shares with its parent.
+    pub stack_address: Option<u64>,
 }
 
 /// What held a process up since the last sample.

@@ -24,7 +24,7 @@ pub use self::statistics::Statistics;
 pub use self::total::Total;
 use super::coverage::Coverage;
 use super::filter::Filter;
-use super::job::find_jobs;
+use super::job::{JobIds, find_jobs};
 pub use super::moment::Moment;
 use super::wire::HostName;
 use super::{Gpu, Process, Snapshot, Text, VerdictKind, Workload};
@@ -151,7 +151,7 @@ impl Report {
         filter.keep_gpus(&mut snapshot);
         // The first release stored no jobs.
         if snapshot.jobs.is_empty() && snapshot.processes().any(|process| process.compute) {
-            find_jobs(&mut snapshot);
+            find_jobs(&mut snapshot, &mut JobIds::default());
         }
         for gpu in &snapshot.gpus {
             let Some(place) = self.place_of(gpu, &snapshot) else { continue };

@@ -6,6 +6,8 @@ use super::Process;
 
 /// PIDs are reused while they are read, so a walk upwards could go round in a circle.
 pub const MAX_ANCESTORS: usize = 1024;
+/// Programs that adopt orphans without being the first process of their namespace.
+const SUBREAPERS: [&str; 3] = ["systemd", "tini", "gputop"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcessTree {
@@ -36,18 +38,59 @@ impl ProcessTree {
         std::iter::successors(parent(process), move |child| parent(child)).take(MAX_ANCESTORS)
     }
 
-    /// These processes and all below them, each before its children and with its depth.
+    pub fn children(&self, pid: u32) -> impl DoubleEndedIterator<Item = &Process> {
+        self.edges.range((pid, 0)..=(pid, u32::MAX)).filter_map(|&(_, child)| self.get(child))
+    }
+
+    /// These processes and all below them, each before its children and with its depth. An orphan is
+    /// not below the process that adopted it.
     pub fn subtrees(&self, roots: &[u32]) -> Vec<(usize, &Process)> {
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
-        let mut waiting: Vec<_> = roots.iter().rev().map(|&pid| (0, pid)).collect();
-        while let Some((depth, pid)) = waiting.pop() {
-            let Some(process) = self.get(pid).filter(|_| seen.insert(pid)) else { continue };
-            found.push((depth, process));
-            let children = self.edges.range((pid, 0)..=(pid, u32::MAX));
-            waiting.extend(children.rev().map(|&(_, child)| (depth + 1, child)));
+        let roots = roots.iter().rev().filter_map(|&pid| self.get(pid));
+        let mut waiting: Vec<_> = roots.map(|root| (0, root)).collect();
+        while let Some((depth, process)) = waiting.pop() {
+            if seen.insert(process.pid) {
+                found.push((depth, process));
+                let own = self.children(process.pid).filter(|it| !it.was_adopted_by(process));
+                waiting.extend(own.rev().map(|child| (depth + 1, child)));
+            }
         }
         found
     }
+}
+
+impl Process {
+    /// Its session, unless it has started that session itself.
+    pub fn inherited_session(&self) -> Option<u32> {
+        self.lineage.session.filter(|&session| session != self.pid)
+    }
+
+    /// Its process group, unless it has started that group itself.
+    pub fn inherited_group(&self) -> Option<u32> {
+        self.lineage.process_group.filter(|&group| group != self.pid)
+    }
+
+    /// Whether the kernel hands orphans to it. `/proc` does not say which processes have asked for that.
+    pub fn adopts_orphans(&self) -> bool {
+        self.lineage.is_init || SUBREAPERS.iter().any(|name| self.is_named(name))
+    }
+
+    /// Whether it cannot have been started by this process, which is now its parent. A child has its
+    /// parent's session and process group, or new ones. A shell and Slurm also move children into
+    /// each other's groups, so a group tells only under a parent that adopts orphans.
+    pub fn was_adopted_by(&self, parent: &Self) -> bool {
+        differ(self.inherited_session(), parent.lineage.session)
+            || (parent.adopts_orphans() && self.is_outside_group_of(parent))
+    }
+
+    pub fn is_outside_group_of(&self, parent: &Self) -> bool {
+        differ(self.inherited_group(), parent.lineage.process_group)
+    }
+}
+
+/// False unless both are known.
+fn differ(one: Option<u32>, other: Option<u32>) -> bool {
+    one.zip(other).is_some_and(|(one, other)| one != other)
 }
 
 impl FromIterator<Process> for ProcessTree {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::inference::is_part_of_server;
 use crate::model::moment::Moment;
-use crate::model::process::{Environment, Waits};
+use crate::model::process::{Environment, Lineage, Waits};
 use crate::model::{Attempt, Process, ProcessState, Reading, Reason, Text, Why, Workload};
 
 pub const GONE: Why = Why::new(Reason::Lost, "the process has ended");
@@ -50,6 +50,7 @@ pub struct Identity {
     pub start_ticks: Option<u64>,
     pub started: Attempt<Moment>,
     pub parent_pid: Attempt<u32>,
+    pub lineage: Lineage,
     pub environment: Attempt<Arc<Environment>>,
     pub name: Text,
     pub command: Text,
@@ -97,6 +98,7 @@ impl Facts {
         process.uid = identity().ok().and_then(|known| known.uid);
         process.workload = identity().ok().and_then(|known| known.workload.clone());
         process.parent_pid = identity().and_then(|known| known.parent_pid.clone()).into();
+        process.lineage = identity().map(|known| known.lineage).unwrap_or_default();
         process.started = identity().and_then(|known| known.started.clone()).into();
         process.environment = identity().and_then(|known| known.environment.clone()).into();
         process.rank = process.environment.value().and_then(|environment| environment.rank);

@@ -7,7 +7,7 @@ use super::facts::{Facts, ProcessTable, ReportedPid};
 use super::linux::waits::WaitReader;
 use super::{Root, native};
 use crate::model::tree::{MAX_ANCESTORS, ProcessTree};
-use crate::model::{Text, Why};
+use crate::model::{Process, Text, Why};
 
 /// No more descendants are read in one sample.
 const MAX_DESCENDANTS: usize = 2000;
@@ -77,7 +77,13 @@ impl TreeReader {
         for &pid in &wanted {
             self.add_ancestors(&mut found, pid);
         }
-        let top = |pid: u32| Some(found.tree.top_of(found.tree.get(pid)?).pid);
+        let top = |pid: u32| {
+            let top = found.tree.top_of(found.tree.get(pid)?);
+            // The siblings of a process with a title tell whether it is its parent's worker.
+            let parent = found.tree.ancestors(top).next();
+            let may_be_launcher = |it: &&Process| top.lineage.has_title && it.is_python();
+            Some(parent.filter(may_be_launcher).unwrap_or(top).pid)
+        };
         let tops: Vec<u32> = wanted.into_iter().filter_map(top).collect();
         if !tops.is_empty() {
             self.add_descendants(&mut found, tops);

@@ -161,6 +161,7 @@ impl Process {
     fn with_state<'a>(&self, known: Option<Cow<'a, str>>) -> Cow<'a, str> {
         match (known, self.state) {
             (Some(known), ProcessState::Zombie) => format!("(zombie) {known}").into(),
+            (Some(known), _) if self.leftover => format!("(leftover) {known}").into(),
             (Some(known), _) => known,
             (None, ProcessState::Gone) => "(ended)".into(),
             (None, ProcessState::Foreign) => "(in another PID namespace)".into(),

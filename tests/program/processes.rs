@@ -167,7 +167,7 @@ fn a_huge_command_line_is_cut_and_an_empty_one_gives_way_to_the_name() {
     machine.process(43, "worker");
     machine.put_bytes("proc/43/cmdline", b"");
     let processes = processes(&machine, &[42, 43]);
-    assert_eq!(processes[0]["command"], format!("java {}…", "x".repeat(4091)));
+    assert_eq!(processes[0]["command"], format!("java {}…", "x".repeat(4088)));
     assert_eq!(processes[1]["command"], "worker");
 }
 

@@ -1,39 +1,68 @@
 //! Sorts a snapshot's compute processes into jobs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::launcher::serves_several_models;
-use super::{Job, process_id};
-use crate::model::program::JUPYTER_KERNEL;
+use super::ids::{JobIds, Unnamed};
+use super::launcher::{is_worker, serves_several_models};
+use super::run::{Run, Tie, id_of};
+use super::{Job, ray};
 use crate::model::reading::tenths;
 use crate::model::tree::ProcessTree;
-use crate::model::{Gpu, Process, Reading, Snapshot, Text, Workload, WorkloadKind};
+use crate::model::{Gpu, Process, Reading, Snapshot, Text};
 
-/// A launcher with all its ranks, or a process that has none.
-struct Run<'a> {
-    top: &'a Process,
-    members: Vec<&'a Process>,
+/// The runs of one job, the oldest first.
+struct Group<'a> {
+    tie: Option<Tie<'a>>,
+    runs: Vec<Run<'a>>,
 }
 
-/// Sets the snapshot's jobs, and each compute process's `job`.
-pub fn find_jobs(snapshot: &mut Snapshot) {
-    let mut runs_by_job = BTreeMap::<Text, Vec<Run<'_>>>::new();
-    for run in runs(snapshot) {
-        let shared = run.workload_id().or_else(|| {
-            // The ranks that a killed launcher left behind had the same address.
-            let is_free = |id: &Text| runs_by_job.get(id).is_none_or(|others| !run.clashes(others));
-            run.rendezvous_id().filter(is_free)
-        });
-        let top = run.top;
-        let own = || process_id(format!("{}-{}", top.pid, top.start_ticks.unwrap_or_default()));
-        runs_by_job.entry(shared.unwrap_or_else(own)).or_default().push(run);
-    }
-    let mut groups = Vec::from_iter(runs_by_job);
-    groups.sort_by_key(|(_, runs)| runs.first().map(|run| run.top.pid));
-    let mut jobs = Vec::with_capacity(groups.len());
-    jobs.extend(groups.into_iter().filter_map(|(id, runs)| job_of(id, &runs, &snapshot.tree)));
+/// Sets the snapshot's jobs, and each compute process's `job` and `leftover`.
+pub fn find_jobs(snapshot: &mut Snapshot, ids: &mut JobIds) {
+    let groups = groups(snapshot);
+    let ids = ids.assign(&Vec::from_iter(groups.iter().map(Group::unnamed)), snapshot.time);
+    let jobs = ids.into_iter().zip(&groups).map(|(id, group)| job_of(id, group, &snapshot.tree));
+    let mut jobs: Vec<Job> = jobs.collect();
     link(&mut jobs, &mut snapshot.gpus);
     snapshot.jobs = jobs;
+}
+
+fn groups(snapshot: &Snapshot) -> Vec<Group<'_>> {
+    let (mut groups, mut places) = (Vec::<Group<'_>>::new(), HashMap::<_, Vec<usize>>::new());
+    for run in runs(snapshot) {
+        let tie = run.tie(&snapshot.tree);
+        let tied = tie.clone().map(|tie| places.entry(tie).or_default());
+        // Two runs that each have a rank 0 are two jobs, though they may have used one address.
+        let fits =
+            |&place: &usize| matches!(tie, Some(Tie::Id(_))) || !run.clashes(&groups[place].runs);
+        match tied.as_ref().and_then(|places| places.iter().copied().find(fits)) {
+            Some(place) => groups[place].runs.push(run),
+            None => {
+                tied.into_iter().for_each(|places| places.push(groups.len()));
+                groups.push(Group { tie, runs: vec![run] });
+            }
+        }
+    }
+    groups.sort_by_key(|group| group.first().top.pid);
+    groups
+}
+
+impl<'a> Group<'a> {
+    /// A group is made with its first run.
+    fn first(&self) -> &Run<'a> {
+        &self.runs[0]
+    }
+
+    fn members(&self) -> impl Iterator<Item = &'a Process> {
+        self.runs.iter().flat_map(|run| run.members.iter().copied())
+    }
+
+    fn unnamed(&self) -> Unnamed<'a> {
+        let processes = self.runs.iter().map(|run| run.top).chain(self.members()).collect();
+        match &self.tie {
+            Some(Tie::Id(id)) => Unnamed { own_id: id.clone(), is_fixed: true, processes },
+            _ => Unnamed { own_id: id_of(self.first().top), is_fixed: false, processes },
+        }
+    }
 }
 
 /// Gives each process its job, and each job its use of the GPUs.
@@ -43,7 +72,9 @@ fn link(jobs: &mut [Job], gpus: &mut [Gpu]) {
         place_by_pid.extend(job.pids.iter().map(|&pid| (pid, place)));
     }
     for process in gpus.iter_mut().flat_map(|gpu| gpu.processes.items_mut()) {
-        process.job = place_by_pid.get(&process.pid).map(|&place| jobs[place].id.clone());
+        let job = place_by_pid.get(&process.pid).map(|&place| &jobs[place]);
+        process.job = job.map(|job| job.id.clone());
+        process.leftover = job.is_some_and(|job| job.leftover);
     }
     let mut gpus_by_place = vec![Vec::<&Gpu>::new(); jobs.len()];
     for gpu in gpus.iter() {
@@ -65,79 +96,44 @@ fn runs(snapshot: &Snapshot) -> Vec<Run<'_>> {
     let mut runs = BTreeMap::new();
     for process in once_each.into_values() {
         let top = snapshot.tree.top_of(process);
-        runs.entry(top.pid).or_insert(Run { top, members: Vec::new() }).members.push(process);
+        let new = || Run { top, members: Vec::new(), is_leftover: snapshot.tree.is_leftover(top) };
+        runs.entry(top.pid).or_insert_with(new).members.push(process);
     }
     let mut runs: Vec<_> = runs.into_values().collect();
     runs.sort_by_key(|run| run.top.start_ticks);
     runs
 }
 
-impl Run<'_> {
-    fn workload_id(&self) -> Option<Text> {
-        let is_kernel = || self.top.invocation().is_some_and(|call| call.program == JUPYTER_KERNEL);
-        let Workload { kind, id, .. } = self.workload().filter(|_| !is_kernel())?;
-        match kind {
-            WorkloadKind::Slurm => Some(format!("slurm-{id}").into()),
-            WorkloadKind::Kubernetes => Some(format!("pod-{id}").into()),
-            _ => None,
-        }
-    }
-
-    fn rendezvous_id(&self) -> Option<Text> {
-        let (address, user) = (self.rendezvous()?, self.top.uid.unwrap_or_default());
-        // Each container has a localhost of its own.
-        let is_container =
-            |it: &&Workload| matches!(it.kind, WorkloadKind::Docker | WorkloadKind::Podman);
-        let container = self.workload().filter(is_container).filter(|_| is_loopback(address));
-        let scope = container.map(|it| format!("-{:.12}", it.id)).unwrap_or_default();
-        Some(format!("rendezvous-{user}{scope}-{address}").into())
-    }
-
-    /// Whether one of the others has a rank that it has too.
-    fn clashes(&self, others: &[Self]) -> bool {
-        let mut theirs = others.iter().flat_map(|run| &run.members).filter_map(|it| it.rank);
-        theirs.any(|rank| self.members.iter().any(|own| own.rank == Some(rank)))
-    }
-
-    fn workload(&self) -> Option<&Workload> {
-        self.members.first()?.workload.as_ref()
-    }
-
-    fn rendezvous(&self) -> Option<&Text> {
-        self.members.iter().find_map(|process| process.environment.value()?.rendezvous.as_ref())
-    }
-}
-
-fn is_loopback(address: &str) -> bool {
-    ["localhost:", "127.", "::1:", "0.0.0.0:"].iter().any(|start| address.starts_with(start))
-}
-
-fn job_of(id: Text, runs: &[Run<'_>], tree: &ProcessTree) -> Option<Job> {
-    let first = runs.first()?.top;
-    let roots: Vec<u32> = runs.iter().map(|run| run.top.pid).collect();
-    let members = || runs.iter().flat_map(|run| run.members.iter().copied());
+fn job_of(id: Text, group: &Group<'_>, tree: &ProcessTree) -> Job {
+    let first = group.first().top;
+    let roots: Vec<u32> = group.runs.iter().map(|run| run.top.pid).collect();
     let relatives = tree.subtrees(&roots).into_iter().map(|(_, process)| process);
     let everyone: BTreeMap<u32, &Process> =
-        relatives.chain(members()).map(|process| (process.pid, process)).collect();
+        relatives.chain(group.members()).map(|process| (process.pid, process)).collect();
     let cpu = everyone.values().map(|process| &process.cpu_percent);
     let program = first.program_name();
-    let is_sweep = match runs {
-        [_] => program.value().is_some_and(|program| serves_several_models(program)),
-        _ => are_separate(runs, tree),
+    let is_sweep = match (&group.runs[..], &group.tie) {
+        _ if group.members().all(|it| ray::class_of(it).is_some()) => {
+            ray::may_be_separate(group.members())
+        }
+        ([_], _) => program.value().is_some_and(|program| serves_several_models(program)),
+        (_, Some(Tie::Siblings(_))) => !group.runs.iter().all(|run| is_worker(run.top)),
+        (runs, _) => are_separate(runs, tree),
     };
-    Some(Job {
+    Job {
         id,
         pid: first.pid,
         program,
         user: first.user.clone(),
         started: first.started.clone(),
-        workload: runs.first()?.workload().cloned(),
-        pids: members().map(|process| process.pid).collect(),
+        workload: group.first().workload().cloned(),
+        pids: group.members().map(|process| process.pid).collect(),
         cpu_percent: Reading::total(cpu, |a, b| tenths(a + b)),
+        leftover: group.runs.iter().all(|run| run.is_leftover),
         is_sweep,
         roots,
         ..Job::default()
-    })
+    }
 }
 
 /// Several runs work together only if they meet at one address, or are the tasks of one Slurm step.

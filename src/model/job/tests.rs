@@ -1,12 +1,15 @@
 //! Which processes are one job. The command lines are as the launchers write them.
 
+mod orphans;
+mod titles;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::find_jobs;
+use super::{JobIds, find_jobs};
 use crate::model::Reading::Value;
-use crate::model::process::Environment;
+use crate::model::process::{Environment, Lineage};
 use crate::model::*;
 
 const SPAWNED: &str = "/env/bin/python -c from multiprocessing.spawn import spawn_main; \
@@ -15,6 +18,14 @@ const KERNEL: &str = "/env/bin/python -m ipykernel_launcher -f kernel.json";
 
 /// Each process is its PID, its parent and its command. Those from 100 on use a GPU of their own.
 fn machine(processes: &[(u32, u32, &'static str)], change: impl Fn(&mut Process)) -> Snapshot {
+    next_sample(&mut JobIds::default(), processes, change)
+}
+
+fn next_sample(
+    ids: &mut JobIds,
+    processes: &[(u32, u32, &'static str)],
+    change: impl Fn(&mut Process),
+) -> Snapshot {
     let mut snapshot = Snapshot::new(Timestamp::UNIX_EPOCH, Host::default());
     for &(pid, parent, command) in [(1, 0, "systemd"), (2, 1, "-bash")].iter().chain(processes) {
         let name = command.split([' ', ':']).next().unwrap().rsplit('/').next().unwrap();
@@ -27,6 +38,11 @@ fn machine(processes: &[(u32, u32, &'static str)], change: impl Fn(&mut Process)
             busy_percent: Value(f64::from(pid % 100)),
             memory_bytes: Value(1000),
             compute: pid >= 100,
+            lineage: Lineage {
+                is_init: pid == 1,
+                has_title: command.contains(':'),
+                ..Lineage::default()
+            },
             ..Process::new(pid)
         };
         change(&mut process);
@@ -35,12 +51,29 @@ fn machine(processes: &[(u32, u32, &'static str)], change: impl Fn(&mut Process)
             Gpu { id: pid.to_string().into(), processes: Value(vec![process]), ..Gpu::default() };
         snapshot.gpus.extend((pid >= 100).then_some(gpu));
     }
-    find_jobs(&mut snapshot);
+    find_jobs(&mut snapshot, ids);
     snapshot
 }
 
 fn jobs(snapshot: &Snapshot) -> Vec<(u32, Vec<u32>)> {
     snapshot.jobs.iter().map(|job| (job.pid, job.pids.clone())).collect()
+}
+
+/// Gives each of these PIDs its session and process group. The others are in those of PID 1.
+fn in_groups(groups: &[(u32, u32, u32)]) -> impl Fn(&mut Process) {
+    move |process| {
+        let &(_, session, group) =
+            groups.iter().find(|it| it.0 == process.pid).unwrap_or(&(0, 1, 1));
+        (process.lineage.session, process.lineage.process_group) = (Some(session), Some(group));
+    }
+}
+
+fn set_environment(process: &mut Process, environment: Environment) {
+    (process.rank, process.environment) = (environment.rank, Value(Arc::new(environment)));
+}
+
+fn leftovers(snapshot: &Snapshot) -> Vec<u32> {
+    snapshot.processes().filter(|process| process.leftover).map(|process| process.pid).collect()
 }
 
 fn in_workload(kind: WorkloadKind) -> impl Fn(&mut Process) {

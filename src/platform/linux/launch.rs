@@ -2,17 +2,20 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::ray;
 use super::sysfs::Dir;
 use crate::model::process::Environment;
+use crate::model::secrets::{MAX_COMMAND, command_line};
 use crate::model::{Attempt, Fix, Reason, Text, Why};
 use crate::platform::worker::Worker;
 
-/// Command lines and values are cut here, in bytes.
-const MAX_COMMAND: u64 = 4096;
+/// More of a command line is read than is kept, so that a secret at the cut is seen whole.
+const MAX_COMMAND_READ: u64 = 2 * MAX_COMMAND as u64;
+/// A variable's value is cut here, in bytes.
 const MAX_VALUE: usize = 1024;
 /// Linux's default limit on arguments and environment together.
 const MAX_ENVIRONMENT: u64 = 2 << 20;
@@ -21,8 +24,12 @@ const MAX_BLOCKED: usize = 4;
 
 /// The first that is set gives the rank.
 const RANKS: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "LOCAL_RANK"];
-const VISIBLE_DEVICES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
-const OTHERS: [&str; 6] = [
+/// People set `RANK` by hand, but only a launcher sets these.
+const OF_LAUNCHERS: [&str; 3] = ["TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"];
+const VISIBLE_DEVICES: [&str; 3] =
+    ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+const OTHERS: [&str; 7] = [
+    "RAY_JOB_ID",
     "MASTER_ADDR",
     "MASTER_PORT",
     "WORLD_SIZE",
@@ -40,6 +47,7 @@ const PRIVATE: Why = Why::with_fix(
 pub struct Launch {
     /// A kernel thread and a zombie have none.
     pub command: Option<Text>,
+    pub has_title: bool,
     pub environment: Attempt<Environment>,
 }
 
@@ -69,7 +77,7 @@ impl LaunchReader {
             Some(Err(why)) => {
                 // Its thread may not have started.
                 self.reader = reader();
-                Some(Launch { command: None, environment: Err(why) })
+                Some(Launch { command: None, has_title: false, environment: Err(why) })
             }
             None => {
                 if self.blocked.len() < MAX_BLOCKED {
@@ -82,20 +90,28 @@ impl LaunchReader {
 }
 
 fn reader() -> Reader {
-    let read = |(process, with_environment): (PathBuf, bool)| Launch {
-        command: command(&process),
-        environment: if with_environment { environment(&process) } else { Err(Why::NOT_SHOWN) },
+    let read = |(process, with_environment): (PathBuf, bool)| {
+        let arguments = arguments(&process).unwrap_or_default();
+        Launch {
+            command: Some(command_line(&arguments)).filter(|command| !command.is_empty()),
+            has_title: is_title(&arguments),
+            environment: if with_environment { environment(&process) } else { Err(Why::NOT_SHOWN) },
+        }
     };
     Worker::spawn("cmdline", move || read)
 }
 
-fn command(process: &Path) -> Option<Text> {
+fn arguments(process: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(process.join("cmdline")).ok()?.take(MAX_COMMAND).read_to_end(&mut bytes).ok()?;
-    let cut = if bytes.len() as u64 == MAX_COMMAND { "…" } else { "" };
-    let words = String::from_utf8_lossy(&bytes).replace('\0', " ");
-    let command = words.trim();
-    (!command.is_empty()).then(|| format!("{command}{cut}").into())
+    File::open(process.join("cmdline"))?.take(MAX_COMMAND_READ).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A title is one argument, with spaces in it or with zeros where the others were.
+fn is_title(arguments: &str) -> bool {
+    let title = arguments.trim_end_matches('\0');
+    let is_padded = arguments.len() > title.len() + 1;
+    !title.contains('\0') && (is_padded || title.contains([' ', ':']))
 }
 
 /// Each is `NAME=value`.
@@ -124,13 +140,15 @@ fn environment(process: &Path) -> Attempt<Environment> {
         rank: RANKS.into_iter().find_map(number).or(task),
         rendezvous: address.map(|(host, port)| format!("{host:.64}:{port}").into()),
         slurm_job: number("SLURM_JOB_ID"),
+        is_launched: OF_LAUNCHERS.iter().any(|name| values.contains_key(name)),
+        ray_run: values.get("RAY_JOB_ID").and_then(|id| ray::run_of(process, id)),
         visible_devices: VISIBLE_DEVICES.into_iter().filter_map(visible).collect(),
     })
 }
 
 /// Any other variable may be a secret, and goes no further than this.
 fn named_variable(entry: &[u8]) -> Option<(&'static str, Text)> {
-    RANKS.into_iter().chain(VISIBLE_DEVICES).chain(OTHERS).find_map(|name| {
+    RANKS.into_iter().chain(OF_LAUNCHERS).chain(VISIBLE_DEVICES).chain(OTHERS).find_map(|name| {
         let value = entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?;
         let mut value = Text::new(&String::from_utf8_lossy(value));
         value.truncate(MAX_VALUE);

@@ -32,6 +32,7 @@ mod power;
 pub mod process_view;
 pub mod processes;
 mod procfs_files;
+mod ray;
 pub mod scan;
 pub mod sysfs;
 pub mod waits;

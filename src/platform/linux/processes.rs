@@ -18,7 +18,7 @@ use super::meter::Meter;
 use super::sysfs::{Dir, Root};
 use super::{cgroup, namespace, pods, procfs_files};
 use crate::model::moment::Moment;
-use crate::model::process::Environment;
+use crate::model::process::{Environment, Lineage};
 use crate::model::reading::tenths;
 use crate::model::{Fix, ProcessState, Reading, Reason, Text, Why, Workload, WorkloadKind};
 use crate::platform::UserNames;
@@ -139,9 +139,15 @@ impl Processes {
     fn read(&mut self, pid: u32, reported: Option<&ReportedPid>) -> Facts {
         let now = Instant::now();
         let clock = self.is_ours.then(|| cpu_nanoseconds(pid)).flatten();
-        // A process that has had no CPU time since the last look has nothing new to say.
-        let unchanged =
-            |known: &Tracked| Some(known.cpu_nanoseconds) == clock && now < known.reread_at;
+        // A process that has had no CPU time since the last look has nothing new to say, unless its
+        // parent has ended.
+        let has_parent = |known: &Tracked| {
+            let parent = known.identity.parent_pid.as_ref().ok().filter(|&&parent| parent > 1);
+            parent.is_none_or(|&parent| cpu_nanoseconds(parent).is_some())
+        };
+        let unchanged = |known: &Tracked| {
+            Some(known.cpu_nanoseconds) == clock && now < known.reread_at && has_parent(known)
+        };
         if !self.tracked.get(&pid).is_some_and(unchanged) {
             match procfs_files::read_stat(&self.proc, pid) {
                 Ok(stat) => self.update(pid, reported, &stat, clock, now),
@@ -193,6 +199,11 @@ impl Processes {
         tracked.resident_bytes = stat.rss.saturating_mul(page_size() as u64);
         tracked.zombie = stat.state == 'Z';
         tracked.identity.parent_pid = Ok(stat.ppid.try_into().unwrap_or_default());
+        // The kernel gives 0 for what lies outside our PID namespace, or may not be read.
+        let known = |id: i32| u32::try_from(id).ok().filter(|&id| id > 0);
+        let lineage = &mut tracked.identity.lineage;
+        (lineage.session, lineage.process_group) = (known(stat.session), known(stat.pgrp));
+        lineage.stack_address = Some(stat.startstack).filter(|&address| address > 0);
         self.tracked.insert(pid, tracked);
     }
 
@@ -228,6 +239,10 @@ impl Processes {
         // A newcomer is read again soon, since many rename themselves as they start.
         let settled = before.is_some() && launch.is_some();
         let earlier = before.as_ref().map(|known| &known.identity);
+        let had_title = earlier.is_some_and(|earlier| earlier.lineage.has_title);
+        let has_title = launch.as_ref().map_or(had_title, |launch| launch.has_title);
+        let status = procfs_files::status(&dir);
+        let inner_pid = status.as_ref().and_then(|status| status.nspid.as_ref()?.last().copied());
         let (command, environment) = match (launch, earlier) {
             (Some(launch), _) => (launch.command, launch.environment.map(Arc::new)),
             (None, Some(earlier)) => (Some(earlier.command.clone()), earlier.environment.clone()),
@@ -248,9 +263,16 @@ impl Processes {
             start_ticks: Some(stat.starttime),
             started: self.boot_time.and_then(started).map(Moment).ok_or(NO_BOOT_TIME),
             parent_pid: Ok(0),
+            lineage: Lineage {
+                is_init: pid == 1 || inner_pid == Some(1),
+                has_title,
+                ..Lineage::default()
+            },
             command: command.unwrap_or_else(|| name.clone()),
             name,
-            uid: owner(&dir),
+            uid: status
+                .map(|status| status.ruid)
+                .or_else(|| Some(dir.path().metadata().ok()?.uid())),
             workload: workload(&self.root, &dir, environment.as_deref().ok()),
             environment,
         };
@@ -265,11 +287,6 @@ impl Processes {
             zombie: false,
         }
     }
-}
-
-fn owner(process: &Dir) -> Option<u32> {
-    let real = procfs_files::status(process).map(|status| status.ruid);
-    real.or_else(|| Some(process.path().metadata().ok()?.uid()))
 }
 
 /// `/proc/stat` gives it after a line for each CPU, so the file may be large.

@@ -8,6 +8,7 @@ use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, Updat
 
 use super::open_system;
 use crate::model::moment::Moment;
+use crate::model::process::Lineage;
 use crate::model::reading::tenths;
 use crate::model::secrets::command_line;
 use crate::model::text::join;
@@ -82,6 +83,11 @@ fn identify(process: &Process, uid: Option<u32>, started: Attempt<u64>) -> Ident
         start_ticks: started.clone().ok(),
         started: started.and_then(|seconds| moment(seconds).ok_or(PRIVATE)),
         parent_pid: process.parent().map(Pid::as_u32).ok_or(PRIVATE),
+        lineage: Lineage {
+            session: process.session_id().map(Pid::as_u32),
+            is_init: process.pid().as_u32() == 1,
+            ..Lineage::default()
+        },
         environment: Err(NO_ENVIRONMENT),
         command: if command.is_empty() { name.clone() } else { command },
         name,

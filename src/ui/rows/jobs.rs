@@ -39,6 +39,7 @@ impl<'a> JobRow<'a> {
             host_memory_bytes: sum(|process| &process.host_memory_bytes),
             engines: largest.process.engines.clone(),
             compute: true,
+            leftover: job.leftover,
             ..top.unwrap_or_else(unseen)
         };
         Some(Self { job, members, largest, summary, is_open: false })

@@ -1,0 +1,47 @@
+//! Keeps a job's id for as long as its run lasts, and never gives that id to another run.
+//!
+//! A new job is named after its first process. That process may end before the others do, as a
+//! launcher does when it is killed, so the job takes the id that its processes had before.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::model::{Process, Text};
+
+/// How long an id is kept for a process that is out of view, as while its driver does not answer.
+const MEMORY: SignedDuration = SignedDuration::from_mins(10);
+
+/// A job of one snapshot that needs its id.
+pub struct Unnamed<'a> {
+    /// The id that it gets if none of its processes has had one.
+    pub own_id: Text,
+    /// Set if that id names it whichever processes it has, as a Slurm job's does.
+    pub is_fixed: bool,
+    /// The oldest first.
+    pub processes: Vec<&'a Process>,
+}
+
+/// The last id of each process, by its PID and start, and when the process was last seen.
+#[derive(Default)]
+pub struct JobIds(HashMap<(u32, Option<u64>), (Text, Timestamp)>);
+
+impl JobIds {
+    /// Returns an id for each job, in their order.
+    pub fn assign(&mut self, jobs: &[Unnamed<'_>], now: Timestamp) -> Vec<Text> {
+        let key = |process: &Process| (process.pid, process.start_ticks);
+        let mut taken: HashSet<Text> = jobs.iter().map(|job| job.own_id.clone()).collect();
+        let id_of = |job: &Unnamed<'_>| {
+            let earlier = job.processes.iter().filter_map(|process| self.0.get(&key(process)));
+            let mut earlier = earlier.map(|(id, _)| id).filter(|_| !job.is_fixed);
+            let inherited = earlier.find(|&id| *id == job.own_id || taken.insert(id.clone()));
+            inherited.unwrap_or(&job.own_id).clone()
+        };
+        let ids: Vec<Text> = jobs.iter().map(id_of).collect();
+        self.0.retain(|_, (_, seen)| now.duration_since(*seen).abs() < MEMORY);
+        for (job, id) in jobs.iter().zip(&ids) {
+            self.0.extend(job.processes.iter().map(|process| (key(process), (id.clone(), now))));
+        }
+        ids
+    }
+}

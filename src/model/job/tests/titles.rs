@@ -1,0 +1,61 @@
+//! Workers that have replaced their command line with a title, Ray's among them.
+
+use super::*;
+
+const TRACKER: &str = "python -c from multiprocessing.resource_tracker import main;main(5)";
+const RAYLET: &str = "/env/ray/core/src/ray/raylet/raylet --node_manager_port=0";
+
+#[test]
+fn a_title_is_a_workers_if_it_says_so_or_its_parent_has_forked_or_spawned() {
+    let (together, apart) = (vec![(10, vec![100, 101])], vec![(100, vec![100]), (101, vec![101])]);
+    for (title, helper, stack_address, expected) in [
+        ("sgl_diffusion::scheduler", "sleep", None, &together),
+        ("trainer: Rank 0", "sleep", None, &together),
+        ("ann: run", TRACKER, None, &together),
+        ("ann: run", "sleep", Some(7), &together),
+        ("ann: run", "sleep", None, &apart),
+    ] {
+        let processes =
+            [(10, 2, "python a.py"), (11, 10, helper), (100, 10, title), (101, 10, title)];
+        let snapshot = machine(&processes, |process| process.lineage.stack_address = stack_address);
+        assert_eq!(&jobs(&snapshot), expected, "{title} {helper}");
+    }
+}
+
+#[test]
+fn workers_with_titles_in_one_process_group_are_one_job_without_their_script() {
+    let processes = [(10, 2, "bash run.sh"), (100, 10, "app::rank0"), (101, 10, "app::rank1")];
+    assert_eq!(jobs(&machine(&processes, in_groups(&[]))), [(100, vec![100, 101])]);
+}
+
+/// Each of Ray's workers leads a process group. `runs` has the run of each, from PID 100 on.
+fn ray(above: &'static str, titles: [&'static str; 3], runs: [Option<u32>; 3]) -> Snapshot {
+    let workers = (100..).zip(titles).map(|(pid, title)| (pid, 11, title));
+    let processes: Vec<_> = [(10, 2, above), (11, 10, RAYLET)].into_iter().chain(workers).collect();
+    machine(&processes, |process| {
+        in_groups(&[100, 101, 102].map(|pid| (pid, 1, pid)))(process);
+        in_workload(WorkloadKind::Docker)(process);
+        if let Some(&ray_run) = process.pid.checked_sub(100).and_then(|it| runs.get(it as usize)) {
+            set_environment(process, Environment { ray_run, ..Default::default() });
+        }
+    })
+}
+
+#[test]
+fn each_run_on_a_shared_ray_cluster_is_a_job_that_leaves_the_raylet_out() {
+    let cluster = "python /env/bin/ray start --head --block";
+    let mixed = ["ray::Worker.step", "ray::Critic", "ray::Worker.step"];
+    let by_run = ray(cluster, mixed, [Some(1), Some(1), Some(2)]);
+    assert_eq!(jobs(&by_run), [(100, vec![100, 101]), (102, vec![102])]);
+    assert!(by_run.jobs[0].is_sweep);
+    let by_class = ray(cluster, ["ray::Worker.step", "ray::Critic", "ray::Worker"], [None; 3]);
+    assert_eq!(jobs(&by_class), [(100, vec![100, 102]), (101, vec![101])]);
+    assert!(!by_class.jobs[0].is_sweep);
+}
+
+#[test]
+fn a_script_that_starts_ray_for_itself_launches_its_own_run_and_no_other() {
+    let snapshot = ray("python tune.py", ["ray::Trial.train"; 3], [Some(1), None, Some(2)]);
+    assert_eq!(jobs(&snapshot), [(10, vec![100, 101]), (102, vec![102])]);
+    assert!(snapshot.jobs[0].is_sweep);
+}

@@ -1,10 +1,12 @@
 //! A Jetson up to Orin, whose driver, nvgpu, has files of its own in place of fdinfo.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use crate::model::reading::{tenths, within};
+use crate::model::reading::within;
 use crate::model::units::KIB;
-use crate::model::{Attempt, Fix, Gpu, Process, Reading, Reason, Why};
+use crate::model::{Fix, Gpu, Process, Reading, Reason, Why};
+use crate::platform::ProcessView;
+use crate::platform::linux::board_sensors::GpuRail;
 use crate::platform::linux::devices::Device;
 use crate::platform::linux::sysfs::{Dir, Root};
 
@@ -17,8 +19,10 @@ const NEEDS_ROOT: Why = Why::with_fix(
 pub struct Jetson {
     gpu: Dir,
     memory_manager: Dir,
-    /// The power monitor, and its channel that feeds the GPU and often more.
-    rail: Option<(Dir, u32)>,
+    rail: Option<GpuRail>,
+    root: Root,
+    /// Whether each process has loaded CUDA, with the memory that it held when that was looked up.
+    cuda_by_pid: HashMap<u32, (u64, bool)>,
 }
 
 impl Jetson {
@@ -26,46 +30,41 @@ impl Jetson {
         Self {
             gpu: device.dir.clone(),
             memory_manager: device.root.dir("sys/kernel/debug/nvmap/iovmm"),
-            rail: gpu_rail(&device.root),
+            rail: GpuRail::find(&device.root),
+            root: device.root.clone(),
+            cuda_by_pid: HashMap::new(),
         }
     }
 
     /// Returns the memory in use.
-    pub fn read(&self, gpu: &mut Gpu) -> Reading<u64> {
+    pub fn read(&mut self, gpu: &mut Gpu) -> Reading<u64> {
         let per_mille = self.gpu.number::<u32>("load").and_then(|load| within(load, 0, 1000));
         gpu.busy_percent = per_mille.map(|load| f64::from(load) / 10.0).into();
         gpu.engines = Reading::default();
-        if let Some((monitor, channel)) = &self.rail {
-            gpu.power_watts = watts(monitor, *channel).into();
+        if let Some(rail) = &self.rail {
+            gpu.power_watts = rail.watts().into();
         }
         let held = self.memory_manager.text("maps").map(|table| memory_by_pid(&table));
         let held = held.map_err(|why| match why.reason {
             Reason::Permission => NEEDS_ROOT,
             _ => why,
         });
-        let process = |(&pid, &bytes): (&u32, &u64)| Process {
-            memory_bytes: Reading::Value(bytes),
-            ..Process::new(pid)
+        let earlier = std::mem::take(&mut self.cuda_by_pid);
+        let mut process = |(&pid, &bytes): (&u32, &u64)| {
+            // A process that loads CUDA later takes memory as it does so.
+            let known = earlier.get(&pid).filter(|&&(held, compute)| compute || held == bytes);
+            let compute = known.map_or_else(|| has_loaded_cuda(&self.root, pid), |known| known.1);
+            self.cuda_by_pid.insert(pid, (bytes, compute));
+            Process { memory_bytes: Reading::Value(bytes), compute, ..Process::new(pid) }
         };
-        gpu.processes = held.clone().map(|held| held.iter().map(process).collect()).into();
+        gpu.processes = held.clone().map(|held| held.iter().map(&mut process).collect()).into();
         held.map(|held| held.into_values().fold(0, u64::saturating_add)).into()
     }
 }
 
-fn gpu_rail(root: &Root) -> Option<(Dir, u32)> {
-    let monitors = root.dir("sys/class/hwmon").numbered("hwmon").into_iter().map(|(_, dir)| dir);
-    monitors.filter(|dir| dir.is("name", "ina3221")).find_map(|monitor| {
-        let feeds_gpu =
-            |n: &u32| monitor.text(&format!("in{n}_label")).is_ok_and(|it| it.contains("GPU"));
-        let channel = (1..=3).find(feeds_gpu)?;
-        Some((monitor, channel))
-    })
-}
-
-fn watts(monitor: &Dir, channel: u32) -> Attempt<f64> {
-    let millivolts: f64 = monitor.number(&format!("in{channel}_input"))?;
-    let milliamperes: f64 = monitor.number(&format!("curr{channel}_input"))?;
-    within(tenths(millivolts * milliamperes / 1e6), 0.0, 500.0)
+/// nvmap does not say what a process uses the GPU for.
+fn has_loaded_cuda(root: &Root, pid: u32) -> bool {
+    ProcessView::new(root, pid).mapped_files().iter().any(|path| path.contains("/libcuda.so"))
 }
 
 /// From the lines that read `user python3 2210 812340K`. A name may hold spaces.

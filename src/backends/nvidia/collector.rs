@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_MEMORY_TEMP;
 
+use super::board::Board;
 use super::detail::{Detail, nvlink_peers};
 use super::errors::{Explain, ranged, watts};
 use super::gpm::Gpm;
@@ -34,6 +35,7 @@ const NEGLIGIBLE_MEMORY: u64 = 64 * MIB;
 pub struct NvidiaCollector {
     handle: Handle,
     device: Option<Device>,
+    root: Root,
     /// Whether the kernel may suspend the card, and when that was checked.
     may_suspend: Option<(Instant, bool)>,
     info: Option<StaticInfo>,
@@ -54,6 +56,8 @@ pub struct NvidiaCollector {
 struct StaticInfo {
     fans: u32,
     max_clock_mhz: Attempt<u64>,
+    /// Only a system on a chip has one.
+    board: Option<Board>,
 }
 
 fn timed_call<T>(name: &str, gpu: &str, call: impl FnOnce() -> T) -> T {
@@ -64,6 +68,7 @@ impl NvidiaCollector {
     pub fn new(handle: Handle, device: Option<Device>, root: &Root, xids: XidHistory) -> Self {
         Self {
             device,
+            root: root.clone(),
             may_suspend: None,
             info: None,
             memory: MemoryReader::new(root),
@@ -107,6 +112,7 @@ impl NvidiaCollector {
         StaticInfo {
             fans: device.num_fans().unwrap_or(1).min(16),
             max_clock_mhz: ranged(device.max_clock_info(Clock::Graphics), 1, MAX_MHZ),
+            board: (gpu.kind == GpuKind::Integrated).then(|| Board::new(&self.root)),
         }
     }
 
@@ -125,6 +131,7 @@ impl NvidiaCollector {
         gpu.clock_mhz = ranged(device.clock_info(Clock::Graphics), 0, MAX_MHZ).into();
         gpu.memory_clock_mhz = ranged(device.clock_info(Clock::Memory), 0, 50_000).into();
         gpu.max_clock_mhz = info.max_clock_mhz.clone().into();
+        info.board.iter().for_each(|board| board.fill_in(gpu));
         let fastest = |read: &dyn Fn(u32) -> Attempt<u64>| {
             let speeds = (0..info.fans).map(read);
             speeds.max_by_key(|speed| speed.as_ref().ok().copied()).unwrap_or(Err(NO_FAN))

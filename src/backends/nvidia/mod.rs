@@ -1,5 +1,6 @@
 //! NVIDIA GPUs, through NVML, which is loaded at run time.
 
+mod board;
 mod collector;
 #[cfg(feature = "cupti")]
 pub mod cupti;

@@ -1,6 +1,7 @@
 //! Linux: sysfs, PCI, hwmon, DRM fdinfo and `/proc`.
 
 mod board_names;
+pub mod board_sensors;
 pub mod capture_log;
 mod cgroup;
 mod children;

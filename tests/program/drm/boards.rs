@@ -80,6 +80,57 @@ fn a_jetson_has_processes_where_debugfs_can_be_read() {
 }
 
 #[test]
+fn on_a_jetson_a_program_that_has_loaded_cuda_is_a_job() {
+    let machine = orin();
+    for (pid, library) in [(2210, "nvidia/libcuda.so.1.1"), (2211, "libGL.so.1")] {
+        machine.process(pid, "app");
+        machine
+            .put(&format!("proc/{pid}/maps"), format!("f0-f1 r-xp 0 b3:01 77 /usr/lib/{library}"));
+    }
+    machine.put("sys/kernel/debug/nvmap/iovmm/maps", "user app 2210 8K\nuser app 2211 4K");
+    assert_eq!(column(&machine.once()["jobs"], "pids"), json!([[2210]]));
+}
+
+#[test]
+#[cfg(feature = "nvidia")]
+fn a_chip_under_nvml_takes_what_nvml_lacks_from_sysfs_and_a_card_beside_it_does_not() {
+    use crate::support::nvml::{Gpu, Nvml, code};
+
+    let machine = Machine::new();
+    let thor = Gpu { name: "NVIDIA Thor".into(), capability: [11, 0], ..Gpu::geforce(0) };
+    let nvml = Nvml::new(&machine, [thor, Gpu::geforce(1)]);
+    for call in ["ClockInfo", "MaxClockInfo", "Temperature", "TemperatureV", "PowerUsage"] {
+        let call = format!("nvmlDeviceGet{call}");
+        nvml.edit(|it| it.gpus.iter_mut().for_each(|gpu| gpu.fail(&call, code::NOT_SUPPORTED)));
+    }
+    for (name, hertz) in [("gpu-gpc-0", "315000000"), ("gpu-nvd-0", "1692000000")] {
+        let files = [("cur_freq", hertz), ("max_freq", "1575000000")];
+        machine.fill(&format!("sys/class/devfreq/{name}"), &files);
+    }
+    zones(&machine, &[("cpu-thermal", "61000"), ("gpu-thermal", "48250")]);
+    let rail = [
+        ("name", "ina3221"),
+        ("in1_label", "VDD_GPU"),
+        ("in1_input", "19040"),
+        ("curr1_input", "312"),
+    ];
+    machine.fill("sys/class/hwmon/hwmon1", &rail);
+    let gauges = |gpu: usize| {
+        let gpu = &nvml.once()["gpus"][gpu];
+        json!(
+            ["clock_mhz", "max_clock_mhz", "temperature_celsius", "power_watts"]
+                .map(|key| &gpu[key])
+        )
+    };
+    assert_eq!(
+        [gauges(0), gauges(1)],
+        [json!([315, 1575, 48.25, 5.9]), json!([null, null, null, null])]
+    );
+    nvml.edit_gpu(0, |gpu| gpu.faults.clear());
+    assert_eq!(gauges(0), json!([210, 3165, 41.0, 21.5]));
+}
+
+#[test]
 fn a_jetson_that_is_powered_off_has_no_temperature() {
     let machine = orin();
     machine.put("sys/class/thermal/thermal_zone1/temp", -256_000);

@@ -100,7 +100,7 @@ fn read_gpus(
             let local = Local::new(&options, Judge::default(), None);
             let devices = DeviceList::new(&options.root).devices();
             let nvidia_cards = devices.iter().filter(|device| device.driver_is("nvidia")).count();
-            (Snapshot { host, ..local.read_gpus_by(deadline, demand) }, nvidia_cards)
+            (Snapshot { host, ..local.read_by(deadline, demand) }, nvidia_cards)
         }
     });
     worker.ask(options.clone());
@@ -129,7 +129,7 @@ fn of_presence(
     let (named, total) = (&context.filter.gpus, findings::gpus_for_jobs(whole).len());
     let absent = presence::absent(named, whole);
     let count = match args.expect {
-        Some(expected) => presence::unexpected_count(chosen, total, expected as usize),
+        Some(expected) => presence::unexpected_count(chosen, total, expected as usize, whole),
         None if chosen == 0 && (total == 0 || absent.is_empty()) => {
             Some(presence::none_found(whole))
         }

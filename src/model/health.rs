@@ -27,6 +27,10 @@ pub enum Count {
     RecoveryAction,
     /// NVML's mask.
     ClockEventReasons,
+    /// How far the GPU's registration with its NVLink fabric has come: NVML's `nvmlGpuFabricState_t`.
+    FabricState,
+    /// The `nvmlReturn_t` with which that registration was completed.
+    FabricStatus,
     /// NVLinks or XGMI links.
     Links,
     LinksUp,
@@ -53,8 +57,14 @@ pub enum Check {
     Remapping,
     #[strum(to_string = "links between GPUs")]
     Links,
+    #[strum(to_string = "the NVLink fabric")]
+    Fabric,
     #[strum(to_string = "PCIe errors")]
     Pcie,
+    #[strum(to_string = "heat")]
+    Heat,
+    #[strum(to_string = "leftover processes")]
+    Leftovers,
     #[strum(to_string = "Xids and resets in the kernel log")]
     KernelLog,
 }

@@ -7,6 +7,8 @@ use super::Fault;
 enum Action {
     Ignore,
     RestartProgram,
+    /// The driver's recovery action, which is a fault of its own, says whether anything is needed.
+    HeedDriver,
     ResetGpu,
     Reboot,
     CheckCables,
@@ -14,8 +16,16 @@ enum Action {
     LookUp,
 }
 
-fn catalogue(xid: u64) -> (&'static str, Action) {
-    use Action::{CheckCables, Ignore, LookUp, Reboot, ResetGpu, RestartProgram};
+/// What the kernel's line for Xids 144 to 150 says of the error. NVML's event has only the number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Fatal,
+    Nonfatal,
+    Unstated,
+}
+
+fn catalogue(xid: u64, severity: Severity) -> (&'static str, Action) {
+    use Action::{CheckCables, HeedDriver, Ignore, LookUp, Reboot, ResetGpu, RestartProgram};
     match xid {
         8 => ("the GPU stopped processing a program's work", RestartProgram),
         11 | 25 | 32 | 80 => ("a program sent corrupt commands", RestartProgram),
@@ -51,7 +61,12 @@ fn catalogue(xid: u64) -> (&'static str, Action) {
         79 => ("the GPU has fallen off the bus", Reboot),
         151 => ("rotating a key has failed", Reboot),
         54 => ("auxiliary power is not connected", CheckCables),
-        74 | 144..=150 => ("an NVLink error", LookUp),
+        74 => ("an NVLink error", LookUp),
+        144..=150 => match severity {
+            Severity::Fatal => ("a fatal NVLink error", LookUp),
+            Severity::Nonfatal => ("a non-fatal NVLink error", HeedDriver),
+            Severity::Unstated => ("an NVLink error", HeedDriver),
+        },
         _ => ("an error", LookUp),
     }
 }
@@ -62,11 +77,12 @@ pub struct Explanation {
     pub serious: bool,
 }
 
-pub fn explain(xid: u64) -> Explanation {
-    let (meaning, action) = catalogue(xid);
+pub fn explain(xid: u64, severity: Severity) -> Explanation {
+    let (meaning, action) = catalogue(xid, severity);
     let (remedy, serious) = match action {
         Action::Ignore => ("the GPU needs no action", false),
         Action::RestartProgram => ("restart the program", false),
+        Action::HeedDriver => ("the GPU needs no action unless the driver asks for one", false),
         Action::ResetGpu => ("reset the GPU", true),
         Action::Reboot => ("reboot", true),
         Action::CheckCables => ("check its cables", true),
@@ -76,6 +92,6 @@ pub fn explain(xid: u64) -> Explanation {
 }
 
 pub fn describe(xid: u64) -> Fault {
-    let Explanation { meaning, remedy, serious } = explain(xid);
+    let Explanation { meaning, remedy, serious } = explain(xid, Severity::Unstated);
     Fault { detail: format!("Xid {xid}: {meaning}; {remedy}").into(), serious }
 }

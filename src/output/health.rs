@@ -12,11 +12,15 @@ use crate::presentation::text::ranges;
 pub fn text(findings: &[Finding], gpus: &[&Gpu], demo: bool) -> String {
     let (unchecked, found): (Vec<&Finding>, Vec<&Finding>) =
         findings.iter().partition(|finding| finding.level == Level::Unchecked);
-    let mut lines = Vec::new();
+    let mut lines: Vec<String> = found.iter().copied().map(line).collect();
     if found.iter().all(|finding| finding.level != Level::Fail) {
-        lines.push(format!("ok: nothing found that should keep a job off {}", inventory(gpus)));
+        let outcome = if found.is_empty() {
+            "ok: nothing found"
+        } else {
+            "passed with warnings: nothing found"
+        };
+        lines.push(format!("{outcome} that should keep a job off {}", inventory(gpus)));
     }
-    lines.extend(found.into_iter().map(line));
     lines.extend(not_checked(&unchecked));
     lines.extend(demo.then(|| DEMO_LABEL.into()));
     lines.join("\n") + "\n"

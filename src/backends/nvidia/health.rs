@@ -14,7 +14,7 @@ use nvml_wrapper_sys::bindings::field_id::{
 
 use super::errors::{Explain, NEEDS_RESET};
 use super::raw::{Handle, XidWatch};
-use crate::model::health::findings::recovery_action;
+use crate::model::health::findings::{MEND_FABRIC, fabric_problem, recovery_action};
 use crate::model::health::{self, Count, Xid};
 use crate::model::reading::Explained;
 use crate::model::text::join;
@@ -27,6 +27,8 @@ const MAX_XIDS: usize = 16;
 /// More than NVIDIA's catalogue has.
 const MAX_KINDS: usize = 256;
 const RESET_ACTION: u64 = 1;
+/// `NVML_GPU_FABRIC_STATE_NOT_SUPPORTED`
+const NO_FABRIC: u64 = 0;
 
 /// The field, its count, its label, and the fault that it is when not zero.
 const COUNTS: [(u32, Count, &str, Option<&str>); 7] = [
@@ -90,6 +92,8 @@ pub struct HealthReader {
     history: XidHistory,
     counts: Vec<Attempt<u64>>,
     recovery: Attempt<u64>,
+    /// The state and the status. A GPU that has no fabric is asked only once.
+    fabric: Attempt<(u64, u64)>,
     /// How many NVLinks are up, of how many. They are read as seldom as the counts.
     links: Option<Attempt<(u64, u64)>>,
     read_at: Option<Instant>,
@@ -102,6 +106,7 @@ impl HealthReader {
             history,
             counts: Vec::new(),
             recovery: Err(Why::NOT_REPORTED),
+            fabric: Err(Why::NOT_SHOWN),
             links: None,
             read_at: None,
         }
@@ -125,6 +130,10 @@ impl HealthReader {
                 [Err(why)] if asks_for_reset(&why) => Ok(RESET_ACTION),
                 [action] => action,
             };
+            if !self.fabric.as_ref().is_err_and(|why| why.reason == Reason::Unsupported) {
+                let has_one = |(state, status)| (state != NO_FABRIC).then_some((state, status));
+                self.fabric = handle.fabric().and_then(|it| has_one(it).ok_or(Why::NOT_REPORTED));
+            }
             self.links = None;
             self.read_at = Some(Instant::now());
         }
@@ -136,6 +145,7 @@ impl HealthReader {
         let faults: Vec<Fault> = xids
             .chain(counted)
             .chain(self.recovery.clone().ok().and_then(recovery_fault))
+            .chain(self.fabric.clone().ok().and_then(fabric_fault))
             .collect();
         match self.watch.as_ref().err().cloned() {
             Some(why) if faults.is_empty() => Reading::Missing(why),
@@ -151,6 +161,8 @@ impl HealthReader {
             health.set(name, count.clone());
         }
         health.set(Count::RecoveryAction, self.recovery.clone());
+        health.set(Count::FabricState, self.fabric.clone().map(|(state, _)| state));
+        health.set(Count::FabricStatus, self.fabric.clone().map(|(_, status)| status));
         health
     }
 
@@ -232,6 +244,11 @@ fn recovery_fault(action: u64) -> Option<Fault> {
             serious: true,
         }),
     }
+}
+
+fn fabric_fault((state, status): (u64, u64)) -> Option<Fault> {
+    let detail = format!("{}; {MEND_FABRIC}", fabric_problem(state, status)?).into();
+    Some(Fault { detail, serious: true })
 }
 
 fn reset_fault() -> Fault {

@@ -13,8 +13,9 @@ use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::{Sampling, TemperatureSensor};
 use nvml_wrapper::error::{NvmlError, nvml_try};
 use nvml_wrapper_sys::bindings::{
-    NvmlLib, nvmlDevice_t, nvmlFieldValue_t, nvmlMemory_t, nvmlProcessUtilizationSample_t,
-    nvmlReturn_t, nvmlSample_t, nvmlTemperature_t, nvmlValue_t, nvmlValueType_t,
+    NvmlLib, nvmlDevice_t, nvmlFieldValue_t, nvmlGpuFabricInfo_t, nvmlGpuFabricInfo_v2_t,
+    nvmlGpuFabricInfoV_t, nvmlMemory_t, nvmlProcessUtilizationSample_t, nvmlReturn_t, nvmlSample_t,
+    nvmlTemperature_t, nvmlValue_t, nvmlValueType_t,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -151,6 +152,30 @@ impl Handle {
         let mut bits = 0;
         // SAFETY: the call writes one number.
         check(unsafe { get(self.raw, &raw mut bits) }).map(|()| bits)
+    }
+
+    /// The state and the status of the GPU's registration with its NVLink fabric. The call that has no
+    /// version is deprecated, and is the only one in older drivers.
+    pub fn fabric(&self) -> Attempt<(u64, u64)> {
+        let lib = self.lib();
+        let versioned = symbol(&lib.nvmlDeviceGetGpuFabricInfoV).and_then(|get| {
+            // Version 3 only adds a field at the end, and more drivers know version 2.
+            let version = size_of::<nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
+            // SAFETY: the structure is plain data.
+            let mut info = nvmlGpuFabricInfoV_t { version, ..unsafe { zeroed() } };
+            // SAFETY: the structure is at least as large as its version says.
+            check(unsafe { get(self.raw, &raw mut info) })?;
+            Ok((info.state.into(), info.status.into()))
+        });
+        if versioned != Err(TOO_OLD) {
+            return versioned;
+        }
+        let get = symbol(&lib.nvmlDeviceGetGpuFabricInfo)?;
+        // SAFETY: the structure is plain data.
+        let mut info: nvmlGpuFabricInfo_t = unsafe { zeroed() };
+        // SAFETY: the structure is of the type that the call fills.
+        check(unsafe { get(self.raw, &raw mut info) })
+            .map(|()| (info.state.into(), info.status.into()))
     }
 
     /// For drivers before R510. Its `used` includes the driver's reserve.

@@ -1,9 +1,9 @@
 //! Whether the GPUs that should be there are.
 
 use crate::model::health::Check;
-use crate::model::health::findings::{Finding, Level};
+use crate::model::health::findings::{Finding, Level, gpus_for_jobs};
 use crate::model::input::gpu_selector::GpuSelector;
-use crate::model::{Reason, Snapshot, Vendor, Why};
+use crate::model::{GpuKind, Reason, Snapshot, Text, Vendor, Why};
 
 const FIND_THE_CARD: &str =
     "see `gputop doctor` and `lspci`; a card that has left the bus needs a reboot";
@@ -14,7 +14,12 @@ pub fn not_listed_in_time() -> Finding {
 }
 
 /// `found` of the machine's `total` pass the filters.
-pub fn unexpected_count(found: usize, total: usize, expected: usize) -> Option<Finding> {
+pub fn unexpected_count(
+    found: usize,
+    total: usize,
+    expected: usize,
+    whole: &Snapshot,
+) -> Option<Finding> {
     let finding = |level, how: &str| {
         Finding::new(level, Check::Gpus, format!("{found} GPUs {how}, and {expected} expected"))
     };
@@ -25,7 +30,7 @@ pub fn unexpected_count(found: usize, total: usize, expected: usize) -> Option<F
     } else if total >= expected {
         Some(finding(Level::Fail, "match the filters").advising("check --expect and --gpu"))
     } else {
-        Some(finding(Level::Fail, "found").advising(FIND_THE_CARD))
+        Some(finding(Level::Fail, "found").advising(where_to_look(whole)))
     }
 }
 
@@ -33,7 +38,20 @@ pub fn none_found(snapshot: &Snapshot) -> Finding {
     let is_late = |why: &&Why| matches!(why.reason, Reason::TimedOut | Reason::WarmingUp);
     let slow = snapshot.backends.iter().filter_map(|it| it.reason.as_ref()).find(is_late);
     let cause = slow.map(|why| format!(": {why}")).unwrap_or_default();
-    Finding::new(Level::Fail, Check::Gpus, format!("no GPU found{cause}")).advising(FIND_THE_CARD)
+    Finding::new(Level::Fail, Check::Gpus, format!("no GPU found{cause}"))
+        .advising(where_to_look(snapshot))
+}
+
+/// Without NVML, a card that sysfs does not show may well be there, as in a container or under WSL2.
+fn where_to_look(snapshot: &Snapshot) -> Text {
+    let nvidia = snapshot.backends.iter().find(|backend| backend.vendor == Vendor::Nvidia);
+    let has_others = gpus_for_jobs(snapshot)
+        .iter()
+        .any(|gpu| gpu.vendor != Vendor::Nvidia && gpu.kind == GpuKind::Discrete);
+    match nvidia.and_then(|backend| backend.reason.as_ref()).filter(|_| !has_others) {
+        Some(why) => format!("see `gputop doctor`; NVIDIA's GPUs cannot be listed: {why}").into(),
+        None => FIND_THE_CARD.into(),
+    }
 }
 
 /// Those that `--gpu` names and the machine lacks.
@@ -41,7 +59,7 @@ pub fn absent(wanted: &[GpuSelector], whole: &Snapshot) -> Vec<Finding> {
     let is_absent = |selector: &&GpuSelector| !whole.gpus.iter().any(|gpu| selector.matches(gpu));
     let finding = |selector| {
         Finding::new(Level::Fail, Check::Gpus, format!("there is no GPU {selector}"))
-            .advising(FIND_THE_CARD)
+            .advising(where_to_look(whole))
     };
     wanted.iter().filter(is_absent).map(finding).collect()
 }

@@ -6,7 +6,9 @@ use strum::{Display, IntoEnumIterator};
 use super::{Check, Count, Health};
 use crate::model::reading::Explained;
 use crate::model::text::join;
-use crate::model::{Gpu, GpuKind, GpuState, Reason, Snapshot, Text, Vendor, xid};
+use crate::model::units::plain;
+use crate::model::xid::{self, Severity};
+use crate::model::{Gpu, GpuKind, GpuState, Reason, Snapshot, Text, Throttle, Unit, Vendor};
 
 /// Fewer PCIe replays than this, since the driver was loaded, are no news.
 const MANY_REPLAYS: u64 = 100;
@@ -14,6 +16,8 @@ const MANY_REPLAYS: u64 = 100;
 const BRIDGED: [&str; 8] = ["PCIE", "NVL", "RTX", "QUADRO", "TITAN", "A30", "A40", "A800 40GB"];
 
 const RESET: &str = "drain the GPU and reset it";
+pub const MEND_FABRIC: &str =
+    "check that nvidia-fabricmanager runs, and is of the driver's version";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
@@ -53,8 +57,8 @@ impl Finding {
         join([&self.text].into_iter().chain(&self.action), "; ")
     }
 
-    pub fn of_xid(code: u64, times: u64) -> Self {
-        let xid::Explanation { meaning, remedy, serious } = xid::explain(code);
+    pub fn of_xid(code: u64, severity: Severity, times: u64) -> Self {
+        let xid::Explanation { meaning, remedy, serious } = xid::explain(code, severity);
         let level = if serious { Level::Fail } else { Level::Warning };
         let text = format!("Xid {code}: {meaning}{}", repeats(times));
         Self::new(level, Check::KernelLog, text).advising(remedy)
@@ -83,13 +87,19 @@ pub fn of_gpu(gpu: &Gpu, all: &[Gpu]) -> Vec<Finding> {
         (Some((_, why)), _) => vec![lost(&why.to_string())],
         (None, Some(health)) => {
             let counted = RULES.iter().filter_map(|rule| rule.apply(health));
-            let others = recovery(health).into_iter().chain(links(gpu, all));
-            others.chain(counted).chain(unchecked(health)).collect()
+            let others = [
+                recovery(health),
+                links(gpu, all),
+                fabric(health),
+                heat(gpu, health),
+                leftovers(gpu),
+            ];
+            others.into_iter().flatten().chain(counted).chain(unchecked(health)).collect()
         }
         (None, None) => vec![unread(gpu)],
     };
     let xids = gpu.health.iter().flat_map(|health| health.xids.iter().flatten());
-    findings.extend(xids.map(|xid| Finding::of_xid(xid.code, xid.count)));
+    findings.extend(xids.map(|xid| Finding::of_xid(xid.code, Severity::Unstated, xid.count)));
     findings.into_iter().map(|finding| finding.about(gpu)).collect()
 }
 
@@ -98,9 +108,9 @@ pub fn beyond_faults(gpu: &Gpu, all: &[Gpu]) -> impl Iterator<Item = Finding> {
     let has_faults = gpu.vendor == Vendor::Nvidia;
     of_gpu(gpu, all).into_iter().filter(move |finding| match finding.check {
         _ if finding.level == Level::Unchecked => false,
-        Check::Links | Check::Pcie => true,
+        Check::Links | Check::Pcie | Check::Leftovers => true,
         Check::Ecc | Check::Remapping => !has_faults || finding.level == Level::Warning,
-        Check::Gpus | Check::Reset | Check::KernelLog => false,
+        Check::Gpus | Check::Reset | Check::Fabric | Check::Heat | Check::KernelLog => false,
     })
 }
 
@@ -174,6 +184,7 @@ impl Count {
             | RetirementFailed => Check::Remapping,
             RecoveryAction => Check::Reset,
             Links | LinksUp => Check::Links,
+            FabricState | FabricStatus => Check::Fabric,
             PcieReplays | PcieCorrectable | PcieNonfatal | PcieFatal => Check::Pcie,
             ClockEventReasons | LinkRxKib | LinkTxKib | EnergyMillijoules => return None,
         })
@@ -212,6 +223,52 @@ pub fn recovery_action(code: u64) -> Option<(String, &'static str)> {
     })
 }
 
+fn fabric(health: &Health) -> Option<Finding> {
+    let text = fabric_problem(health.get(Count::FabricState)?, health.get(Count::FabricStatus)?)?;
+    Some(Finding::new(Level::Fail, Check::Fabric, text).advising(MEND_FABRIC))
+}
+
+/// Until a GPU on an NVSwitch has joined its fabric, every start of CUDA fails with error 802, though
+/// all links are up (gpu-operator's issue 2511).
+pub fn fabric_problem(state: u64, status: u64) -> Option<String> {
+    const NOT_STARTED: u64 = 1;
+    const IN_PROGRESS: u64 = 2;
+    const COMPLETED: u64 = 3;
+    let what = match (state, status) {
+        (NOT_STARTED | IN_PROGRESS, _) => "has not come up".into(),
+        (COMPLETED, error @ 1..) => format!("has failed with NVML's error {error}"),
+        _ => return None,
+    };
+    Some(format!("its NVLink fabric {what}, so CUDA cannot start"))
+}
+
+/// A card under a heavy load trims its clock at its highest working temperature, and works on. The
+/// hardware's own slowdown comes above that, and at least halves the clock.
+fn heat(gpu: &Gpu, health: &Health) -> Option<Finding> {
+    /// `nvmlClocksThrottleReasonHwThermalSlowdown`
+    const BY_HARDWARE: u64 = 0x40;
+    gpu.throttle.items().iter().find(|&&cause| cause == Throttle::Thermal)?;
+    let is_grave = health.get(Count::ClockEventReasons).is_some_and(|bits| bits & BY_HARDWARE != 0);
+    let (level, what) = match is_grave {
+        true => (Level::Fail, "it is in thermal slowdown"),
+        false => (Level::Warning, "heat holds its clock down"),
+    };
+    let at = gpu.temperature_celsius.get().map(|it| format!(", at {}", plain(Unit::Celsius, it)));
+    let text = format!("{what}{}", at.unwrap_or_default());
+    Some(Finding::new(level, Check::Heat, text).advising("check its fans and airflow"))
+}
+
+fn leftovers(gpu: &Gpu) -> Option<Finding> {
+    let left: Vec<_> = gpu.processes.items().iter().filter(|process| process.leftover).collect();
+    let owner = left.first()?.user.value().map(|user| format!(" of {user}")).unwrap_or_default();
+    let bytes = left.iter().filter_map(|it| it.memory_bytes.get()).reduce(u64::saturating_add);
+    let held = bytes.map_or("it".into(), |bytes| plain(Unit::Bytes, bytes as f64));
+    let pids = join(left.iter().map(|process| process.pid), " ");
+    let text = format!("leftover workers{owner} hold {held}, and their launcher has ended");
+    let action = format!("unless they are still wanted, end them: kill {pids}");
+    Some(Finding::new(Level::Warning, Check::Leftovers, text).advising(action))
+}
+
 fn links_up(gpu: &Gpu) -> Option<u64> {
     gpu.health.as_ref()?.get(Count::LinksUp)
 }
@@ -247,13 +304,15 @@ fn links(gpu: &Gpu, all: &[Gpu]) -> Option<Finding> {
 
 /// The checks of which no count is known, or some count failed.
 fn unchecked(health: &Health) -> impl Iterator<Item = Finding> {
-    let checks = [Check::Reset, Check::Ecc, Check::Remapping, Check::Links, Check::Pcie];
+    let checks =
+        [Check::Reset, Check::Ecc, Check::Remapping, Check::Links, Check::Fabric, Check::Pcie];
     checks.into_iter().filter_map(|check| {
         let is_known = |count: Count| count.check() == Some(check) && health.get(count).is_some();
         let failure = health.failures.iter().find(|(count, _)| count.check() == Some(check));
         let why = match failure {
             Some((_, why)) => why.clone(),
-            None if Count::iter().any(is_known) => return None,
+            // Most GPUs have no fabric.
+            None if check == Check::Fabric || Count::iter().any(is_known) => return None,
             None => Reason::Unsupported.because("the card or its driver does not report it"),
         };
         Some(Finding::new(Level::Unchecked, check, why.detail))

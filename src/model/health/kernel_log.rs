@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use super::Check;
 use super::findings::{Finding, Level, repeats};
 use crate::model::input::gpu_selector::pci_address;
+use crate::model::xid::Severity;
 use crate::model::{Gpu, Vendor};
 
 const FELL_OFF_THE_BUS: u64 = 79;
@@ -15,7 +16,7 @@ const RECOVERY_CHANGED: u64 = 154;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    Xid(u64),
+    Xid(u64, Severity),
     StartFailed,
     ResetFailed,
     Reset,
@@ -60,7 +61,7 @@ impl KernelLog {
         let Some((vendor, event)) = event_in(message) else { return };
         let count = self.counts.entry((vendor, slot_in(message), event)).or_default();
         let is_second_line = ENDS_OF_RESETS.iter().any(|words| message.contains(words))
-            || event == Event::Xid(FELL_OFF_THE_BUS);
+            || matches!(event, Event::Xid(FELL_OFF_THE_BUS, _));
         *count = if is_second_line { (*count).max(1) } else { *count + 1 };
     }
 
@@ -89,7 +90,7 @@ impl KernelLog {
 
 fn describe(event: Event, times: u64, is_listed: bool) -> Finding {
     let (level, what, action) = match event {
-        Event::Xid(code) => return Finding::of_xid(code, times),
+        Event::Xid(code, severity) => return Finding::of_xid(code, severity, times),
         Event::ResetFailed => {
             return Finding::new(Level::Fail, Check::KernelLog, "a reset has failed")
                 .advising("drain the node and reboot it");
@@ -114,7 +115,8 @@ fn event_in(message: &str) -> Option<(Vendor, Event)> {
             Some(rest) => rest.split_once("): ")?.1.split(',').next()?.trim().parse().ok()?,
             None => rest.contains("fallen off the bus").then_some(FELL_OFF_THE_BUS)?,
         };
-        return (code != RECOVERY_CHANGED).then_some((Vendor::Nvidia, Event::Xid(code)));
+        return (code != RECOVERY_CHANGED)
+            .then_some((Vendor::Nvidia, Event::Xid(code, severity_in(rest))));
     }
     let vendor = match message.split([' ', '_']).next()? {
         "amdgpu" | "[drm:amdgpu" => Vendor::Amd,
@@ -123,6 +125,18 @@ fn event_in(message: &str) -> Option<(Vendor, Event)> {
     };
     let found = DRM_EVENTS.iter().find(|(words, _)| words.iter().all(|it| message.contains(it)));
     Some((vendor, found?.1))
+}
+
+/// From a line such as `149, pid=7, name=python, NETIR_BER_EVENT Nonfatal XC0 i0 Link 01`. A program
+/// chooses its name, so the last such word counts.
+fn severity_in(message: &str) -> Severity {
+    let severity = |word| match word {
+        "Fatal" => Some(Severity::Fatal),
+        "Nonfatal" => Some(Severity::Nonfatal),
+        _ => None,
+    };
+    let after_name = message.rsplit(',').next().unwrap_or(message);
+    after_name.split(' ').rev().find_map(severity).unwrap_or(Severity::Unstated)
 }
 
 /// Such as `0000:3b:00.`, from the first address in the message.

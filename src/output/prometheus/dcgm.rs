@@ -76,7 +76,11 @@ impl Exposition {
             }
             if let Some(xids) = gpu.health.as_ref().and_then(|health| health.xids.as_ref()) {
                 let code = xids.last().map_or(0, |xid| xid.code);
-                let message = if code == 0 { "No Error" } else { xid::explain(code).meaning };
+                let message = if code == 0 {
+                    "No Error"
+                } else {
+                    xid::explain(code, xid::Severity::Unstated).meaning
+                };
                 let error = [("err_code", &*code.to_string()), ("err_msg", message)];
                 self.set(LAST_XID, &[&labels[..], &error].concat(), code as f64);
             }

@@ -22,6 +22,7 @@ use super::history::HistoryFolder;
 use super::periodic::{Sampler, StartUp, Timeouts};
 use crate::backends::{self, Demand, Options};
 use crate::model::idleness::Idleness;
+use crate::model::job::{JobIds, find_jobs};
 use crate::model::judge::Judge;
 use crate::model::{Attempt, Gpu, Host, Reason, Snapshot, Text, Why};
 use crate::platform::worker::Worker;
@@ -59,13 +60,32 @@ impl Local {
         }
     }
 
-    /// The GPUs alone, from one reading that ends by `deadline` whatever a driver does.
-    pub fn read_gpus_by(mut self, deadline: Instant, demand: Demand) -> Snapshot {
+    /// The GPUs and their jobs, with no verdicts, from one reading that ends by `deadline` whatever
+    /// a driver does.
+    pub fn read_by(mut self, deadline: Instant, demand: Demand) -> Snapshot {
         let left = || deadline.saturating_duration_since(Instant::now());
         self.registry.refresh(left() * 3 / 4);
-        let gpus = self.collect(demand, left());
+        let mut snapshot = self.read(demand, left() * 7 / 8, left);
+        find_jobs(&mut snapshot, &mut JobIds::default());
+        snapshot
+    }
+
+    /// The wait for `/proc` begins when the drivers have answered, so its length is asked for then.
+    fn read(
+        &mut self,
+        demand: Demand,
+        for_drivers: Duration,
+        for_processes: impl FnOnce() -> Duration,
+    ) -> Snapshot {
+        let time = Timestamp::now();
+        let gpus = self.collect(demand, for_drivers);
         let backends = self.registry.statuses();
-        Snapshot { backends, gpus, ..Snapshot::new(Timestamp::now(), Host::default()) }
+        let mut snapshot = Snapshot { backends, gpus, ..Snapshot::new(time, Host::default()) };
+        snapshot.interval_seconds = demand.interval.as_secs_f64();
+        let handles = self.registry.handles();
+        let reported = handles.flat_map(|handle| handle.reported_pids(&snapshot.gpus)).collect();
+        self.inspection.fill_in(&mut snapshot, reported, demand, for_processes());
+        snapshot
     }
 
     /// One pass over the processes for all GPUs, and none if no GPU needs it.
@@ -99,14 +119,7 @@ impl Local {
 impl Sampler for Local {
     fn sample(&mut self, demand: Demand, timeouts: Timeouts) -> Snapshot {
         self.registry.refresh(timeouts.start);
-        let time = Timestamp::now();
-        let gpus = self.collect(demand, timeouts.answer);
-        let backends = self.registry.statuses();
-        let mut snapshot = Snapshot { backends, gpus, ..Snapshot::new(time, Host::default()) };
-        snapshot.interval_seconds = demand.interval.as_secs_f64();
-        let handles = self.registry.handles();
-        let reported = handles.flat_map(|handle| handle.reported_pids(&snapshot.gpus)).collect();
-        self.inspection.fill_in(&mut snapshot, reported, demand, timeouts.answer);
+        let mut snapshot = self.read(demand, timeouts.answer, || timeouts.answer);
         if demand.servers {
             self.servers.fill_in(&mut snapshot, self.judge.spec_files(), timeouts.servers);
         }

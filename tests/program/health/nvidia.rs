@@ -156,3 +156,73 @@ fn xids_since_the_driver_was_loaded_are_taken_from_the_kernel_log() {
     assert_eq!(check(nvml.gputop(), "--gpu 0"), (0, vec![expected[2].into()]));
     assert_eq!(check(nvml.gputop(), "--since 2s"), (0, Vec::new()));
 }
+
+#[test]
+fn a_fabric_that_has_not_come_up_fails_the_gpu_and_keeps_it_from_being_picked() {
+    for lacking in [&[][..], &["nvmlDeviceGetGpuFabricInfoV"]] {
+        let machine = Machine::new();
+        let on_fabric = |(number, fabric)| Gpu { fabric: Some(fabric), ..Gpu::h100(number) };
+        let fabrics = [(0, 0), (1, 0), (2, 0), (3, code::NO_PERMISSION), (3, 0)];
+        let nvml = Nvml::new(&machine, (0..).zip(fabrics).map(on_fabric)).lacking(lacking);
+        let expected = [
+            "fail 1 its NVLink fabric has not come up, so CUDA cannot start",
+            "fail 2 its NVLink fabric has not come up, so CUDA cannot start",
+            "fail 3 its NVLink fabric has failed with NVML's error 4, so CUDA cannot start",
+        ];
+        assert_eq!(check(nvml.gputop(), ""), (1, expected.map(String::from).into()));
+        let (status, _, stderr) = nvml.gputop().args(["pick", "-n3"]).outcome();
+        assert!(status == 1 && stderr.contains("2 of 5 GPUs free"), "{stderr}");
+        assert!(stderr.contains("GPU 2: fault: its NVLink fabric"), "{stderr}");
+    }
+}
+
+#[test]
+fn an_nvlink_xid_fails_a_gpu_only_if_the_log_calls_it_fatal() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0), Gpu::h100(1)]);
+    kernel_log(
+        &machine,
+        &[
+            "NVRM: Xid (PCI:0000:01:00): 149, NETIR_BER_EVENT Nonfatal XC0 i0 Link 01 (0x13 0x0)",
+            "NVRM: Xid (PCI:0000:02:00): 145, pid=7, name=a Nonfatal, RLW_REMAP  Fatal   XC1 i0",
+        ],
+    );
+    let expected =
+        ["fail 1 Xid 145: a fatal NVLink error", "warning 0 Xid 149: a non-fatal NVLink error"];
+    assert_eq!(check(nvml.gputop(), ""), (1, expected.map(String::from).into()));
+
+    let mut stream = nvml.gputop().stream("50ms");
+    stream.next();
+    nvml.edit_gpu(0, |gpu| gpu.xids.push(149));
+    let snapshot = stream.until("the Xid", |it| it["gpus"][0]["faults"][0].is_object());
+    assert_eq!(snapshot["gpus"][0]["faults"][0]["serious"], false);
+}
+
+#[test]
+fn heat_that_slows_a_gpu_is_never_ok_and_fails_it_if_the_hardware_has_stepped_in() {
+    let machine = Machine::new();
+    let slowed =
+        |(number, (celsius, throttle_bits))| Gpu { celsius, throttle_bits, ..Gpu::h100(number) };
+    // The last is a laptop's flag while it is cold.
+    let nvml = Nvml::new(&machine, (0..).zip([(93, 0x48), (87, 0x20), (40, 0x20)]).map(slowed));
+    let expected = [
+        "fail 0 it is in thermal slowdown, at 93°C",
+        "warning 1 heat holds its clock down, at 87°C",
+    ];
+    assert_eq!(check(nvml.gputop(), ""), (1, expected.map(String::from).into()));
+    let text = nvml.gputop().args(["health", "--timeout=1m", "--gpu=1"]).text();
+    assert!(text.starts_with("warning: GPU 1") && !text.contains("ok"), "{text}");
+}
+
+#[test]
+fn without_nvml_it_names_the_library_and_blames_no_card() {
+    let machine = Machine::new();
+    for flag in ["--nvidia", "--expect=8", "--gpu=0"] {
+        let words = ["health", "--timeout=1m", "--nvml-library=/no/libnvidia-ml.so.1", flag];
+        let (status, text, _) = machine.gputop().args(words).outcome();
+        assert!(
+            status == 1 && text.contains("NVML cannot be loaded") && !text.contains("bus"),
+            "{text}"
+        );
+    }
+}

@@ -49,6 +49,21 @@ struct Temperature {
     celsius: i32,
 }
 
+#[repr(C)]
+struct Fabric {
+    cluster: [u8; 16],
+    status: Code,
+    clique: u32,
+    state: u8,
+}
+
+#[repr(C)]
+struct FabricV2 {
+    version: u32,
+    fabric: Fabric,
+    health_mask: u32,
+}
+
 /// `NVML_STRUCT_VERSION`.
 fn check_version<T>(given: u32, version: u32) -> Outcome {
     require(given == size_of::<T>() as u32 | version << 24, ARGUMENT_VERSION_MISMATCH)
@@ -76,6 +91,11 @@ impl Gpu {
             subsystem: 0,
             id: padded(&format!("{:0>16}", self.address)),
         }
+    }
+
+    fn fabric(&self) -> Result<Fabric, Code> {
+        let (state, status) = self.fabric.ok_or(NOT_SUPPORTED)?;
+        Ok(Fabric { cluster: [0; 16], status, clique: 0, state })
     }
 
     fn free(&self) -> u64 {
@@ -155,6 +175,12 @@ calls! {
     nvmlDeviceGetNvLinkRemotePciInfo_v2(link: u32, out: *mut PciInfo) |gpu| {
         let address = gpu.nvlink_peer.clone().filter(|_| nth(&gpu.nvlinks, link) == Ok(true));
         put(out, Gpu { address: address.ok_or(NOT_SUPPORTED)?, ..gpu.clone() }.pci())
+    };
+
+    nvmlDeviceGetGpuFabricInfo(out: *mut Fabric) |gpu| put(out, gpu.fabric()?);
+    nvmlDeviceGetGpuFabricInfoV(out: *mut FabricV2) |gpu| {
+        check_version::<FabricV2>((*out).version, 2)?;
+        put(&raw mut (*out).fabric, gpu.fabric()?)
     };
 
     nvmlDeviceGetPersistenceMode(out: *mut u32) |_| put(out, 1);

@@ -79,6 +79,8 @@ pub struct Gpu {
     pub fields: BTreeMap<u32, u64>,
     /// Whether each link is active.
     pub nvlinks: Vec<bool>,
+    /// The state and the status of its registration with an NVLink fabric.
+    pub fabric: Option<(u8, Code)>,
     /// The address of the GPU or switch at their far end.
     pub nvlink_peer: Option<String>,
     /// Sent and received, on each active link.

@@ -76,7 +76,7 @@ pub fn grouping() -> impl TypedValueParser<Value = By> {
 }
 
 const NO_TIME: &str = "expected a time ago with its unit (7d, 12h), or such as 3am, yesterday or \
-    '2026-01-31 03:00'";
+    '2026-01-31 03:00', where the year has four digits";
 
 pub fn past_time(text: &str) -> Result<Timestamp, &'static str> {
     time::past(text, Timestamp::now(), &TimeZone::system()).ok_or(NO_TIME)

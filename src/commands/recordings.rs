@@ -6,9 +6,12 @@ mod tests;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 
 use super::{Context, UsageError};
 use crate::cli::RecordingArgs;
+use crate::model::input::time::Bound;
+use crate::model::moment::Moment;
 use crate::model::text::join;
 use crate::model::time_range::TimeRange;
 use crate::model::wire::Depth;
@@ -27,16 +30,18 @@ pub fn files(context: &Context, args: &RecordingArgs) -> Result<Vec<PathBuf>> {
 
 pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Archive> {
     const NO_START: &str =
-        "a pipe's start is not known ahead; give --since as a date or a time ago";
-    let (mut archive, mut range) = (Archive::open(files)?, TimeRange::default());
-    let no_start = || UsageError(NO_START.into());
-    if let Some(since) = args.since {
-        range.since = since.as_start(archive.start()).ok_or_else(no_start)?;
-    }
-    if let Some(until) = args.until {
-        let since = args.since.map(|_| range.since);
-        range.until = until.as_end(since, archive.start()).ok_or_else(no_start)?;
-    }
+        "a pipe's times are not known ahead; give --since and --until as dates or times ago";
+    let mut archive = Archive::open(files)?;
+    let resolve = |bound: &Bound, since| {
+        let last = || archive.end(Timestamp::now());
+        bound.resolve(since, archive.start(), last).ok_or_else(|| UsageError(NO_START.into()))
+    };
+    let since = args.since.as_ref().map(|bound| resolve(bound, None)).transpose()?;
+    let until = args.until.as_ref().map(|bound| resolve(bound, since)).transpose()?;
+    let range = TimeRange {
+        since: since.unwrap_or(Timestamp::MIN),
+        until: until.unwrap_or(Timestamp::MAX),
+    };
     let TimeRange { since, until } = range;
     ensure!(
         since <= until,
@@ -44,6 +49,13 @@ pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Arc
     );
     archive.select(Selection { range, depth });
     Ok(archive)
+}
+
+/// The start and the end of the time that the flags name. `--since 7d` alone reaches up to now.
+pub fn asked_for(args: &RecordingArgs, archive: &Archive) -> (Option<Moment>, Option<Moment>) {
+    let (TimeRange { since, until }, now) = (archive.range(), Timestamp::now());
+    let has_end = args.until.is_some() || matches!(args.since, Some(Bound::Ago(_)));
+    (args.since.is_some().then_some(Moment(since)), has_end.then_some(Moment(until.min(now))))
 }
 
 /// Why they gave no GPU.

@@ -15,6 +15,7 @@ use crate::cli::ReportArgs;
 use crate::model::Text;
 use crate::model::coverage::keep_fullest;
 use crate::model::filter::Unmatched;
+use crate::model::host_names::HostNames;
 use crate::model::report::{Accounts, By, Figures, Group, Report, Totals};
 use crate::model::wire::{self, Depth};
 use crate::output::report::{Summary, accounts, comparison};
@@ -84,6 +85,8 @@ fn compare(context: &Context, args: &ReportArgs) -> Result<Exit> {
 fn read(context: &Context, args: &ReportArgs, files: &[PathBuf]) -> Result<Report> {
     let mut archive = recordings::open(files, &args.recordings, Depth::Outline)?.keeping_copies();
     let mut report = Report::with_accounts(args.by.unwrap_or_default());
+    report.asked_for = recordings::asked_for(&args.recordings, &archive);
+    let mut hosts = HostNames::default();
     let (mut progress, mut unmatched) = (Progress::new(), Unmatched::of(&context.filter));
     loop {
         let next = archive.read();
@@ -93,7 +96,8 @@ fn read(context: &Context, args: &ReportArgs, files: &[PathBuf]) -> Result<Repor
         }
         let Some(mut snapshot) = next? else { break };
         unmatched.see(&snapshot);
-        if keep_fullest(&mut snapshot, archive.next_of_others()) {
+        snapshot.host.name = hosts.name_of(&snapshot);
+        if keep_fullest(&mut snapshot, archive.next_of_others(), &mut hosts) {
             report.add_filtered(snapshot, &context.filter);
         }
         progress.show(|| archive.progress());

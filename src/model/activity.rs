@@ -20,7 +20,7 @@ impl Gpu {
         let engines = self.engines.items().iter().filter_map(|engine| engine.busy_percent.get());
         let others =
             engines.chain(self.counter("video_activity")).chain(self.unexplained_media_percent());
-        Some(others.fold(self.busy_percent.get()? * self.pace().unwrap_or(1.0), f64::max))
+        Some(others.fold(self.paced(self.busy_percent.get()?), f64::max))
     }
 
     /// Apple's `busy_percent` is time powered on, and its GPUs fill that time by lowering their
@@ -29,6 +29,11 @@ impl Gpu {
         let is_paced = self.vendor == Vendor::Apple && self.throttle.items().is_empty();
         let highest = self.max_clock_mhz.get().filter(|&mhz| mhz > 0 && is_paced)?;
         Some((self.clock_mhz.get()? as f64 / highest as f64).min(1.0))
+    }
+
+    /// The GPU's load or a process's, as a share of what it could do at its highest clock.
+    pub fn paced(&self, percent: f64) -> f64 {
+        percent * self.pace().unwrap_or(1.0)
     }
 
     /// Above [`Self::work_percent`] if that counts only some processes, or is unknown.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::host_names::HostNames;
 use super::{Gpu, Snapshot, Text};
 
 /// Beyond these, the earliest stretch of a GPU is forgotten, and a new GPU is not followed.
@@ -14,7 +15,7 @@ pub struct Coverage(HashMap<(Text, bool, Text), Stretches>);
 
 /// The last millisecond of each unbroken run of samples, by its first.
 #[derive(Default)]
-struct Stretches(BTreeMap<i64, i64>);
+pub struct Stretches(BTreeMap<i64, i64>);
 
 impl Coverage {
     /// Drops the GPUs that have been seen at this time. False if nothing is left.
@@ -24,7 +25,7 @@ impl Coverage {
         let mut is_new = |id: &Text| {
             let key = (host.clone(), demo, id.clone());
             let has_room = self.0.len() < MAX_GPUS || self.0.contains_key(&key);
-            !has_room || self.0.entry(key).or_default().add(time, step as i64)
+            !has_room || self.0.entry(key).or_default().add(time, step as i64).is_some()
         };
         if snapshot.gpus.is_empty() {
             return is_new(&Text::default());
@@ -44,12 +45,14 @@ impl Coverage {
 pub fn keep_fullest<'a>(
     snapshot: &mut Snapshot,
     others: impl Iterator<Item = &'a Snapshot>,
+    hosts: &mut HostNames,
 ) -> bool {
     let had_gpus = !snapshot.gpus.is_empty();
     let listed = |gpu: &Gpu| gpu.processes.value().map(Vec::len);
     for other in others {
         let ahead = other.time.duration_since(snapshot.time).as_secs_f64();
-        let is_same_host = (&other.host.name, other.demo) == (&snapshot.host.name, snapshot.demo);
+        let is_same_host =
+            hosts.name_of(other) == snapshot.host.name && other.demo == snapshot.demo;
         if is_same_host && ahead <= other.longest_step_seconds() {
             snapshot.gpus.retain(|gpu| {
                 !other.gpus.iter().any(|theirs| theirs.id == gpu.id && listed(theirs) > listed(gpu))
@@ -60,16 +63,18 @@ pub fn keep_fullest<'a>(
 }
 
 impl Stretches {
-    /// False if the time lies in one already.
-    fn add(&mut self, time: i64, longest_step: i64) -> bool {
+    /// Returns the milliseconds that this time adds to a stretch, or nothing if it lies in one already.
+    pub fn add(&mut self, time: i64, longest_step: i64) -> Option<i64> {
         match self.0.range_mut(..=time).next_back() {
-            Some((_, end)) if time <= *end => return false,
-            Some((_, end)) if time - *end <= longest_step => *end = time,
+            Some((_, end)) if time <= *end => return None,
+            Some((_, end)) if time - *end <= longest_step => {
+                return Some(time - std::mem::replace(end, time));
+            }
             _ => _ = self.0.insert(time, time),
         }
         if self.0.len() > MAX_STRETCHES {
             self.0.pop_first();
         }
-        true
+        Some(0)
     }
 }

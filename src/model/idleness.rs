@@ -136,19 +136,17 @@ impl Stretch {
 /// What is idle in a snapshot, and since when if its verdict says so.
 fn idle_in(snapshot: &Snapshot) -> Vec<(Key, Option<Timestamp>)> {
     let stated = |verdict: &Reading<Verdict>| Some(verdict.value()?.since?.0);
-    let is_under =
-        |load: &Reading<f64>, limit| matches!(*load, Reading::Value(load) if load < limit);
     let mut idle = Vec::new();
     for gpu in &snapshot.gpus {
         let loads = gpu.processes.items().iter().filter_map(|process| process.busy_percent.get());
-        let is_gpu_idle =
-            is_under(&gpu.busy_percent, IDLE_PERCENT) && loads.sum::<f64>() < IDLE_PERCENT;
+        let is_gpu_idle = matches!(gpu.busy_percent, Reading::Value(load) if gpu.paced(load) < IDLE_PERCENT)
+            && gpu.paced(loads.sum()) < IDLE_PERCENT;
         for process in gpu.processes.items().iter().filter(|process| process.compute) {
             let key = |is_of_process| Key { gpu: gpu.id.clone(), is_of_process, pid: process.pid };
             if is_gpu_idle {
                 idle.push((key(false), stated(&gpu.verdict)));
             }
-            if is_under(&process.busy_percent, QUIET_PERCENT) {
+            if matches!(process.busy_percent, Reading::Value(load) if load < QUIET_PERCENT) {
                 idle.push((
                     key(true),
                     snapshot.job_of(process).and_then(|job| stated(&job.verdict)),

@@ -14,6 +14,7 @@ mod gpu_list;
 pub mod health;
 pub mod history;
 pub mod host_limit;
+pub mod host_names;
 pub mod idleness;
 pub mod inference;
 pub mod input;

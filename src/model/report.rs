@@ -7,6 +7,7 @@ mod events;
 mod inference;
 mod job_events;
 mod outages;
+mod recorded;
 mod statistics;
 mod total;
 
@@ -20,6 +21,7 @@ pub use self::events::{Event, Events};
 pub use self::inference::InferenceReport;
 use self::job_events::JobWatch;
 pub use self::outages::Outages;
+use self::recorded::Recorded;
 pub use self::statistics::Statistics;
 pub use self::total::Total;
 use super::coverage::Coverage;
@@ -40,6 +42,11 @@ pub struct Report {
     pub start: Option<Moment>,
     pub end: Option<Moment>,
     pub samples: u64,
+    #[serde(rename = "recorded_percent")]
+    pub recorded: Recorded,
+    /// The start and the end of the time that `--since` and `--until` name.
+    #[serde(skip)]
+    pub asked_for: (Option<Moment>, Option<Moment>),
     #[serde(flatten)]
     pub outages: Outages,
     pub gpus: Vec<GpuReport>,
@@ -185,6 +192,7 @@ impl Report {
         self.end = self.end.max(Some(time));
         self.demo |= snapshot.demo;
         self.samples += 1;
+        self.recorded.add(snapshot);
         self.outages.add(snapshot);
         for gpu in &snapshot.gpus {
             let room = MAX_PROCESSES.min(MAX_PROCESSES_IN_ALL / self.gpus.len().max(1));

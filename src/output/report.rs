@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod comparison;
+mod gaps;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -57,6 +58,7 @@ impl fmt::Display for Summary<'_> {
             if *samples == 1 { "sample" } else { "samples" },
             if *demo { format!("   {DEMO_LABEL}") } else { String::new() },
         )?;
+        gaps::lines(self.report).try_for_each(|line| writeln!(f, "{line}"))?;
         self.outages(f, outages)?;
         // A filter on processes leaves out the GPUs that they never used.
         let listed: Vec<_> =

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod bad_input;
+mod coverage;
 mod history;
 mod live;
 mod record;

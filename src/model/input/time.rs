@@ -1,5 +1,6 @@
 //! Points in time: a length before now, or a day, a time of day and a zone, of which any may lack.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use jiff::civil::{Date, DateTime, Time};
@@ -11,38 +12,56 @@ use super::duration;
 
 const TIME_FORMATS: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p", "%I%p"];
 
-/// One end of a stretch of time.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// One end of a stretch of a recording.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Bound {
-    /// With the next time of that name, if it lacks its day or its year.
-    At { time: Timestamp, next: Option<Timestamp> },
+    At(Timestamp),
+    /// Such as `7d`: the time so long before now.
+    Ago(Timestamp),
     /// Such as `+1d`: so long after the start.
     After(Duration),
+    /// A time without its day or its year, which the recording supplies.
+    Recurring(String, TimeZone),
 }
 
 impl Bound {
     pub fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Self> {
-        if let Some(length) = text.trim().strip_prefix('+') {
+        let text = text.trim();
+        if let Some(length) = text.strip_prefix('+') {
             return duration::with_unit(length).map(Self::After);
         }
-        let time = past(text, now, zone)?;
-        let next = meanings(text.trim(), now, zone).into_iter().filter(|&it| it > time).min();
-        Some(Self::At { time, next })
-    }
-
-    /// `first` is the time of the first sample, if that is known.
-    pub fn as_start(self, first: Option<Timestamp>) -> Option<Timestamp> {
-        match self {
-            Self::At { time, .. } => Some(time),
-            Self::After(length) => Some(first?.checked_add(length).unwrap_or(Timestamp::MAX)),
+        let mut named = meanings(text, now, zone);
+        named.dedup();
+        match named[..] {
+            [] => past(text, now, zone).map(Self::Ago),
+            [only] => Some(Self::At(only)),
+            _ => Some(Self::Recurring(text.into(), zone.clone())),
         }
     }
 
-    /// At noon, the end of "9am to 5pm" is still to come.
-    pub fn as_end(self, start: Option<Timestamp>, first: Option<Timestamp>) -> Option<Timestamp> {
+    /// `first` and `last` are the times of the recording's samples, if they are known, and `since`
+    /// is the start of the stretch that this bound ends.
+    pub fn resolve(
+        &self,
+        since: Option<Timestamp>,
+        first: Option<Timestamp>,
+        last: impl FnOnce() -> Option<Timestamp>,
+    ) -> Option<Timestamp> {
         match self {
-            Self::At { time, next: Some(next) } if Some(time) < start => Some(next),
-            _ => self.as_start(start.or(first)),
+            Self::At(time) | Self::Ago(time) => Some(*time),
+            Self::After(length) => {
+                Some(since.or(first)?.checked_add(*length).unwrap_or(Timestamp::MAX))
+            }
+            Self::Recurring(text, zone) => {
+                let (first, last) = (first?, last()?);
+                // The latest within the recording, or else the nearest to it. At noon, the end of
+                // "9am to 5pm" is still to come.
+                let rank = |&time: &Timestamp| {
+                    let outside = time.duration_since(time.max(first).min(last)).abs();
+                    (Some(time) < since, outside, Reverse(time))
+                };
+                meanings(text, last, zone).into_iter().min_by_key(rank)
+            }
         }
     }
 }
@@ -110,7 +129,9 @@ fn days_named(word: &str, today: Date) -> Vec<Date> {
         "today" => vec![today],
         "yesterday" => today.yesterday().into_iter().collect(),
         _ if word.matches('-').count() == 1 => (-1..=1).filter_map(in_year).collect(),
-        _ => Date::strptime("%Y-%m-%d", word).into_iter().collect(),
+        // With a shorter year, `26-12-30` could be any of three days.
+        _ if word.find('-') == Some(4) => Date::strptime("%Y-%m-%d", word).into_iter().collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -158,20 +179,43 @@ mod tests {
         assert_eq!(at("2026-01-29").unwrap(), "2026-01-28T22:00:00Z");
         assert_eq!(at("2025-10-26 03:30:00 EEST").unwrap(), "2025-10-26T00:30:00Z");
         assert_eq!(at("2025-10-26 03:30:00 EET").unwrap(), "2025-10-26T01:30:00Z");
-        for unclear in ["7", "1M", "01/02/2026", "", "+1d", "13pm", "03:00 PST"] {
+        for unclear in [
+            "7",
+            "1M",
+            "01/02/2026",
+            "",
+            "+1d",
+            "13pm",
+            "03:00 PST",
+            "26-12-30",
+            "30-12-26 3am",
+            "1-2-3",
+            "026-12-30",
+        ] {
             assert_eq!(at(unclear), None, "{unclear}");
         }
     }
 
     #[test]
-    fn a_stretch_that_has_begun_ends_at_the_next_time_of_that_name() {
-        let stretch = |now: &str| {
-            let bound = |text| Bound::parse(text, now.parse().unwrap(), &TimeZone::UTC).unwrap();
-            let start = bound("9am").as_start(None);
-            format!("{} {}", start.unwrap(), bound("5pm").as_end(start, None).unwrap())
-        };
-        for now in ["2026-01-30T12:00Z", "2026-01-30T18:00Z", "2026-01-31T08:00Z"] {
-            assert_eq!(stretch(now), "2026-01-30T09:00:00Z 2026-01-30T17:00:00Z", "{now}");
+    fn a_time_without_its_day_is_the_latest_in_the_recording_or_else_the_nearest_to_it() {
+        let time = |text: &str| format!("2026-01-{text}:00Z").parse::<Timestamp>().unwrap();
+        let now = "2027-06-01T00:00:00Z".parse().unwrap();
+        for (first, last, since, until, expected) in [
+            ("30T08", "30T12", "9am", "5pm", ["30T09", "30T17"]),
+            ("20T08", "30T18", "9am", "5pm", ["30T09", "30T17"]),
+            ("20T08", "31T08", "9am", "5pm", ["30T09", "30T17"]),
+            ("20T08", "30T12", "9am", "5pm", ["30T09", "30T17"]),
+            ("30T10", "30T12", "9am", "11:00", ["30T09", "30T11"]),
+            ("30T03", "30T05", "06:00", "+1h", ["30T06", "30T07"]),
+            ("29T20", "30T08", "23:00", "3am", ["29T23", "30T03"]),
+            ("20T08", "30T12", "01-22 9am", "01-24", ["22T09", "24T00"]),
+        ] {
+            let resolve = |text, since| {
+                let bound = Bound::parse(text, now, &TimeZone::UTC).unwrap();
+                bound.resolve(since, Some(time(first)), || Some(time(last))).unwrap()
+            };
+            let start = resolve(since, None);
+            assert_eq!([start, resolve(until, Some(start))], expected.map(time), "{first} {since}");
         }
     }
 

@@ -164,7 +164,8 @@ impl Accounts {
             } else {
                 holder.load.or(of_gpu)
             };
-            let is_idle = load.map_or(gpu.state.is_dormant(), |load| load < IDLE_PERCENT);
+            let is_idle =
+                load.map_or(gpu.state.is_dormant(), |load| gpu.paced(load) < IDLE_PERCENT);
             let usage = Usage {
                 gpu_hours: hours * of_time,
                 idle_gpu_hours: if is_idle { hours * of_time } else { 0.0 },
@@ -198,7 +199,7 @@ impl Accounts {
     }
 
     fn unseen_holder(&self, gpu: &Gpu, filter: &Filter) -> Option<Holder<'static>> {
-        let is_busy = gpu.busy_percent.get().is_some_and(|busy| busy >= IDLE_PERCENT);
+        let is_busy = gpu.busy_percent.get().is_some_and(|busy| gpu.paced(busy) >= IDLE_PERCENT);
         let is_hidden = gpu.processes.missing().or(gpu.processes.partial()).is_some()
             && gpu.memory.used_bytes.get().is_some_and(|used| used > 4 * DESKTOP_BYTES);
         let user = gpu.reservation.as_ref().and_then(|reservation| reservation.user.clone());
@@ -225,6 +226,11 @@ impl Accounts {
         match (self.by, &process.job) {
             (By::User, _) => {
                 Key::on_any_host(process.user.value().cloned().unwrap_or(UNKNOWN.into()))
+            }
+            // Older recordings give every run at one address the same id.
+            (By::Job, Some(id)) if id.starts_with("rendezvous-") => {
+                let first = snapshot.job_of(process).map_or(process.pid, |job| job.pid);
+                Key { host: Some(host), id: format!("{id}-{first}").into() }
             }
             (By::Job, Some(id)) if spans_hosts(process) && !is_process_id(id) => {
                 Key::on_any_host(id.clone())

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::reader::RecordingReader;
 use super::repack;
 use super::seen::Seen;
+use crate::model::time_range::TimeRange;
 use crate::model::{Snapshot, Text};
 use crate::sources::lines::Selection;
 
@@ -247,6 +248,23 @@ impl Archive {
     /// Of the first snapshot of all, whether it is wanted or not.
     pub fn start(&self) -> Option<Timestamp> {
         self.entries.first()?.start
+    }
+
+    /// The time of the last snapshot of all. Files from after `now`, as a wrong clock leaves them,
+    /// count only if there are no others.
+    pub fn end(&self, now: Timestamp) -> Option<Timestamp> {
+        let latest_start = self.start()?.max(now);
+        let end_of = |entry: &Entry| RecordingReader::open(path_of(&entry.name)).ok()?.last_time();
+        self.entries
+            .iter()
+            .filter(|entry| entry.start <= Some(latest_start))
+            .filter_map(end_of)
+            .max()
+    }
+
+    /// The time that was selected.
+    pub fn range(&self) -> TimeRange {
+        self.asked_for.range
     }
 
     /// Moves to the first snapshot from `time` on, and returns the time of the last one before it.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::iter;
 use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
@@ -149,6 +150,20 @@ impl RecordingReader {
                 Some(_) => {}
                 None => return Err(ReadError::NoSnapshots),
             }
+        }
+    }
+
+    /// The latest time near the end of the file, which is read from ever further back until one is found.
+    pub fn last_time(mut self) -> Option<Timestamp> {
+        let (length, mut tail) = (self.file.metadata().ok()?.len(), SHORT_STRETCH);
+        loop {
+            let offset = length.saturating_sub(tail);
+            let is_entered = self.enter_at(offset).ok()?;
+            let last = iter::from_fn(|| is_entered.then(|| self.next_time().ok())?).max();
+            if last.is_some() || offset == 0 {
+                return last;
+            }
+            tail = tail.saturating_mul(8);
         }
     }
 

@@ -187,7 +187,7 @@ impl App<'_> {
         snapshots.iter_mut().for_each(|snapshot| self.filter.apply(snapshot));
         self.notifier.iter_mut().for_each(|notifier| notifier.offer(&snapshots));
         let warning = source.take_warning().map(|warning| warning.to_string()).or(named);
-        if let Some(problem) = warning.or_else(|| self.notifier.as_ref()?.take_problem()) {
+        if let Some(problem) = warning.or_else(|| self.notifier.as_mut()?.take_problem()) {
             self.state.notice = Some(Notice::problem(problem));
         }
         if let Some(Err(error)) = self.tee.as_ref().map(Tee::check) {

@@ -49,6 +49,7 @@ pub fn documented() -> Command {
             _ if is_ignored(&arg) => arg.hide(true),
             "json" if !heeds(&name, "once") => arg.help("Print JSON"),
             "csv" if !heeds(&name, "once") => arg.help("With --by, print CSV"),
+            "gpu" if name == "run" => arg.help("Run on these GPUs, or with -n on some of them; by index (0-3,7), PCI address or UUID"),
             "once" => arg.help("End after one sample"),
             "brief" => arg.help("Print a line for each GPU, with its users"),
             _ => arg,

@@ -60,7 +60,7 @@ fn stream(
             printer.print(&snapshot.host.name, &Sample::new(snapshot, rows))?;
         }
     }
-    Ok(feed.exit())
+    Ok(feed.finish())
 }
 
 fn given<'a>(catalogue: &'a Catalogue, gpu: &'a Gpu, sampled: &Sampled) -> Vec<Resolved<'a>> {

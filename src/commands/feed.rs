@@ -16,7 +16,7 @@ use crate::backends::{Demand, Options};
 use crate::model::filter::{Filter, Unmatched};
 use crate::model::host_limit::HostLimit;
 use crate::model::{Snapshot, Vendor};
-use crate::output::notifier::Notifier;
+use crate::output::notifier::{BRIEF_WAIT, LAST_WAIT, Notifier};
 use crate::platform::signal::is_ignored;
 use crate::sources::periodic::FirstSnapshot;
 use crate::sources::{Source, Waker};
@@ -63,11 +63,11 @@ impl Feed {
     }
 
     /// For choosing GPUs. It has every process, whatever the filters, and wakes sleeping GPUs.
-    pub fn of_vendor(context: &Context, vendor: Vendor, demand: Demand) -> Result<Self> {
-        let options = Options { vendors: vec![vendor], wake: true, ..context.options.clone() };
-        let feed = Self::with_options(context, &options, demand, None)?;
-        let filter = Filter { vendors: vec![vendor], ..Filter::default() };
-        Ok(Self { filter, ..feed.awaiting_processes() })
+    pub fn of_vendors(context: &Context, vendors: &[Vendor], demand: Demand) -> Result<Self> {
+        let options = Options { vendors: vendors.into(), wake: true, ..context.options.clone() };
+        let mut feed = Self::with_options(context, &options, demand, None)?.awaiting_processes();
+        feed.filter = Filter { vendors: vendors.into(), ..Filter::default() };
+        Ok(feed)
     }
 
     pub fn with_count(context: &Context, demand: Demand, count: Option<u32>) -> Result<Self> {
@@ -123,6 +123,11 @@ impl Feed {
         Self { unmatched: Some(Unmatched::of_gpus(&self.filter)), ..self }
     }
 
+    /// For a caller that itself says which entries of the filter match nothing.
+    pub fn silent(self) -> Self {
+        Self { unmatched: None, ..self }
+    }
+
     /// Tells the user's command of each event in what it yields.
     pub fn notifying(self, context: &Context) -> Self {
         Self { notifier: context.notifier(), ..self }
@@ -152,7 +157,10 @@ impl Feed {
         self.source.demand(demand);
     }
 
-    pub fn exit(&self) -> Exit {
+    /// Waits for the commands of the last events, and returns the status to exit with.
+    pub fn finish(&mut self) -> Exit {
+        let longest = if self.status == 0 { LAST_WAIT } else { BRIEF_WAIT };
+        self.notifier.iter_mut().flat_map(|it| it.finish(longest)).for_each(super::warn);
         Exit(self.status)
     }
 }

@@ -45,6 +45,7 @@ pub fn run(context: &Context, args: &RecordArgs) -> Result<Exit> {
     }
     feed.try_for_each(|_| tee.check())?;
     tee.finish()?;
+    feed.finish();
     // A signal is the ordinary way to end a recording.
     Ok(Exit::SUCCESS)
 }

@@ -18,7 +18,7 @@ use anyhow::{Context as _, Result, ensure};
 use self::child::ChildCommand;
 use self::observer::Observer;
 use super::feed::{Event, Feed};
-use super::pick::{self, DEVICE_ORDER, Reserve};
+use super::pick::{self, Reserve};
 use super::{Context, Exit, UsageError, report, warn};
 use crate::backends::Demand;
 use crate::cli::{NeedArgs, RunArgs};
@@ -74,8 +74,8 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     feed.demand(Demand::gauges(AT_ONCE));
     feed.next().into_iter().flatten().for_each(add);
 
-    let Exit(status) = feed.exit();
-    let mut report = observer.finish(&Text::new(&program.to_string_lossy()), status);
+    let Exit(status) = feed.finish();
+    let (mut report, notifier) = observer.finish(&Text::new(&program.to_string_lossy()), status);
     if no_processes {
         for gpu in &mut report.gpus {
             gpu.processes = Vec::new();
@@ -93,21 +93,23 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
         warn("reading the GPUs crashed, so the report is incomplete");
     }
     deliver(&report::render(context, &report, None)?, output);
+    // A container or a Slurm job ends with gputop, and would take the last event's command with it.
+    notifier.into_iter().flat_map(|mut it| it.finish(notifier::LAST_WAIT)).for_each(warn);
     job.end_likewise_if_interrupted();
     Ok(Exit(status))
 }
 
 /// Returns the ids of the GPUs, which stay reserved until gputop exits.
 fn reserve(context: &Context, need: &NeedArgs, command: &mut Command) -> Result<Vec<Text>> {
-    if !need.is_given() {
-        if !context.filter.gpus.is_empty() {
-            warn("--gpu only narrows the report; with -n N, the command runs on those GPUs");
-        }
-        return Ok(Vec::new());
-    }
-    let taken = pick::take(context, need, pick::Among::Gpus, Reserve::Asked)?;
-    // DeepSpeed and some versions of vLLM fail on UUIDs.
-    command.env(taken.variable, taken.indices()?).envs([DEVICE_ORDER]);
+    let taken = if need.is_given() {
+        Some(pick::take(context, need, pick::Among::Gpus, Reserve::Yes)?)
+    } else if context.filter.gpus.is_empty() {
+        None
+    } else {
+        pick::take_named(context)?
+    };
+    let Some(taken) = taken else { return Ok(Vec::new()) };
+    command.envs(taken.environment()?);
     taken.held.keep()?;
     Ok(taken.gpus.into_iter().map(|gpu| gpu.id).collect())
 }

@@ -66,8 +66,9 @@ pub fn run(context: &Context, args: &ServeArgs) -> Result<Exit> {
         context.require_gpus(&first).unwrap_or_else(warn);
         keep(first);
         let _ = sampled.send(());
-        feed.for_each(keep);
+        feed.by_ref().for_each(keep);
     }
+    feed.finish();
     Ok(Exit::SUCCESS)
 }
 

@@ -45,5 +45,5 @@ pub fn run(context: &Context) -> Result<Exit> {
         found.and(printed)?;
     }
     tee.map_or(Ok(()), Tee::finish)?;
-    Ok(feed.exit())
+    Ok(feed.finish())
 }

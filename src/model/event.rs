@@ -29,6 +29,7 @@ pub enum EventKind {
     Fault,
     Spilling,
     MemoryLow,
+    Unresponsive,
 }
 
 #[derive(Serialize)]
@@ -86,7 +87,10 @@ impl Event {
             None => (format!("GPU {}", gpu.index), gpu.verdict.value()),
         };
         let state = if kind == EventKind::MemoryLow { String::new() } else { format!(", {kind}") };
-        let evidence = verdict.map_or("", |verdict| &verdict.evidence);
+        let evidence = match kind {
+            EventKind::Unresponsive => "its driver has stopped answering; see `dmesg`",
+            _ => verdict.map_or("", |verdict| &verdict.evidence),
+        };
         Self {
             gpu: Some(GpuName { id: gpu.id.clone(), index: gpu.index, name: gpu.name.clone() }),
             job: job.cloned(),
@@ -115,7 +119,17 @@ fn conditions(gpu: &Gpu) -> impl Iterator<Item = EventKind> {
         _ => None,
     });
     let is_low = gpu.memory.full_in_seconds.is_some_and(|left| left <= MEMORY_LOW_SECONDS);
-    of_verdict.into_iter().chain(is_low.then_some(EventKind::MemoryLow))
+    let silence = gpu.is_unresponsive().then_some(EventKind::Unresponsive);
+    of_verdict.into_iter().chain(is_low.then_some(EventKind::MemoryLow)).chain(silence)
+}
+
+/// What a condition is told once for. A stall stops all of a job's GPUs, and a hung driver all of its own.
+fn subject(kind: EventKind, gpu: &Gpu, snapshot: &Snapshot) -> Text {
+    match kind {
+        EventKind::Stalled => main_job(gpu, snapshot).map_or(&gpu.id, |job| &job.id).clone(),
+        EventKind::Unresponsive => gpu.vendor.brand().into(),
+        _ => gpu.id.clone(),
+    }
 }
 
 struct Condition {
@@ -128,7 +142,7 @@ struct Condition {
 #[derive(Default)]
 pub struct EventDetector {
     last_sample: Option<Moment>,
-    /// By kind and GPU, or for a stall, job: it stops all of a job's GPUs.
+    /// By kind and [`subject`].
     conditions: HashMap<(EventKind, Text), Condition>,
     /// With the first of the samples in a row that have lacked each.
     jobs: HashMap<Text, (Job, Option<Moment>)>,
@@ -148,8 +162,7 @@ impl EventDetector {
         for (gpu, kind) in
             snapshot.gpus.iter().flat_map(|gpu| conditions(gpu).map(move |it| (gpu, it)))
         {
-            let job = main_job(gpu, snapshot).filter(|_| kind == EventKind::Stalled);
-            let key = (kind, job.map_or(&gpu.id, |job| &job.id).clone());
+            let key = (kind, subject(kind, gpu, snapshot));
             present.insert(key.clone());
             let condition = self.conditions.entry(key).or_insert(Condition {
                 seconds: 0.0,
@@ -250,6 +263,19 @@ mod tests {
             told,
             [(10, EventKind::Stalled), (40, EventKind::Fault), (60, EventKind::MemoryLow)]
         );
+    }
+
+    #[test]
+    fn a_driver_that_stays_silent_is_told_once_for_all_its_gpus() {
+        let why = Why::new(crate::model::Reason::TimedOut, "no answer");
+        for state in [GpuState::Stale, GpuState::Unavailable] {
+            let told = events(200, |snapshot, t| {
+                for gpu in snapshot.gpus.iter_mut().filter(|_| (5..9).contains(&t) || t >= 100) {
+                    *gpu = gpu.unread(state, &why);
+                }
+            });
+            assert_eq!(told, [(110, EventKind::Unresponsive)]);
+        }
     }
 
     #[test]

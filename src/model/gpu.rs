@@ -8,7 +8,7 @@ use strum::{Display, EnumIter, IntoStaticStr};
 use super::health::Health;
 use super::notes::Notes;
 use super::possible;
-use super::reading::within;
+use super::reading::{Explained, within};
 use super::specs::link_bytes_per_second;
 use super::{Attempt, Engine, Partition, Process, Reading, Reason, Section, Text, Verdict, Why};
 
@@ -123,6 +123,13 @@ impl Gpu {
             GpuKind::Discrete => MemoryKind::Dedicated,
             GpuKind::Integrated | GpuKind::Npu => MemoryKind::Unified,
         };
+    }
+
+    /// Whether its driver is not answering, or has not finished starting.
+    pub fn is_unresponsive(&self) -> bool {
+        let timed_out =
+            self.busy_percent.missing().is_some_and(|why| why.reason == Reason::TimedOut);
+        self.state == GpuState::Stale || (self.state == GpuState::Unavailable && timed_out)
     }
 
     pub fn counter(&self, name: &str) -> Option<f64> {

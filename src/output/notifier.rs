@@ -1,39 +1,44 @@
-//! `--on-event`: runs the user's command for each event, and never waits for it.
+//! `--on-event`: runs the user's command for each event. Only gputop's exit waits for one.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::model::event::{Event, EventDetector};
+use crate::model::units::span;
 use crate::model::{Snapshot, Text, wire};
 
 /// A command that never ends must not fill the machine with processes.
 const MAX_RUNNING: usize = 128;
-/// How long gputop's exit waits for a command to be given its event.
-const HANDOVER: Duration = Duration::from_secs(1);
+/// How long gputop's exit waits for the commands: when its work is done, and when it is told to stop.
+pub const LAST_WAIT: Duration = Duration::from_secs(10);
+pub const BRIEF_WAIT: Duration = Duration::from_secs(1);
+/// Runs the user's command, and prints its status. `gputop run` reaps every child of its own, so the
+/// status could not be had by waiting.
+const SCRIPT: &str = r#"/bin/sh -c "$0" >/dev/null; echo $?"#;
 
 pub struct Notifier {
     command: String,
     detectors: HashMap<Text, EventDetector>,
-    running: Vec<JoinHandle<()>>,
-    problems: (Sender<String>, Receiver<String>),
-    /// Each thread keeps a sender until its command has the event. Nothing is ever sent.
-    undelivered: (Option<Sender<()>>, Receiver<()>),
+    /// How many commands have an outcome that has not been received.
+    running: usize,
+    outcomes: (Sender<io::Result<()>>, Receiver<io::Result<()>>),
+    /// The latest problem that has not been taken.
+    problem: Option<String>,
 }
 
 impl Notifier {
     pub fn new(command: &str) -> Self {
-        let (sender, receiver) = mpsc::channel();
         Self {
             command: command.into(),
             detectors: HashMap::new(),
-            running: Vec::new(),
-            problems: mpsc::channel(),
-            undelivered: (Some(sender), receiver),
+            running: 0,
+            outcomes: mpsc::channel(),
+            problem: None,
         }
     }
 
@@ -49,50 +54,70 @@ impl Notifier {
 
     pub fn tell(&mut self, event: &Event) {
         if let Err(error) = self.start(event) {
-            let _ = self.problems.0.send(format!("--on-event was not run: {error}"));
+            self.problem = Some(format!("--on-event was not run: {error}"));
         }
     }
 
-    pub fn take_problem(&self) -> Option<String> {
-        self.problems.1.try_iter().last()
+    pub fn take_problem(&mut self) -> Option<String> {
+        self.receive_until(Instant::now());
+        self.problem.take()
+    }
+
+    /// Waits for the commands that are running, and returns what has gone wrong. A command that
+    /// takes longer is left to run.
+    pub fn finish(&mut self, longest: Duration) -> Vec<String> {
+        self.receive_until(Instant::now() + longest);
+        let late = (std::mem::take(&mut self.running) > 0).then(|| {
+            format!("the --on-event command has not ended after {}", span(longest.as_secs_f64()))
+        });
+        self.problem.take().into_iter().chain(late).collect()
+    }
+
+    fn receive_until(&mut self, deadline: Instant) {
+        let left = || deadline.saturating_duration_since(Instant::now());
+        while self.running > 0
+            && let Ok(outcome) = self.outcomes.1.recv_timeout(left())
+        {
+            self.running -= 1;
+            if let Err(error) = outcome {
+                self.problem = Some(format!("the --on-event command failed: {error}"));
+            }
+        }
     }
 
     fn start(&mut self, event: &Event) -> io::Result<()> {
-        self.running.retain(|thread| !thread.is_finished());
-        if self.running.len() >= MAX_RUNNING {
+        self.receive_until(Instant::now());
+        if self.running >= MAX_RUNNING {
             return Err(io::Error::other(format!("{MAX_RUNNING} earlier commands have not ended")));
         }
         let (command, line) = (self.command.clone(), wire::document("event", event)?);
-        let (problems, undelivered) = (self.problems.0.clone(), self.undelivered.0.clone());
-        let work = move || {
-            if let Err(error) = run(&command, &line, undelivered) {
-                let _ = problems.send(format!("the --on-event command failed: {error}"));
-            }
-        };
-        self.running.push(thread::Builder::new().name("on-event".into()).spawn(work)?);
+        let outcomes = self.outcomes.0.clone();
+        let work = move || drop(outcomes.send(run(&command, &line)));
+        thread::Builder::new().name("on-event".into()).spawn(work)?;
+        self.running += 1;
         Ok(())
     }
 }
 
-/// Its output would spoil the screen or a stream, and Ctrl-C is not meant for it.
-fn run(command: &str, line: &str, undelivered: Option<Sender<()>>) -> io::Result<()> {
+/// The command's output would spoil the screen or a stream, and Ctrl-C is not meant for it.
+fn run(command: &str, line: &str) -> io::Result<()> {
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", command]).process_group(0);
+    shell.args(["-c", SCRIPT, command]).process_group(0);
     let mut child =
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     // A command need not read its event.
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(line.as_bytes()));
-    drop(undelivered);
-    // `gputop run` reaps every child, and so may have taken its status.
-    match child.wait() {
-        Ok(status) if !status.success() => Err(io::Error::other(status.to_string())),
-        _ => Ok(()),
+    let status = child.stdout.take().map(io::read_to_string).transpose()?.unwrap_or_default();
+    let _ = child.wait();
+    match status.trim() {
+        "0" => Ok(()),
+        "" => Err(io::Error::other("it was killed")),
+        status => Err(io::Error::other(format!("exit status {status}"))),
     }
 }
 
 impl Drop for Notifier {
     fn drop(&mut self) {
-        self.undelivered.0 = None;
-        let _ = self.undelivered.1.recv_timeout(HANDOVER);
+        self.finish(BRIEF_WAIT);
     }
 }

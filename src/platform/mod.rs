@@ -39,5 +39,5 @@ pub use self::linux::{
 pub use self::macos::native;
 pub use self::native::host_meter;
 pub use self::relatives::{Inspected, TreeReader, TreeRequest, ancestor_pids};
-pub use self::reservations::{Held, Reservations};
+pub use self::reservations::{Held, Reservations, Vacancy};
 pub use self::users::UserNames;

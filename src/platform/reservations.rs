@@ -4,6 +4,8 @@
 //! have a name, any user can take one, and the kernel frees it when its holder dies. No data is
 //! sent or read: the kernel itself says who holds a socket.
 
+mod postings;
+
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, ErrorKind};
@@ -16,6 +18,7 @@ use std::{fs, thread};
 use jiff::{SignedDuration, Timestamp};
 use rustix::io::{FdFlags, fcntl_setfd};
 
+pub use self::postings::Vacancy;
 use super::native::{bind_name, holder_of_name};
 use super::{Root, ancestor_pids, startup};
 
@@ -23,6 +26,7 @@ use super::{Root, ancestor_pids, startup};
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// Likewise for one that is stopped in the queue.
 const TICKET_LIFE: SignedDuration = SignedDuration::from_secs(15);
+const RETRY_ACCEPT: Duration = Duration::from_secs(1);
 /// Ends the name of a GPU that is shared out within a `gputop run`.
 const WITHIN: char = '+';
 const QUEUE: &str = "/queue/";
@@ -38,8 +42,6 @@ pub struct Holder {
     /// Unknown while so many have asked that the holder's backlog is full.
     pub uid: Option<u32>,
     pub pid: Option<u32>,
-    /// Whether `pick --wait` made it without being asked to.
-    pub implied: bool,
 }
 
 /// Lasts until it is dropped, or its process dies.
@@ -72,7 +74,7 @@ impl Reservations {
     fn own_name(&self, gpu: &str) -> String {
         let mut name = format!("{}/gpu/{gpu}", self.prefix);
         let is_above = |pid| ancestor_pids(std::process::id()).any(|ancestor| ancestor == pid);
-        while holder_of(&name).and_then(|holder| holder.pid).is_some_and(is_above) {
+        while holder_of_name(&name).and_then(|holder| holder.pid).is_some_and(is_above) {
             name.push(WITHIN);
         }
         name
@@ -92,12 +94,8 @@ impl Reservations {
     }
 
     /// All of them or none.
-    pub fn reserve(&self, gpus: &[&str], implied: bool) -> io::Result<Held> {
-        let names = gpus.iter().map(|gpu| self.own_name(gpu)).flat_map(|name| {
-            let mark = implied.then(|| format!("{name}/implied"));
-            mark.into_iter().chain([name])
-        });
-        names.map(|name| bind_name(&name)).collect::<io::Result<_>>().map(Held)
+    pub fn reserve(&self, gpus: &[&str]) -> io::Result<Held> {
+        gpus.iter().map(|gpu| bind_name(&self.own_name(gpu))).collect::<io::Result<_>>().map(Held)
     }
 
     /// Queues for these GPUs, as a caller that came at that time. It has to be renewed.
@@ -111,9 +109,8 @@ impl Reservations {
 
     /// Those of these GPUs that a caller from before that time queues for, with the PID it gives.
     pub fn awaited<'a>(&self, gpus: &[&'a str], before: Timestamp) -> HashMap<&'a str, u32> {
-        let table = fs::read("/proc/net/unix").unwrap_or_default();
-        let table = String::from_utf8_lossy(&table);
-        let tickets = table.lines().filter_map(|line| line.split_once(" @")?.1.split_once(QUEUE));
+        let names = names_starting_with(&self.prefix);
+        let tickets = names.iter().filter_map(|name| name.split_once(QUEUE));
         let earlier: HashMap<&str, u32> = tickets
             .filter_map(|(name, ticket)| Some((name, earlier_caller(ticket, before)?)))
             .collect();
@@ -121,29 +118,49 @@ impl Reservations {
     }
 }
 
+/// The names in the abstract namespace that anyone holds now.
+fn names_starting_with(prefix: &str) -> Vec<String> {
+    let table = fs::read("/proc/net/unix").unwrap_or_default();
+    let table = String::from_utf8_lossy(&table);
+    let names = table.lines().filter_map(|line| Some(line.split_once(" @")?.1));
+    names.filter(|name| name.starts_with(prefix)).map(String::from).collect()
+}
+
+/// Whether a name that was renewed at this microsecond still counts.
+fn is_fresh(renewed: i64, life: SignedDuration) -> bool {
+    Timestamp::from_microsecond(renewed)
+        .is_ok_and(|it| Timestamp::now().duration_since(it).abs() < life)
+}
+
 /// Nothing if the ticket is later, or has not been renewed.
 fn earlier_caller(ticket: &str, before: Timestamp) -> Option<u32> {
     let mut numbers = ticket.split('/').map(|digits| i64::from_str_radix(digits, 16).ok());
     let (since, renewed, pid) = (numbers.next()??, numbers.next()??, numbers.next()??);
-    let age = Timestamp::now().duration_since(Timestamp::from_microsecond(renewed).ok()?);
-    pid.try_into().ok().filter(|_| since < before.as_microsecond() && age.abs() < TICKET_LIFE)
+    pid.try_into()
+        .ok()
+        .filter(|_| since < before.as_microsecond() && is_fresh(renewed, TICKET_LIFE))
 }
 
 /// A caller within a `gputop run` may outlive it.
 fn outermost_holder(name: &str) -> Option<Holder> {
-    holder_of(name).or_else(|| holder_of(&format!("{name}{WITHIN}")))
-}
-
-fn holder_of(name: &str) -> Option<Holder> {
-    let holder = holder_of_name(name)?;
-    Some(Holder { implied: holder_of_name(&format!("{name}/implied")).is_some(), ..holder })
+    holder_of_name(name).or_else(|| holder_of_name(&format!("{name}{WITHIN}")))
 }
 
 impl Held {
-    /// Keeps it for as long as this process lives, and its backlog empty.
+    /// What [`Self::hand_to`] gave this process. Call it once, before any socket is opened.
+    pub fn inherited() -> Self {
+        Self(startup::inherited_listeners())
+    }
+
+    /// Keeps it for as long as this process lives. Each question about its holder stays in the
+    /// socket's backlog until it is accepted, and a full backlog tells nobody who the holder is.
     pub fn keep(self) -> io::Result<()> {
         for listener in self.0 {
-            let answer = move || listener.incoming().map_while(Result::ok).for_each(drop);
+            let answer = move || {
+                for _failure in listener.incoming().filter(Result::is_err) {
+                    thread::sleep(RETRY_ACCEPT);
+                }
+            };
             thread::Builder::new().name("reservation".into()).spawn(answer)?;
         }
         Ok(())

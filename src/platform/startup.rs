@@ -1,6 +1,9 @@
 //! Settings of gputop's own process.
 #![allow(unsafe_code)]
 
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::net::UnixListener;
+
 use anyhow::{Context, Result, ensure};
 use rustix::process::{geteuid, getuid};
 
@@ -36,14 +39,35 @@ pub fn stop_preempting() {
     }
 }
 
+/// The numbers of the open descriptors, but for stdin, stdout and stderr.
+fn open_descriptors() -> impl Iterator<Item = RawFd> {
+    let listed = Root::default().dir("proc/self/fd").numbered("").into_iter();
+    listed.filter_map(|(number, _)| RawFd::try_from(number).ok()).filter(|&number| number > 2)
+}
+
 /// A child that outlives gputop must not keep a script's pipes open, or its `flock` held.
 pub fn close_all_on_exec() {
-    for (number, _) in Root::default().dir("proc/self/fd").numbered("") {
-        if let Ok(descriptor @ 3..) = i32::try_from(number) {
-            // SAFETY: it only sets a flag, and fails on a descriptor that has been closed.
-            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
-        }
+    for descriptor in open_descriptors() {
+        // SAFETY: it only sets a flag, and fails on a descriptor that has been closed.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
+}
+
+/// The descriptors that the parent left open for this process, which must be listening sockets.
+/// A second call gives none.
+pub fn inherited_listeners() -> Vec<UnixListener> {
+    let take = |descriptor| {
+        // SAFETY: all that this process opens is closed on exec, so a descriptor without that flag
+        // is inherited and has no owner. Setting the flag marks it as owned.
+        unsafe {
+            let is_inherited = libc::fcntl(descriptor, libc::F_GETFD) == 0;
+            is_inherited.then(|| {
+                libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+                UnixListener::from_raw_fd(descriptor)
+            })
+        }
+    };
+    open_descriptors().filter_map(take).collect()
 }
 
 /// Of what `setcap` gave the binary, only `CAP_PERFMON` is kept, since any other would apply to

@@ -4,7 +4,10 @@
 mod causes;
 mod events;
 mod launchers;
+mod leftovers;
 mod pick;
+mod placement;
+mod queue;
 mod reservations;
 mod run;
 mod trees;

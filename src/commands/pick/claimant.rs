@@ -18,9 +18,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reserve {
     No,
-    /// For `pick --wait`. A plain `pick` may still take such a GPU.
-    Implied,
-    Asked,
+    Yes,
 }
 
 pub struct Claimant {
@@ -53,12 +51,18 @@ impl Claimant {
 
     /// Queues for the GPUs that it would take of these, or for all if they are too few. So a
     /// caller that needs many is not at once overtaken by those that need one.
-    pub fn queue_for(&mut self, idle: &[&Gpu]) {
-        let _lock = self.reservations.lock();
-        let (available, _) = self.split_by_claim(idle);
+    /// Returns whether it is this caller's turn, as enough of them are nobody else's.
+    pub fn queue_for(&mut self, idle: &[&Gpu]) -> bool {
         let recently_idle = self.recently_idle(idle, Instant::now());
-        let chosen = closest(&available, self.wanted).unwrap_or(recently_idle);
-        self.tickets = self.reservations.queue(&ids(&chosen), self.since);
+        if idle.is_empty() {
+            self.tickets = Held::default();
+            return false;
+        }
+        let _lock = self.reservations.lock();
+        let chosen = closest(&self.split_by_claim(idle).0, self.wanted);
+        let has_turn = chosen.is_some();
+        self.tickets = self.reservations.queue(&ids(&chosen.unwrap_or(recently_idle)), self.since);
+        has_turn
     }
 
     fn recently_idle<'a>(&mut self, idle: &[&'a Gpu], now: Instant) -> Vec<&'a Gpu> {
@@ -69,19 +73,13 @@ impl Claimant {
 
     pub fn take<'a>(&mut self, free: &[&'a Gpu]) -> io::Result<Outcome<'a>> {
         let _lock = self.reservations.lock();
-        let (mut available, mut claimed) = self.split_by_claim(free);
-        if self.reserve == Reserve::No && available.len() < self.wanted {
-            let is_implied =
-                |gpu: &Gpu| self.reservations.other_holder(&gpu.id).is_none_or(|it| it.implied);
-            let implied = claimed.extract_if(.., |(gpu, _)| is_implied(gpu));
-            available.extend(implied.map(|(gpu, _)| gpu).take(self.wanted - available.len()));
-        }
+        let (available, mut claimed) = self.split_by_claim(free);
         let Some(chosen) = closest(&available, self.wanted) else {
             return Ok(Outcome::TooFew(claimed));
         };
         let held = match self.reserve {
             Reserve::No => Ok(Held::default()),
-            kind => self.reservations.reserve(&ids(&chosen), kind == Reserve::Implied),
+            Reserve::Yes => self.reservations.reserve(&ids(&chosen)),
         };
         match held {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
@@ -93,13 +91,13 @@ impl Claimant {
     }
 
     /// Those that no other caller has a claim on, and the rest.
-    fn split_by_claim<'a>(
+    pub fn split_by_claim<'a>(
         &mut self,
         gpus: &[&'a Gpu],
     ) -> (Vec<&'a Gpu>, Vec<(&'a Gpu, Objection)>) {
         let awaited = match self.reserve {
             Reserve::No => HashMap::new(),
-            _ => self.reservations.awaited(&ids(gpus), self.since),
+            Reserve::Yes => self.reservations.awaited(&ids(gpus), self.since),
         };
         let (mut available, mut claimed) = (Vec::new(), Vec::new());
         for &gpu in gpus {
@@ -124,7 +122,7 @@ mod tests {
     #[test]
     fn a_gpu_is_kept_idle_for_ten_minutes_each_time_that_it_comes_free() {
         let (gpu, start) = (Gpu::default(), Instant::now());
-        let mut claimant = Claimant::new(Reservations::simulated(), Reserve::Asked, 2);
+        let mut claimant = Claimant::new(Reservations::simulated(), Reserve::Yes, 2);
         let kept =
             [(0, true), (9, true), (11, true), (12, false), (13, true)].map(|(minute, idle)| {
                 let now = start + Duration::from_secs(minute * 60);

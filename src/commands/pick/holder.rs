@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::choice::vendor_of;
 use super::partitions;
-use super::search::vendor_of;
 use crate::backends::Demand;
 use crate::cli::PickArgs;
 use crate::commands::feed::Feed;
 use crate::commands::{Context, Exit};
 use crate::model::Gpu;
 use crate::model::text::join;
+use crate::platform::Held;
 
 /// Long enough for a framework to load and take its GPUs.
 const IMPLIED_TIME: Duration = Duration::from_secs(60);
@@ -31,6 +32,7 @@ pub fn command(gpus: &[Gpu]) -> Command {
 
 /// The reservation is in the descriptors that it has inherited, and ends when it does.
 pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
+    Held::inherited().keep()?;
     // Where GPUs are shared, another's job says nothing of ours.
     if let Some(time) = args.reserve.or(args.need.free.map(|_| IMPLIED_TIME)) {
         thread::sleep(time);
@@ -38,7 +40,7 @@ pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
     }
     // The job keeps others off once it has started, and the next caller need not wait after it.
     let (deadline, mut unused) = (Instant::now() + IMPLIED_TIME, args.hold.clone());
-    let feed = Feed::of_vendor(context, vendor_of(context)?, Demand::gauges(INTERVAL))?;
+    let feed = Feed::of_vendors(context, &[vendor_of(context)?], Demand::gauges(INTERVAL))?;
     for snapshot in feed.flatten() {
         let gpus = if args.partition { partitions::of(&snapshot.gpus) } else { snapshot.gpus };
         let is_used = |gpu: &&Gpu| gpu.processes.items().iter().any(|process| process.compute);

@@ -2,174 +2,124 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
-use std::slice;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
+use super::choice::{Among, Choice, Objections, objections, vendor_of};
 use super::claimant::{Claimant, Outcome, Reserve};
 use super::partitions;
-use super::suitability::{Objection, check, check_permanent};
-use super::visible::{VisibleDevices, numbers_are_known, variable_of};
+use super::suitability::check;
+use super::taken::Taken;
+use super::watch::SharedWatch;
 use crate::backends::Demand;
 use crate::cli::NeedArgs;
 use crate::commands::feed::Feed;
-use crate::commands::{Context, UsageError, warn};
-use crate::model::filter::Filter;
-use crate::model::text::join;
+use crate::commands::{Context, warn};
 use crate::model::units::span;
-use crate::model::{Gpu, GpuKind, Snapshot, Vendor};
-use crate::platform::{Held, Reservations};
+use crate::model::{Gpu, GpuKind};
 
 /// A GPU must be free for this long: one sample could fall between two bursts.
 const IDLE_TIME: Duration = Duration::from_secs(2);
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(200);
-/// A caller that waits must queue for a GPU before a newcomer has watched it for long enough.
+/// A caller that waits must queue for a GPU before a newcomer has watched it for long enough. That
+/// takes up to one sample of the watcher's, and one look at its postings.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+const POSTINGS_INTERVAL: Duration = Duration::from_millis(500);
+/// A caller looks for itself after this time, as the watcher may be able to see less than it can.
+const LONGEST_REST: Duration = Duration::from_secs(300);
 
 /// The GPUs of each sample, the newest first.
 type Recent = VecDeque<(Instant, Vec<Gpu>)>;
-type Objections<'a> = Vec<(&'a Gpu, Objection)>;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Among {
-    Gpus,
-    Partitions,
-}
-
-pub struct Taken {
-    pub gpus: Vec<Gpu>,
-    pub held: Held,
-    /// The variable that makes a program use them.
-    pub variable: &'static str,
-    /// All of the vendor's.
-    machine: Vec<Gpu>,
-}
-
-impl Taken {
-    /// In rising order. NVIDIA's hold if `CUDA_DEVICE_ORDER` is `PCI_BUS_ID`.
-    pub fn indices(&self) -> Result<String> {
-        if !numbers_are_known(&self.machine, true) {
-            bail!("a GPU is lost, so CUDA's numbers are unknown; `gputop pick` prints UUIDs");
-        }
-        let number = |gpu: &Gpu| gpu.hardware.rocm_index.or(gpu.nvml_index).unwrap_or(gpu.index);
-        let mut numbers: Vec<u32> = self.gpus.iter().map(number).collect();
-        numbers.sort();
-        Ok(join(numbers, ","))
-    }
-
-    pub fn indices_hold_in_any_order(&self) -> bool {
-        numbers_are_known(&self.machine, false)
-    }
-}
-
-pub fn vendor_of(context: &Context) -> Result<Vendor> {
-    match *context.filter.vendors {
-        [] | [Vendor::Nvidia] => Ok(Vendor::Nvidia),
-        [Vendor::Amd] => Ok(Vendor::Amd),
-        _ => bail!(UsageError(
-            "only NVIDIA GPUs can be picked or reserved, or with --amd alone, AMD's".into()
-        )),
-    }
-}
 
 pub fn take(context: &Context, need: &NeedArgs, among: Among, reserve: Reserve) -> Result<Taken> {
-    let vendor = vendor_of(context)?;
-    let others =
-        if vendor == Vendor::Amd { "" } else { "\n`gputop pick --amd` looks for AMD's GPUs" };
-    let (wanted, is_demo) = (need.number.unwrap_or(1) as usize, context.cli.source.demo.is_some());
-    let visible = VisibleDevices::inherited(vendor).filter(|_| !is_demo);
-    let scope =
-        visible.as_ref().map(|_| format!(" in {}", variable_of(vendor))).unwrap_or_default();
-    let scope = format!("{}{scope}", if among == Among::Gpus { "GPUs" } else { "partitions" });
-    let reservations =
-        if is_demo { Reservations::simulated() } else { Reservations::of(&context.options.root) };
-    let mut claimant = Claimant::new(reservations, reserve, wanted);
-
+    let choice = Choice::new(context, vendor_of(context)?, among);
+    let wanted = need.number.unwrap_or(1) as usize;
+    let mut claimant = Claimant::new(choice.reservations(), reserve, wanted);
+    let mut watch = SharedWatch::new(choice.reservations());
     let demand = |interval| Demand { peers: wanted > 1, ..Demand::gauges(interval) };
-    let mut feed = Feed::of_vendor(context, vendor, demand(SAMPLE_INTERVAL))?;
-    let (started, mut recent, mut waiting) = (Instant::now(), Recent::new(), false);
+    let mut feed = Feed::of_vendors(context, &[choice.vendor], demand(SAMPLE_INTERVAL))?;
+    let (started, mut recent, mut has_said_so) = (Instant::now(), Recent::new(), false);
+    let time_left = || need.max_wait.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
     loop {
         let snapshot = feed.next().and_then(|mut batch| batch.pop()).context("sampling stopped")?;
         let machine = snapshot.gpus.clone();
-        let candidates =
-            candidates(context, snapshot, among, visible.as_ref()).map_err(|problem| {
-                anyhow!("{problem}{}", if machine.is_empty() { others } else { "" })
-            })?;
-        let total = candidates.len();
-        let unfit = objections(&candidates, |gpu| check_permanent(gpu, among, need.free));
-        if total - unfit.len() < wanted {
-            let fit = total - unfit.len();
-            bail!(refusal(
-                format!("at most {fit} of {total} {scope} can be free, and {wanted} wanted"),
-                among,
-                unfit
-            ));
-        }
+        let candidates = choice.candidates(snapshot)?;
+        choice.ensure_possible(&candidates, wanted, need.free)?;
+        let mut must_wait = false;
         if need.waits() {
-            claimant.queue_for(&best_first(
-                candidates.iter().filter(|gpu| check(gpu, need.free).is_ok()),
-            ));
-        }
-        recent.push_front((Instant::now(), candidates));
-        let Some(oldest) = recent.iter().position(|(then, _)| then.elapsed() >= IDLE_TIME) else {
-            continue;
-        };
-        recent.truncate(oldest + 1);
-        let (free, mut against) = split_free(&recent, need.free);
-        match claimant.take(&free).context("cannot reserve GPUs")? {
-            Outcome::Taken(gpus, held) => {
-                let gpus = gpus.into_iter().cloned().collect();
-                return Ok(Taken { gpus, held, variable: variable_of(vendor), machine });
+            let idle = candidates.iter().filter(|gpu| check(gpu, need.free).is_ok());
+            must_wait = !claimant.queue_for(&best_first(idle));
+            match among {
+                Among::Gpus => watch.publish(&machine),
+                Among::Partitions => watch.publish(&partitions::of(&machine)),
             }
+        }
+        let total = candidates.len();
+        if !add_sample(&mut recent, candidates) && !must_wait {
+            continue;
+        }
+        let (free, mut against) = split_free(&recent, need.free);
+        let outcome = match must_wait {
+            true => Outcome::TooFew(claimant.split_by_claim(&free).1),
+            false => claimant.take(&free).context("cannot reserve GPUs")?,
+        };
+        match outcome {
+            Outcome::Taken(gpus, held) => return Ok(Taken::new(&gpus, held, machine)),
             Outcome::TooFew(claimed) => against.extend(claimed),
         }
         let left = total - against.len();
-        let shortage = format!("{left} of {total} {scope} free, and {wanted} wanted");
-        ensure!(need.waits(), refusal(shortage, among, against));
-        if let Some(longest) = need.max_wait.filter(|&longest| started.elapsed() >= longest) {
+        let shortage = format!("{left} of {total} {} free, and {wanted} wanted", choice.noun());
+        ensure!(need.waits(), choice.refusal(shortage, against));
+        if let Some(longest) = need.max_wait.filter(|_| time_left().is_zero()) {
             let summary = format!("{shortage}, after {}", span(longest.as_secs_f64()));
-            bail!(refusal(summary, among, against));
+            bail!(choice.refusal(summary, against));
         }
-        if !waiting {
-            waiting = true;
+        if !std::mem::replace(&mut has_said_so, true) {
             warn(format_args!("{shortage}; waiting"));
-            feed.demand(demand(context.interval().min(LONGEST_INTERVAL)));
+        }
+        let while_waiting = demand(context.interval().min(LONGEST_INTERVAL));
+        if must_wait && watch.follow() {
+            drop(feed);
+            rest(&mut claimant, &mut watch, &recent[0].1, need, time_left().min(LONGEST_REST));
+            recent.clear();
+            feed = Feed::of_vendors(context, &[choice.vendor], while_waiting)?.silent();
+        } else {
+            feed.demand(while_waiting);
         }
     }
 }
 
-/// The GPUs that `--gpu` and an inherited variable allow. CUDA's numbers depend on all of them.
-fn candidates(
-    context: &Context,
-    mut snapshot: Snapshot,
-    among: Among,
-    visible: Option<&VisibleDevices>,
-) -> Result<Vec<Gpu>> {
-    let visible = visible.filter(|_| !snapshot.gpus.is_empty());
-    let names_partitions =
-        among == Among::Partitions && visible.is_some_and(|it| it.has_partitions());
-    let allowed = match visible {
-        Some(visible) if names_partitions => Some(visible.among(&partitions::of(&snapshot.gpus))?),
-        Some(visible) => Some(visible.among_whole(&snapshot.gpus)?),
-        None => None,
-    };
-    let is_allowed = |gpu: &Gpu| allowed.as_ref().is_none_or(|ids| ids.contains(&gpu.id));
-    Filter { gpus: context.filter.gpus.clone(), ..Filter::default() }.apply(&mut snapshot);
-    snapshot.gpus.retain(|gpu| gpu.kind != GpuKind::Npu);
-    context.require_gpus(slice::from_ref(&snapshot))?;
-    snapshot.gpus.retain(|gpu| names_partitions || is_allowed(gpu));
-    if among == Among::Gpus {
-        return Ok(snapshot.gpus);
+/// Keeps the caller's place in the queue by another caller's samples, until it has to take its own.
+fn rest(
+    claimant: &mut Claimant,
+    watch: &mut SharedWatch,
+    candidates: &[Gpu],
+    need: &NeedArgs,
+    longest: Duration,
+) {
+    let (started, mut had_turn) = (Instant::now(), false);
+    while started.elapsed() < longest {
+        thread::sleep(POSTINGS_INTERVAL);
+        if !watch.follow() {
+            return;
+        }
+        let offered = candidates.iter().filter(|gpu| watch.offers(gpu, need.free));
+        let has_turn = claimant.queue_for(&best_first(offered));
+        // At the first look, a caller that came earlier may not have queued yet.
+        if has_turn && had_turn {
+            return;
+        }
+        had_turn = has_turn;
     }
-    let mut found = partitions::of(&snapshot.gpus);
-    found.retain(|partition| !names_partitions || is_allowed(partition));
-    ensure!(!found.is_empty(), "no GPU here is partitioned; leave out --partition");
-    Ok(found)
 }
 
-fn objections(gpus: &[Gpu], check: impl Fn(&Gpu) -> Result<(), Objection>) -> Objections<'_> {
-    gpus.iter().filter_map(|gpu| Some((gpu, check(gpu).err()?))).collect()
+/// Returns whether the samples now cover the time for which a GPU must be free.
+fn add_sample(recent: &mut Recent, gpus: Vec<Gpu>) -> bool {
+    recent.push_front((Instant::now(), gpus));
+    let oldest = recent.iter().position(|(then, _)| then.elapsed() >= IDLE_TIME);
+    oldest.inspect(|oldest| recent.truncate(oldest + 1)).is_some()
 }
 
 /// The GPUs that were free in every sample, and what speaks against the others.
@@ -188,13 +138,4 @@ fn best_first<'a>(gpus: impl Iterator<Item = &'a Gpu>) -> Vec<&'a Gpu> {
     let mut gpus: Vec<&Gpu> = gpus.collect();
     gpus.sort_by_key(|gpu| (gpu.kind == GpuKind::Integrated, Reverse(gpu.memory.free_bytes.get())));
     gpus
-}
-
-fn refusal(summary: String, among: Among, mut objections: Objections<'_>) -> String {
-    objections.sort_by_key(|&(gpu, _)| (gpu.index, &gpu.name));
-    let lines = objections.into_iter().map(|(gpu, why)| match among {
-        Among::Gpus => format!("GPU {}: {why}", gpu.index),
-        Among::Partitions => format!("GPU {}: {why}", gpu.name),
-    });
-    join([summary].into_iter().chain(lines), "\n")
 }

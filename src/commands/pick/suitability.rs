@@ -34,16 +34,21 @@ pub fn check_permanent(gpu: &Gpu, among: Among, wanted_free: Option<u64>) -> Res
     }
 }
 
+/// What speaks against any use of it.
+pub fn check_sound(gpu: &Gpu) -> Result<(), Objection> {
+    let fault = gpu.verdict.value().filter(|verdict| verdict.kind == VerdictKind::Fault);
+    fault.map_or(Ok(()), |fault| Err(format!("{}: {}", gpu.state_word(), fault.evidence)))
+}
+
 pub fn check(gpu: &Gpu, wanted_free: Option<u64>) -> Result<(), Objection> {
-    if let Some(fault) = gpu.verdict.value().filter(|verdict| verdict.kind == VerdictKind::Fault) {
-        return Err(format!("{}: {}", gpu.state_word(), fault.evidence));
-    }
+    check_sound(gpu)?;
     if wanted_free.is_none()
         && let Some(process) =
             known(gpu, "process list", &gpu.processes)?.iter().find(|p| p.compute)
     {
         let user = process.user.value().map_or("an unknown user", |user| user);
-        return Err(format!("in use by PID {} of {user}", process.pid));
+        let how = if process.leftover { "held by the leftover" } else { "in use by" };
+        return Err(format!("{how} PID {} of {user}", process.pid));
     }
     let busy = *known(gpu, "load", &gpu.busy_percent)?;
     let work = gpu.work_percent().unwrap_or(busy);

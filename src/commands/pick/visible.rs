@@ -1,90 +1,138 @@
-//! The GPUs that an inherited `CUDA_VISIBLE_DEVICES` or `ROCR_VISIBLE_DEVICES` allows.
+//! The GPUs that the inherited `CUDA_VISIBLE_DEVICES` and its like allow.
 
 use std::env;
 
 use anyhow::{Result, ensure};
 
+use crate::model::text::join;
 use crate::model::{Gpu, GpuState, Text, Vendor};
 
-/// It makes CUDA number GPUs as nvidia-smi does.
+pub const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+pub const HIP: &str = "HIP_VISIBLE_DEVICES";
+pub const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+/// This setting makes CUDA number GPUs as nvidia-smi does.
 pub const DEVICE_ORDER: (&str, &str) = ("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
 
 pub struct VisibleDevices {
-    variable: &'static str,
-    list: String,
+    vendor: Vendor,
+    /// Variables and their values. Each list counts within what the one before it leaves.
+    lists: Vec<(&'static str, String)>,
 }
 
-pub fn variable_of(vendor: Vendor) -> &'static str {
-    if vendor == Vendor::Amd { "ROCR_VISIBLE_DEVICES" } else { "CUDA_VISIBLE_DEVICES" }
-}
+/// GPUs by the number that a list would give each.
+type Numbered<'a> = Vec<(u32, &'a Gpu)>;
 
 pub fn is_ordered_by_address() -> bool {
     env::var(DEVICE_ORDER.0).is_ok_and(|order| order == DEVICE_ORDER.1)
 }
 
 impl VisibleDevices {
+    /// HIP obeys CUDA's variable if its own is unset (`Device::init` in ROCm's `rocdevice.cpp`).
     pub fn inherited(vendor: Vendor) -> Option<Self> {
-        let variable = variable_of(vendor);
-        Some(Self { variable, list: env::var_os(variable)?.to_string_lossy().into_owned() })
+        let read = |name| Some((name, env::var_os(name)?.to_string_lossy().into_owned()));
+        let lists: Vec<_> = match vendor {
+            Vendor::Amd => read(ROCR).into_iter().chain(read(HIP).or_else(|| read(CUDA))).collect(),
+            _ => read(CUDA).into_iter().collect(),
+        };
+        (!lists.is_empty()).then_some(Self { vendor, lists })
+    }
+
+    pub fn variables(&self) -> String {
+        join(self.lists.iter().map(|(name, _)| name), " and ")
     }
 
     fn names_mig_instances(&self) -> bool {
-        self.list.to_lowercase().contains("mig-")
+        self.lists.iter().any(|(_, list)| list.to_lowercase().contains("mig-"))
     }
 
     /// ROCm counts every partition as a GPU.
     pub fn has_partitions(&self) -> bool {
-        self.variable == variable_of(Vendor::Amd) || self.names_mig_instances()
+        self.vendor == Vendor::Amd || self.names_mig_instances()
     }
 
     pub fn among_whole(&self, gpus: &[Gpu]) -> Result<Vec<Text>> {
         ensure!(
             !self.names_mig_instances(),
             "{} names MIG instances; use it as it is, or choose among them with --partition",
-            self.variable
+            self.variables()
         );
         self.among(gpus)
     }
 
-    /// Their ids. As for CUDA, the list ends at an entry that names no GPU, or several.
+    /// Returns the ids of the GPUs that are allowed.
     pub fn among(&self, gpus: &[Gpu]) -> Result<Vec<Text>> {
-        let (variable, mut allowed) = (self.variable, Vec::new());
-        for entry in self.list.to_lowercase().split(',').map(str::trim) {
-            let number = entry.parse::<u32>().ok();
-            ensure!(
-                number.is_none() || numbers_are_known(gpus, is_ordered_by_address()),
-                "{variable} has numbers, and CUDA may not number these GPUs as nvidia-smi does; \
-                 put UUIDs in it, or for unlike GPUs set CUDA_DEVICE_ORDER=PCI_BUS_ID"
-            );
-            let named = |gpu: &&Gpu| match (number, gpu.uuid.value()) {
-                (Some(_), _) if gpu.vendor == Vendor::Amd => gpu.hardware.rocm_index == number,
-                (Some(number), _) => gpu.nvml_index.unwrap_or(gpu.index) == number,
-                (None, Some(uuid)) => {
-                    (entry.starts_with("gpu-") || entry.starts_with("mig-"))
-                        && uuid.to_lowercase().starts_with(entry)
-                }
-                (None, None) => false,
+        const USE_UUIDS: &str =
+            "put UUIDs in it, or for unlike GPUs set CUDA_DEVICE_ORDER=PCI_BUS_ID";
+        let mut entries = self.lists.iter().flat_map(|(_, list)| list.split(','));
+        let has_numbers = entries.any(|entry| entry.trim().parse::<u32>().is_ok());
+        ensure!(
+            !has_numbers || is_ordered_by_address() || are_alike(gpus),
+            "{CUDA} has numbers, and CUDA may not number these GPUs as nvidia-smi does; {USE_UUIDS}"
+        );
+        let numbered = |way: usize| {
+            let number = |gpu: &Gpu| match gpu.vendor {
+                Vendor::Amd => gpu.hardware.rocm_index,
+                _ => Some(cuda_numbers(gpu, gpus)[way]).filter(|_| way == 0 || !is_lost(gpu)),
             };
-            let [gpu] = gpus.iter().filter(named).collect::<Vec<_>>()[..] else { break };
-            allowed.push(gpu.id.clone());
-        }
+            gpus.iter().filter_map(|gpu| Some((number(gpu)?, gpu))).collect()
+        };
+        // Beside a lost GPU, only what both ways of counting allow is certain to be the caller's.
+        let [mut allowed, if_lost_are_skipped] = [0, 1].map(|way| self.narrow(numbered(way)));
+        let names_any = !allowed.is_empty();
+        allowed.retain(|gpu| is_lost(gpu) || if_lost_are_skipped.iter().any(|it| it.id == gpu.id));
+        let settings = self.lists.iter().rev().map(|(name, list)| format!("{name}='{list}'"));
+        ensure!(
+            names_any,
+            "{} names no GPU; unset it to choose among all",
+            join(settings, " within ")
+        );
         ensure!(
             !allowed.is_empty(),
-            "{variable}='{}' names no GPU; unset it to choose among all",
-            self.list
+            "a GPU is lost, so the numbers in {CUDA} are unclear; put UUIDs in it"
         );
-        Ok(allowed)
+        Ok(allowed.into_iter().map(|gpu| gpu.id.clone()).collect())
+    }
+
+    /// As for CUDA and ROCm, a list ends at an entry that names no GPU, or several.
+    fn narrow<'a>(&self, mut gpus: Numbered<'a>) -> Vec<&'a Gpu> {
+        for (_, list) in &self.lists {
+            let list = list.to_lowercase();
+            gpus = (0..)
+                .zip(list.split(',').map_while(|entry| only_match(entry.trim(), &gpus)))
+                .collect();
+        }
+        gpus.into_iter().map(|(_, gpu)| gpu).collect()
     }
 }
 
-/// CUDA puts the fastest GPU first unless it is told otherwise, and may skip a lost one.
-pub fn numbers_are_known(gpus: &[Gpu], by_address: bool) -> bool {
-    let nvidias = || {
-        let own_driver = |gpu: &&Gpu| gpu.driver.value().is_some_and(|name| *name == "nvidia");
-        gpus.iter().filter(own_driver)
-    };
-    let alike = nvidias().zip(nvidias().skip(1)).all(|(one, next)| one.name == next.name);
-    (by_address || alike) && nvidias().all(|gpu| gpu.state != GpuState::Lost)
+/// `entry` is a number, or the start of a UUID in lower case.
+fn only_match<'a>(entry: &str, gpus: &Numbered<'a>) -> Option<&'a Gpu> {
+    let is_uuid = entry.starts_with("gpu-") || entry.starts_with("mig-");
+    let mut named = gpus.iter().filter(|(number, gpu)| {
+        let has_uuid = || gpu.uuid.value().is_some_and(|it| it.to_lowercase().starts_with(entry));
+        entry.parse() == Ok(*number) || (is_uuid && has_uuid())
+    });
+    named.next().filter(|_| named.next().is_none()).map(|&(_, gpu)| gpu)
+}
+
+fn is_lost(gpu: &Gpu) -> bool {
+    gpu.state == GpuState::Lost
+}
+
+/// CUDA's number for a GPU in the order of addresses: if it counts the lost ones among `all`, and if
+/// it skips them. Nothing tells which it does.
+pub fn cuda_numbers(gpu: &Gpu, all: &[Gpu]) -> [u32; 2] {
+    let number = |gpu: &Gpu| gpu.nvml_index.unwrap_or(gpu.index);
+    let lost_before = all.iter().filter(|it| is_lost(it) && number(it) < number(gpu)).count();
+    [number(gpu), number(gpu).saturating_sub(lost_before as u32)]
+}
+
+/// CUDA puts the fastest GPU first unless it is told otherwise. A lost GPU is left out, as it may have
+/// only the name that the list of PCI ids gives it.
+pub fn are_alike(gpus: &[Gpu]) -> bool {
+    let has_own_driver = |gpu: &&Gpu| gpu.driver.value().is_some_and(|name| *name == "nvidia");
+    let read = || gpus.iter().filter(has_own_driver).filter(|gpu| !is_lost(gpu));
+    read().zip(read().skip(1)).all(|(one, next)| one.name == next.name)
 }
 
 #[cfg(test)]
@@ -95,7 +143,13 @@ mod tests {
     fn fuzz() {
         let gpus = crate::testing::demo_snapshot(0).gpus;
         crate::testing::fuzz_text(&["0, 2,GPU-1a,MIG-2b"], |list| {
-            drop(VisibleDevices { variable: "A", list: list.into() }.among(&gpus));
+            drop(
+                VisibleDevices {
+                    vendor: Vendor::Amd,
+                    lists: vec![(ROCR, list.into()), (HIP, list.into())],
+                }
+                .among(&gpus),
+            );
         });
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{io, thread};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpgid, getpgrp, kill_process, wait};
+use rustix::process::{Pid, WaitOptions, WaitStatus, getpgid, getpgrp, wait};
 use signal_hook::consts::{
     SIGALRM, SIGHUP, SIGINT, SIGPROF, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU,
     SIGXFSZ,
@@ -18,13 +18,16 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use super::crash_handler;
 use super::group_signals::GroupSignals;
 use crate::platform::native;
-use crate::platform::signal::{is_from_us, is_ignored};
+use crate::platform::signal::{is_from_us, is_ignored, send_to_child};
 
 /// Each would otherwise end gputop, and leave the command with nobody to wait for it.
-const RELAYED: [c_int; 11] = [
-    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU,
-    SIGXFSZ,
-];
+fn relayed_signals() -> Vec<c_int> {
+    let portable = [
+        SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU,
+        SIGXFSZ,
+    ];
+    portable.into_iter().chain(native::other_fatal_signals()).collect()
+}
 
 pub struct ChildCommand {
     got_interrupt: Arc<AtomicBool>,
@@ -37,11 +40,12 @@ impl ChildCommand {
         native::adopt_orphans();
         let job = Self { got_interrupt: Arc::default(), ended_by_interrupt: Arc::default() };
         // The command inherits a signal as ignored only if we leave it so, and `nohup` counts on that.
-        let signals = SignalsInfo::new(RELAYED.into_iter().filter(|&signal| !is_ignored(signal)))?;
+        let relayed = relayed_signals();
+        let signals = SignalsInfo::new(relayed.iter().filter(|&&signal| !is_ignored(signal)))?;
         if !is_ignored(SIGINT) {
             signal_hook::flag::register(SIGINT, Arc::clone(&job.got_interrupt))?;
         }
-        let group_signals = GroupSignals::start(&RELAYED);
+        let group_signals = GroupSignals::start(relayed);
         let child = Pid::from_child(&spawn(command)?);
         crash_handler::job_started();
         let (relaying, ended_by_interrupt) =
@@ -91,9 +95,8 @@ fn relay(mut signals: SignalsInfo<WithRawSiginfo>, child: Pid, mut group_signals
         let is_not_its = matches!(info.si_signo, SIGINT | SIGQUIT | SIGXCPU | SIGPROF | SIGVTALRM)
             && native::is_from_kernel(&info);
         let shared = group_signals.got(info.si_signo) && getpgid(Some(child)) == Ok(getpgrp());
-        let is_relayed = !is_not_its && !shared && !is_from_us(&info);
-        if let Some(signal) = Signal::from_named_raw(info.si_signo).filter(|_| is_relayed) {
-            let _ = kill_process(child, signal);
+        if !is_not_its && !shared && !is_from_us(&info) {
+            send_to_child(child, info.si_signo);
         }
     }
 }

@@ -15,15 +15,15 @@ const SCRIPT: &str = r#"for n do trap "echo $n; exit" $n; done; echo; read line"
 
 /// An idle process in our group, which only a signal to the whole job ends. It also ends with us.
 pub struct GroupSignals {
-    signals: &'static [c_int],
+    signals: Vec<c_int>,
     shell: Option<Child>,
     /// Those that it got, and that we have yet to be asked about: signals can overtake each other.
     unclaimed: HashSet<c_int>,
 }
 
 impl GroupSignals {
-    pub fn start(signals: &'static [c_int]) -> Self {
-        Self { signals, shell: shell(signals), unclaimed: HashSet::new() }
+    pub fn start(signals: Vec<c_int>) -> Self {
+        Self { shell: shell(&signals), signals, unclaimed: HashSet::new() }
     }
 
     /// Whether it too got this signal, which has just come.
@@ -43,7 +43,7 @@ impl GroupSignals {
             return None;
         }
         let last_line = io::read_to_string(output);
-        self.shell = shell(self.signals);
+        self.shell = shell(&self.signals);
         last_line.ok()?.lines().next()?.parse().ok()
     }
 }

@@ -42,7 +42,10 @@ impl Observer {
         self.total.add(&snapshot, &self.reserved);
         self.record(&snapshot);
         self.main_job = snapshot.largest_job().cloned().or(self.main_job.take());
-        snapshot.gpus.retain(|gpu| self.total.gpus_held.contains(&gpu.index));
+        // A driver that hangs may keep the command from ever being seen on a GPU.
+        snapshot
+            .gpus
+            .retain(|gpu| self.total.gpus_held.contains(&gpu.index) || gpu.is_unresponsive());
         if let Some(notifier) = &mut self.notifier {
             let mut events = notifier.events_in(&snapshot);
             // The command's own end is told instead.
@@ -62,8 +65,9 @@ impl Observer {
         }
     }
 
-    /// The report has only the GPUs that the command held, if it held any.
-    pub fn finish(mut self, program: &Text, status: i32) -> Report {
+    /// The report has only the GPUs that the command held, if it held any. The notifier's
+    /// last command may still be running.
+    pub fn finish(mut self, program: &Text, status: i32) -> (Report, Option<Notifier>) {
         if let Some(Err(error)) = self.recorder.map(Recorder::finish) {
             warn(format_args!("the recording is incomplete: {error:#}"));
         }
@@ -75,6 +79,6 @@ impl Observer {
         let held = &self.total.gpus_held;
         self.report.gpus.retain(|gpu| held.is_empty() || held.contains(&gpu.index));
         self.report.total = Some(self.total.finish());
-        self.report
+        (self.report, self.notifier)
     }
 }

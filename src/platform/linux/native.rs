@@ -52,3 +52,9 @@ pub fn end_with_parent() -> io::Result<()> {
 pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
     signal.si_code == libc::SI_KERNEL
 }
+
+/// The signals beyond the portable ones that end a process unless it handles them.
+pub fn other_fatal_signals() -> Vec<libc::c_int> {
+    let named = [libc::SIGPWR, libc::SIGSTKFLT, libc::SIGIO];
+    named.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).collect()
+}

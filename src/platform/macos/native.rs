@@ -82,6 +82,10 @@ pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
     signal.si_pid == 0
 }
 
+pub fn other_fatal_signals() -> Vec<libc::c_int> {
+    Vec::new()
+}
+
 /// macOS has none to give up.
 pub mod capabilities {
     use std::io;

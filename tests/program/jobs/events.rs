@@ -61,15 +61,55 @@ fn the_config_key_works_in_the_live_view_record_and_serve_but_not_in_one_snapsho
     }
 }
 
-#[test]
-fn run_tells_of_its_commands_end_with_the_status_and_does_not_wait() {
-    let machine = Machine::new();
+fn run_with(machine: &Machine, on_event: &str) -> (i32, String, String) {
     let mut command = gputop();
-    command.current_dir(machine.root()).args(["run", "--demo", "--on-event", COMMAND]);
-    let (status, stdout, stderr) = command.args(["sh", "-c", "exit 3"]).outcome();
-    assert!(status == 3 && stdout.is_empty() && !stderr.contains("noise"), "{stderr}");
-    let [ended] = &events(&machine, 1)[..] else { panic!() };
+    command.current_dir(machine.root()).args(["run", "--demo", "--on-event", on_event]);
+    command.args(["sh", "-c", "exit 3"]).outcome()
+}
+
+#[test]
+fn run_tells_of_its_commands_end_with_the_status_and_waits_until_that_is_done() {
+    let machine = Machine::new();
+    let (status, stdout, stderr) = run_with(&machine, "sleep 1.5; cat > events; exit 4");
+    let ended = parse(&fs::read_to_string(machine.path("events")).unwrap());
     assert!(ended["event"] == "job_ended" && ended["exit_status"] == 3, "{ended}");
+    assert!(status == 3 && stdout.is_empty(), "{stderr}");
+    assert!(stderr.ends_with("the --on-event command failed: exit status 4\n"), "{stderr}");
+}
+
+#[test]
+fn run_does_not_wait_for_ever() {
+    let (status, _, stderr) = run_with(&Machine::new(), COMMAND);
+    assert!(status == 3 && !stderr.contains("noise"), "{stderr}");
+    assert!(stderr.ends_with("the --on-event command has not ended after 10s\n"), "{stderr}");
+}
+
+#[test]
+fn a_hung_driver_is_an_event_whose_failing_command_run_reports_at_once() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0), Gpu::h100(1)]);
+    let mut command = nvml.gputop();
+    command.current_dir(machine.root()).args(["run", "--on-event", "cat >> events; exit 4"]);
+    let run = Background::start(command.args([
+        "sh",
+        "-c",
+        "echo ready; while kill -0 $PPID; do sleep 1; done",
+    ]));
+    run.line_with("ready");
+    nvml.edit(|driver| driver.gpus.iter_mut().for_each(|gpu| gpu.hang("*")));
+    run.line_with("--on-event command failed: exit status 4");
+    let [event] = &events(&machine, 1)[..] else { panic!() };
+    assert_eq!(event["event"], "unresponsive");
+}
+
+#[test]
+fn a_stream_that_ends_waits_for_its_last_event_too() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
+    nvml.edit_gpu(0, |gpu| gpu.fail("*", code::GPU_IS_LOST));
+    let flags = ["--csv", "--count=2", "--interval=50ms", "--on-event", "sleep 1.5; cat > events"];
+    nvml.gputop().current_dir(machine.root()).args(flags).text();
+    assert_eq!(parse(&fs::read_to_string(machine.path("events")).unwrap())["event"], "fault");
 }
 
 #[test]

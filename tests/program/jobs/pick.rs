@@ -147,9 +147,9 @@ fn what_it_cannot_pick_is_a_usage_error() {
     }
 }
 
-#[test]
+/// Three idle cards, of which ROCm knows the second by a UUID.
 #[cfg(feature = "amd")]
-fn amd_gpus_go_by_rocms_uuid_or_else_its_number() {
+pub fn radeons() -> Machine {
     const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
     let machine = Machine::new();
     machine.fill(&format!("{NODES}/0"), &[("gpu_id", "0"), ("properties", "simd_count 0")]);
@@ -168,6 +168,13 @@ fn amd_gpus_go_by_rocms_uuid_or_else_its_number() {
             &[("gpu_id", &node.to_string()), ("properties", &properties)],
         );
     }
+    machine
+}
+
+#[test]
+#[cfg(feature = "amd")]
+fn amd_gpus_go_by_rocms_uuid_or_else_its_number() {
+    let machine = radeons();
     machine.process(42, "python");
     machine.put("sys/class/kfd/kfd/proc/42/vram_3", 4096);
     assert_eq!(machine.gputop().args(["pick", "--amd", "-n2"]).text(), "GPU-0abc000000001234,0\n");

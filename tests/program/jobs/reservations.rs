@@ -1,9 +1,12 @@
 //! Callers that share a machine never get the same GPU.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::{fs, thread};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -18,17 +21,17 @@ use crate::support::{Background, Machine, Run, eventually, gputop, parse};
 const HOLD: &str = r#"echo "got $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"
     while [ -d "$0" ] && [ ! -e "$0/stop" ]; do sleep 0.1; done"#;
 
-fn idle(machine: &Machine, count: u32) -> Nvml<'_> {
+pub fn idle(machine: &Machine, count: u32) -> Nvml<'_> {
     Nvml::new(machine, (0..count).map(Gpu::h100))
 }
 
-fn with(nvml: &Nvml<'_>, words: &str) -> Command {
+pub fn with(nvml: &Nvml<'_>, words: &str) -> Command {
     let mut command = nvml.gputop();
     command.args(words.split(' '));
     command
 }
 
-fn holding(machine: &Machine, mut command: Command) -> Background {
+pub fn holding(machine: &Machine, mut command: Command) -> Background {
     Background::start(command.args(["--", "sh", "-c", HOLD]).arg(machine.root()))
 }
 
@@ -51,12 +54,34 @@ fn run_sets_indices_and_holds_its_gpus_in_sight_until_it_is_killed() {
 }
 
 #[test]
-fn a_plain_pick_reserves_nothing_and_yields_to_an_implied_reservation_only_while_it_can() {
+fn a_plain_pick_reserves_nothing_and_takes_nothing_that_is_reserved() {
     let machine = Machine::new();
     let nvml = idle(&machine, 3);
     let picked = |flags: &str| with(&nvml, &format!("pick --indices {flags}")).outcome().1;
-    let flags = ["-n1", "--reserve=50", "--wait", "-n1", "-n2", "-n3", "-n2 --reserve=1"];
-    assert_eq!(flags.map(picked), ["0\n", "0\n", "1\n", "2\n", "1,2\n", "", ""]);
+    let flags = ["-n1", "--reserve=50", "--wait", "-n1", "-n2", "-n2 --reserve=1"];
+    assert_eq!(flags.map(picked), ["0\n", "0\n", "1\n", "2\n", "", ""]);
+}
+
+#[test]
+fn a_reservation_keeps_its_owner_however_often_it_is_asked_about() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 1);
+    with(&nvml, "pick --reserve=30").text();
+    // A connection waits while the backlog is full, so these end only if it is drained.
+    let name = reservation_name(&machine);
+    let asking =
+        thread::spawn(move || (0..10_000).for_each(|_| drop(UnixStream::connect_addr(&name))));
+    eventually("the answers", || asking.is_finished().then_some(()));
+    assert!(nvml.once()["gpus"][0]["reservation"]["user"].is_string());
+}
+
+fn reservation_name(machine: &Machine) -> SocketAddr {
+    let mut hasher = DefaultHasher::new();
+    machine.root().canonicalize().unwrap().hash(&mut hasher);
+    let name = format!("gputop-{:x}/gpu/0000:01:00.0", hasher.finish());
+    let name = SocketAddr::from_abstract_name(name).unwrap();
+    UnixStream::connect_addr(&name).unwrap();
+    name
 }
 
 #[test]

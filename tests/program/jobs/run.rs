@@ -14,7 +14,7 @@ use crate::support::{Background, Machine, Run, eventually, gputop, parse};
 
 fn run(script: &str) -> Command {
     let mut command = gputop();
-    command.args(["run", "--demo", "--gpu=0", "--", "sh", "-c", script]);
+    command.args(["run", "--demo", "--", "sh", "-c", script]);
     command
 }
 
@@ -151,7 +151,7 @@ fn ctrl_c_is_left_to_the_terminal_and_the_report_still_comes() {
     terminal.shows("ready").press("typed\r").until("the echo and the copy", |terminal| {
         terminal.screen().contents().matches("typed").count() == 2
     });
-    assert_eq!(terminal.press("\x03").shows("demo GPU 0").ends().signal(), Some(libc::SIGINT));
+    assert_eq!(terminal.press("\x03").shows("demo GPU 9").ends().signal(), Some(libc::SIGINT));
 
     // Out of the terminal's reach, only a second SIGINT from gputop could end this one.
     let script = "exec setsid sh -c 'echo ready; read line; exit 5'";
@@ -281,6 +281,13 @@ fn an_earlier_report_outlives_a_command_that_does_not_start() {
 }
 
 #[test]
-fn naming_a_gpu_without_reserving_it_is_said_not_to_place_the_command() {
-    assert!(run("true").outcome().2.contains("--gpu only narrows the report"));
+fn a_real_time_signal_and_the_rarer_ones_reach_the_command_too() {
+    for signal in
+        [libc::SIGRTMIN(), libc::SIGRTMIN() + 3, libc::SIGRTMAX(), libc::SIGPWR, libc::SIGIO]
+    {
+        let script = format!(
+            "trap 'exit 9' {signal}; kill -{signal} $PPID; while kill -0 $PPID; do sleep 0.05; done"
+        );
+        assert_eq!(run(&script).process_group(0).outcome().0, 9, "{signal}");
+    }
 }

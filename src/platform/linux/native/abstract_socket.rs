@@ -37,6 +37,5 @@ pub fn holder_of_name(name: &str) -> Option<Holder> {
     Some(Holder {
         uid: peer.map(|peer| peer.uid()),
         pid: peer.and_then(|peer| peer.pid().try_into().ok()).filter(|&pid| pid > 0),
-        implied: false,
     })
 }

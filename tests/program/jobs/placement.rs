@@ -1,0 +1,81 @@
+//! The variables by which `run` keeps its command to its GPUs.
+
+use std::process::Command;
+
+use super::GIB;
+use super::reservations::{holding, idle, with};
+use crate::support::nvml::{Gpu, Nvml, code};
+use crate::support::{Machine, Run};
+
+const SHOW: &str = "echo $ROCR_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$CUDA_VISIBLE_DEVICES";
+
+/// ROCr's, HIP's and CUDA's variable, or else what gputop says.
+fn placed(command: &mut Command) -> Result<String, String> {
+    match command.args(["--", "sh", "-c", SHOW]).outcome() {
+        (0, stdout, _) => Ok(stdout.trim().into()),
+        (_, stdout, stderr) => Err(stdout + &stderr),
+    }
+}
+
+#[test]
+fn run_with_gpu_alone_runs_on_all_that_it_names_even_in_use() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0), Gpu::h100(1), Gpu::h100(2).running(42, GIB, 90)]);
+    assert_eq!(placed(&mut with(&nvml, "run --gpu 1")).unwrap(), "//1");
+    assert_eq!(placed(&mut with(&nvml, "run --gpu 2,01:00.0")).unwrap(), "//0,2");
+    assert!(with(&nvml, "run --gpu 2 true").outcome().2.contains("GPU 2 is not free: in use"));
+}
+
+#[test]
+fn run_with_gpu_alone_starts_nothing_on_one_that_is_absent_lost_reserved_or_not_allowed() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 3);
+    nvml.edit_gpu(2, |gpu| gpu.fail("*", code::GPU_IS_LOST));
+    let holder = holding(&machine, with(&nvml, "run --gpu 1"));
+    holder.line_with("got");
+    for (list, cause) in
+        [("0,7", "no GPU matches --gpu 7"), ("2", "GPU 2: lost"), ("0,1", "GPU 1: reserved by")]
+    {
+        let message = placed(&mut with(&nvml, &format!("run --gpu {list}"))).unwrap_err();
+        assert!(message.starts_with("gputop: ") && message.contains(cause), "{message}");
+    }
+    let confined = placed(with(&nvml, "run --gpu 0").env("CUDA_VISIBLE_DEVICES", "1"));
+    assert!(confined.unwrap_err().contains("not among the GPUs in CUDA_VISIBLE_DEVICES"));
+}
+
+#[test]
+fn beside_a_lost_gpu_the_others_go_by_their_numbers_where_those_are_certain_and_else_by_uuid() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 3);
+    nvml.edit_gpu(1, |gpu| gpu.fail("*", code::GPU_IS_LOST));
+    let both = format!("//{},{}", Gpu::h100(0).uuid, Gpu::h100(2).uuid);
+    assert_eq!(placed(&mut with(&nvml, "run -n 1")).unwrap(), "//0");
+    assert_eq!(placed(&mut with(&nvml, "run -n 2")).unwrap(), both);
+    assert_eq!(placed(with(&nvml, "run -n 2").env("CUDA_VISIBLE_DEVICES", "0,1,2")).unwrap(), both);
+}
+
+#[test]
+#[cfg(feature = "amd")]
+fn on_amd_all_three_variables_are_heeded_and_set_to_agree() {
+    let machine = super::pick::radeons();
+    let run = |words: &str, inherited: &[(&str, &str)]| {
+        let variables =
+            inherited.iter().map(|(name, list)| (format!("{name}_VISIBLE_DEVICES"), list));
+        placed(machine.gputop().args(words.split(' ')).envs(variables))
+    };
+    for (inherited, expected) in [
+        (&[("HIP", "2")][..], "2/0/0"),
+        (&[("CUDA", "1")], "1/0/0"),
+        (&[("HIP", "1"), ("CUDA", "2")], "1/0/0"),
+        (&[("ROCR", "2,0"), ("HIP", "1")], "0/0/0"),
+        (&[("ROCR", "0,GPU-0abc000000001234"), ("CUDA", "1")], "1/0/0"),
+    ] {
+        assert_eq!(run("run --amd -n 1", inherited).unwrap(), expected, "{inherited:?}");
+    }
+    assert_eq!(run("run --amd -n 2", &[("HIP", "1,2")]).unwrap(), "1,2/0,1/0,1");
+    assert_eq!(run("run --gpu 0", &[]).unwrap(), "2/0/0");
+    let message = run("run --amd -n 1", &[("ROCR", "2"), ("HIP", "2")]).unwrap_err();
+    assert!(
+        message.contains("HIP_VISIBLE_DEVICES='2' within ROCR_VISIBLE_DEVICES='2' names no GPU")
+    );
+}

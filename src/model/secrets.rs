@@ -1,15 +1,16 @@
 //! Masks the keys and passwords in a command line.
 //!
 //! A command line passes through here where it enters gputop: when it is read from the system, and
-//! when it is decoded from a recording or from another host. So no output has to remember to mask one.
+//! when it is read from a recording or from another host. So no output has to remember to mask one.
 
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Text;
+use super::{Reading, Snapshot, Text};
 
 const MASK: &str = "***";
 /// Separates the arguments of a command line, as in `/proc/PID/cmdline`.
@@ -83,10 +84,26 @@ pub fn command_line(arguments: &str) -> Text {
     line
 }
 
-/// Masks the secrets in a command line or a part of one, which another gputop may have left in.
-pub fn mask(text: &mut Text) {
-    if let Cow::Owned(without) = masked(text) {
-        *text = without.into();
+/// Masks the secrets that another gputop may have left in its snapshots. The same command lines come
+/// in sample after sample, so the result for each is remembered.
+#[derive(Default)]
+pub struct Masker(HashMap<Text, Text>);
+
+impl Masker {
+    /// A long recording has any number of command lines, and memory must stay flat.
+    const MAX_REMEMBERED: usize = 1024;
+
+    pub fn mask(&mut self, snapshot: &mut Snapshot) {
+        let processes = snapshot.gpus.iter_mut().flat_map(|gpu| gpu.processes.items_mut());
+        let commands = processes.map(|process| &mut process.command);
+        let programs = snapshot.jobs.iter_mut().map(|job| &mut job.program);
+        for text in commands.chain(programs).filter_map(Reading::value_mut) {
+            if self.0.len() >= Self::MAX_REMEMBERED {
+                self.0.clear();
+            }
+            let known = self.0.entry(text.clone());
+            *text = known.or_insert_with_key(|text| Text::new(&masked(text))).clone();
+        }
     }
 }
 
@@ -128,7 +145,7 @@ fn words(line: &str) -> impl Iterator<Item = Range<usize>> {
     runs.filter(|word| !word.is_empty())
 }
 
-/// The word itself, if it has the shape of a well-known token.
+/// Returns the word's place if the word has the shape of a well-known token.
 fn token(line: &str, word: &Range<usize>) -> Option<Range<usize>> {
     let text = &line[word.clone()];
     let has_shape = |&(prefix, least): &(&str, usize)| {
@@ -207,7 +224,7 @@ fn is_an_option(word: &str) -> bool {
     word.starts_with("--") || (word.starts_with('-') && word.len() <= 4)
 }
 
-/// Such a value turns something on, as in `--use-auth-token true` or ffmpeg's `-pass 2`.
+/// Whether a value merely turns something on, as in `--use-auth-token true` or ffmpeg's `-pass 2`.
 fn is_a_setting(value: &str) -> bool {
     value.len() == 1 || ["true", "false", "none"].iter().any(|it| it.eq_ignore_ascii_case(value))
 }

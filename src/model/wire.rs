@@ -11,7 +11,7 @@ pub use self::limits::MAX_LINE;
 use super::notes::Notes;
 use super::reading::Explained;
 use super::snapshot::SCHEMA;
-use super::{Host, Snapshot, Text, secrets};
+use super::{Host, Snapshot, Text};
 
 /// How each gzip member of a recording begins: the magic number, deflate, no flags and no time.
 /// A reader finds its place by it, after a jump or after damage.
@@ -163,11 +163,9 @@ pub fn decode(line: &[u8], depth: Depth) -> Result<Snapshot, DecodeError> {
         for process in gpu.processes.items_mut() {
             let (missing, partial) = (take(&mut process.missing), take(&mut process.partial));
             scatter(missing, partial, |visit| process.visit_readings(visit));
-            process.command.value_mut().into_iter().for_each(secrets::mask);
         }
     }
     for job in &mut snapshot.jobs {
-        job.program.value_mut().into_iter().for_each(secrets::mask);
         scatter(take(&mut job.missing), take(&mut job.partial), |visit| job.visit_readings(visit));
     }
     limits::enforce(&mut snapshot).map_err(DecodeError::Excessive)?;

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read};
 
 use jiff::Timestamp;
 
+use crate::model::secrets::Masker;
 use crate::model::snapshot::SCHEMA;
 use crate::model::time_range::TimeRange;
 use crate::model::wire::{self, DecodeError, Depth, MAX_LINE};
@@ -80,15 +81,21 @@ pub struct Lines {
     place: Place,
     /// How many lines were skipped, until the first snapshot.
     leading_junk: Option<usize>,
+    masker: Masker,
 }
 
 impl Lines {
     pub fn from_start() -> Self {
-        Self { buffer: Vec::new(), place: Place(Some(0)), leading_junk: Some(0) }
+        Self { place: Place(Some(0)), leading_junk: Some(0), ..Self::from_middle() }
     }
 
     pub fn from_middle() -> Self {
-        Self { buffer: Vec::new(), place: Place(None), leading_junk: None }
+        Self {
+            buffer: Vec::new(),
+            place: Place(None),
+            leading_junk: None,
+            masker: Masker::default(),
+        }
     }
 
     pub fn next(
@@ -126,8 +133,9 @@ impl Lines {
                 return Ok(Some(Line::Outside(time)));
             }
             return match wire::decode(line, wanted.depth) {
-                Ok(snapshot) => {
+                Ok(mut snapshot) => {
                     self.leading_junk = None;
+                    self.masker.mask(&mut snapshot);
                     Ok(Some(match wanted.range.contains(snapshot.time) {
                         true => Line::Snapshot(Box::new(snapshot)),
                         false => Line::Outside(snapshot.time),

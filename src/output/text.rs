@@ -13,7 +13,7 @@ use super::table::Table;
 use crate::model::reading::Explained;
 use crate::model::text::join;
 use crate::model::units::Units;
-use crate::model::{Gpu, GpuState, Process, ProcessState, Reading, Reason, Snapshot, Text, Unit};
+use crate::model::{Gpu, GpuState, Process, ProcessState, Reason, Snapshot, Unit};
 use crate::presentation::columns::{Column, DASH, age, figure};
 use crate::presentation::inference;
 use crate::presentation::text::{cut, ranges, wrap};
@@ -198,19 +198,18 @@ impl Readable<'_> {
         let usage = [("BUSY", Right), ("GPU MEM", Right), ("CPU", Right)];
         let mut table =
             Table::new(who.into_iter().chain(usage).chain([("STATE", Left), ("PROGRAM", Left)]));
-        let text = |reading: &Reading<Text>| reading.value().map_or(DASH, |text| text).to_owned();
         for job in self.snapshot.jobs.iter().filter(|job| job.has_parts()) {
             let gpus: Vec<u32> = self.snapshot.gpus_of(job).map(|gpu| gpu.index).collect();
             table.row([
                 job.pid.to_string(),
-                text(&job.user),
+                job.user.value().map_or(DASH, |user| user).into(),
                 ranges(&gpus),
                 age(&job.started, self.snapshot.time),
                 figure(&job.busy_percent, Unit::Percent, self.units),
                 figure(&job.memory_bytes, Unit::Bytes, self.units),
                 figure(&job.cpu_percent, Unit::Percent, self.units),
                 job.verdict.value().map_or(DASH, |verdict| verdict.kind.word()).into(),
-                text(&job.program),
+                job.label(),
             ]);
         }
         table

@@ -4,11 +4,14 @@ use std::borrow::Cow;
 
 use super::columns::{DASH, figure};
 use crate::model::counters::Counter;
+use crate::model::job::Job;
 use crate::model::reading::Explained;
 use crate::model::units::{GIB, MIB, Units, with_prefix};
 use crate::model::{
     Gpu, GpuState, Host, Process, ProcessState, Snapshot, Unit, Verdict, VerdictKind,
 };
+
+const LEFTOVER: &str = "(leftover)";
 
 impl Gpu {
     /// The verdict, or the state that prevents one.
@@ -161,12 +164,20 @@ impl Process {
     fn with_state<'a>(&self, known: Option<Cow<'a, str>>) -> Cow<'a, str> {
         match (known, self.state) {
             (Some(known), ProcessState::Zombie) => format!("(zombie) {known}").into(),
-            (Some(known), _) if self.leftover => format!("(leftover) {known}").into(),
+            (Some(known), _) if self.leftover => format!("{LEFTOVER} {known}").into(),
             (Some(known), _) => known,
             (None, ProcessState::Gone) => "(ended)".into(),
             (None, ProcessState::Foreign) => "(in another PID namespace)".into(),
             (None, _) => "(unknown)".into(),
         }
+    }
+}
+
+impl Job {
+    /// The job's program, with a mark if its workers have outlived their launcher.
+    pub fn label(&self) -> String {
+        let program = self.program.value().map_or(DASH, |program| program);
+        if self.leftover { format!("{LEFTOVER} {program}") } else { program.into() }
     }
 }
 

@@ -56,6 +56,7 @@ fn marks(view: &View<'_>, width: u16) -> Section {
         ("asleep", theme.muted, "left alone to save power, as is resting"),
         ("stale", theme.warning, "its driver has not answered in time"),
         ("(likely)", theme.strong, "inferred, as the GPU has no counters"),
+        ("(leftover)", theme.strong, "a worker whose launcher has ended"),
         ("!", theme.warning, "needs attention: memory is or will be full"),
         ("-", theme.strong, "missing; d says why"),
         (view.units.lower_bound_mark(true), theme.strong, "a lower bound; d says why"),

@@ -22,7 +22,8 @@ fn orphans_are_one_job_that_the_screen_and_health_call_leftovers_and_a_signal_en
     let is_found = |it: &serde_json::Value| it["jobs"][0]["pids"] == sorted(workers);
     let snapshot = host.gputop().stream("100ms").until("one job", is_found);
     assert_eq!([0, 1].map(|n| snapshot["jobs"][n]["leftover"].clone()), [json!(true), json!(null)]);
-    assert!(host.gputop().text().contains("(leftover) sglang::scheduler_TP1"));
+    let text = host.gputop().text();
+    assert_eq!(text.matches("(leftover) sglang::scheduler_TP").count(), 3, "{text}");
 
     let health = parse(&host.gputop().args(["health", "--json", "--timeout=1m"]).outcome().1);
     let of_leftovers =

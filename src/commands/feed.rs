@@ -123,7 +123,7 @@ impl Feed {
         Self { unmatched: Some(Unmatched::of_gpus(&self.filter)), ..self }
     }
 
-    /// For a caller that itself says which entries of the filter match nothing.
+    /// Stops the warning about filter entries that match nothing, for a caller that gives its own.
     pub fn silent(self) -> Self {
         Self { unmatched: None, ..self }
     }

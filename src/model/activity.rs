@@ -31,7 +31,7 @@ impl Gpu {
         Some((self.clock_mhz.get()? as f64 / highest as f64).min(1.0))
     }
 
-    /// The GPU's load or a process's, as a share of what it could do at its highest clock.
+    /// Scales a load to a share of what the GPU could do at its highest clock.
     pub fn paced(&self, percent: f64) -> f64 {
         percent * self.pace().unwrap_or(1.0)
     }

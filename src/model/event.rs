@@ -123,7 +123,7 @@ fn conditions(gpu: &Gpu) -> impl Iterator<Item = EventKind> {
     of_verdict.into_iter().chain(is_low.then_some(EventKind::MemoryLow)).chain(silence)
 }
 
-/// What a condition is told once for. A stall stops all of a job's GPUs, and a hung driver all of its own.
+/// A condition is told once for each subject. A stall stops all of a job's GPUs, and a hung driver all of its own.
 fn subject(kind: EventKind, gpu: &Gpu, snapshot: &Snapshot) -> Text {
     match kind {
         EventKind::Stalled => main_job(gpu, snapshot).map_or(&gpu.id, |job| &job.id).clone(),
@@ -142,7 +142,7 @@ struct Condition {
 #[derive(Default)]
 pub struct EventDetector {
     last_sample: Option<Moment>,
-    /// By kind and [`subject`].
+    /// The conditions, by their kind and [`subject`].
     conditions: HashMap<(EventKind, Text), Condition>,
     /// With the first of the samples in a row that have lacked each.
     jobs: HashMap<Text, (Job, Option<Moment>)>,

@@ -125,7 +125,7 @@ impl Gpu {
         };
     }
 
-    /// Whether its driver is not answering, or has not finished starting.
+    /// Whether the GPU's driver is not answering, or has not finished starting.
     pub fn is_unresponsive(&self) -> bool {
         let timed_out =
             self.busy_percent.missing().is_some_and(|why| why.reason == Reason::TimedOut);

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::{Snapshot, Text};
 
-/// A file may name any number of hosts. Further ones keep their names.
+/// A file may name any number of hosts. Hosts beyond this number keep their names.
 const MAX_NAMES: usize = 16_384;
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl HostNames {
     }
 }
 
-/// A port stays, as each may lead to another machine.
+/// Removes the user from an ssh destination. A port stays, as each may lead to another machine.
 fn without_login(name: &str) -> String {
     name.trim_start_matches("ssh://").rsplit('@').next().unwrap_or(name).to_lowercase()
 }

@@ -45,7 +45,7 @@ pub struct Job {
     pub cpu_percent: Reading<f64>,
     #[serde(default)]
     pub verdict: Reading<Verdict>,
-    /// Whether its processes are workers that have outlived their launcher.
+    /// Whether the job's processes are workers that have outlived their launcher.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leftover: bool,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]

@@ -83,7 +83,7 @@ pub struct Process {
     /// The id of its job, if it is a compute process.
     #[serde(default)]
     pub job: Option<Text>,
-    /// Whether it is a worker that has outlived its launcher, or works for one that has.
+    /// Whether the process is a worker that has outlived its launcher, or works for one that has.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leftover: bool,
     /// Only with `--servers`, and only if it works for an inference server.
@@ -120,7 +120,7 @@ pub struct Environment {
     /// The host and port at which the ranks of its job meet.
     pub rendezvous: Option<Text>,
     pub slurm_job: Option<u32>,
-    /// Whether it has a variable that only a launcher sets, such as torchrun or mpirun.
+    /// Whether the environment has a variable that only a launcher sets, such as torchrun or mpirun.
     pub is_launched: bool,
     /// For a worker of Ray's, the number of the run that it serves.
     pub ray_run: Option<u32>,
@@ -128,17 +128,17 @@ pub struct Environment {
     pub visible_devices: Vec<(&'static str, Text)>,
 }
 
-/// What tells where a process came from, after it has lost its parent or its command line. A number is
+/// The facts that tell where a process came from, after it has lost its parent or its command line. A number is
 /// absent where the system hides it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Lineage {
     pub session: Option<u32>,
     pub process_group: Option<u32>,
-    /// Whether it is the first process of its PID namespace, to which orphans are handed.
+    /// Whether the process is the first of its PID namespace, to which orphans are handed.
     pub is_init: bool,
-    /// Whether it has replaced its command line with a title.
+    /// Whether the process has replaced its command line with a title.
     pub has_title: bool,
-    /// The address of its stack, which a fork shares with its parent.
+    /// The address of the process's stack, which a fork shares with its parent.
     pub stack_address: Option<u64>,
 }
 

@@ -60,22 +60,22 @@ impl ProcessTree {
 }
 
 impl Process {
-    /// Its session, unless it has started that session itself.
+    /// The process's session, unless it has started that session itself.
     pub fn inherited_session(&self) -> Option<u32> {
         self.lineage.session.filter(|&session| session != self.pid)
     }
 
-    /// Its process group, unless it has started that group itself.
+    /// The process's group, unless it has started that group itself.
     pub fn inherited_group(&self) -> Option<u32> {
         self.lineage.process_group.filter(|&group| group != self.pid)
     }
 
-    /// Whether the kernel hands orphans to it. `/proc` does not say which processes have asked for that.
+    /// Whether the kernel hands orphans to this process. `/proc` does not say which processes have asked for that.
     pub fn adopts_orphans(&self) -> bool {
         self.lineage.is_init || SUBREAPERS.iter().any(|name| self.is_named(name))
     }
 
-    /// Whether it cannot have been started by this process, which is now its parent. A child has its
+    /// Whether this process cannot have been started by its present parent. A child has its
     /// parent's session and process group, or new ones. A shell and Slurm also move children into
     /// each other's groups, so a group tells only under a parent that adopts orphans.
     pub fn was_adopted_by(&self, parent: &Self) -> bool {
@@ -88,7 +88,7 @@ impl Process {
     }
 }
 
-/// False unless both are known.
+/// Whether both numbers are known and are unequal.
 fn differ(one: Option<u32>, other: Option<u32>) -> bool {
     one.zip(other).is_some_and(|(one, other)| one != other)
 }

@@ -16,7 +16,7 @@ enum Action {
     LookUp,
 }
 
-/// What the kernel's line for Xids 144 to 150 says of the error. NVML's event has only the number.
+/// The severity that the kernel's line gives for Xids 144 to 150. NVML's event has only the number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Fatal,

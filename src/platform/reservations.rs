@@ -147,12 +147,12 @@ fn outermost_holder(name: &str) -> Option<Holder> {
 }
 
 impl Held {
-    /// What [`Self::hand_to`] gave this process. Call it once, before any socket is opened.
+    /// Takes what [`Self::hand_to`] gave this process. Call this once, before any socket is opened.
     pub fn inherited() -> Self {
         Self(startup::inherited_listeners())
     }
 
-    /// Keeps it for as long as this process lives. Each question about its holder stays in the
+    /// Keeps the reservation for as long as this process lives. Each question about its holder stays in the
     /// socket's backlog until it is accepted, and a full backlog tells nobody who the holder is.
     pub fn keep(self) -> io::Result<()> {
         for listener in self.0 {

@@ -39,9 +39,9 @@ pub fn send(pid: u32, start_ticks: u64, signal: Signal) -> Result<(), NotSent> {
     native::send_signal(pid, start_ticks, signal)
 }
 
-/// Takes a real-time signal too, for which rustix has no name.
+/// The signal may be a real-time one, for which rustix has no name.
 pub fn send_to_child(child: Pid, signal: c_int) {
-    // SAFETY: it takes two numbers, and fails on a wrong one.
+    // SAFETY: `kill` takes two numbers, and fails on a wrong one.
     unsafe { libc::kill(child.as_raw_pid(), signal) };
 }
 

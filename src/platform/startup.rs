@@ -48,7 +48,7 @@ fn open_descriptors() -> impl Iterator<Item = RawFd> {
 /// A child that outlives gputop must not keep a script's pipes open, or its `flock` held.
 pub fn close_all_on_exec() {
     for descriptor in open_descriptors() {
-        // SAFETY: it only sets a flag, and fails on a descriptor that has been closed.
+        // SAFETY: the call only sets a flag, and fails on a descriptor that has been closed.
         unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
 }

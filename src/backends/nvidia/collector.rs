@@ -56,7 +56,7 @@ pub struct NvidiaCollector {
 struct StaticInfo {
     fans: u32,
     max_clock_mhz: Attempt<u64>,
-    /// Only a system on a chip has one.
+    /// The board's own sensors, which only a system on a chip has.
     board: Option<Board>,
 }
 

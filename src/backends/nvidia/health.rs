@@ -92,7 +92,7 @@ pub struct HealthReader {
     history: XidHistory,
     counts: Vec<Attempt<u64>>,
     recovery: Attempt<u64>,
-    /// The state and the status. A GPU that has no fabric is asked only once.
+    /// The fabric's state and status. A GPU that has no fabric is asked only once.
     fabric: Attempt<(u64, u64)>,
     /// How many NVLinks are up, of how many. They are read as seldom as the counts.
     links: Option<Attempt<(u64, u64)>>,

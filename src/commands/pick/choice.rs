@@ -53,7 +53,7 @@ impl<'a> Choice<'a> {
         }
     }
 
-    /// What messages call the candidates, as in "GPUs in CUDA_VISIBLE_DEVICES".
+    /// The name that messages give the candidates, as in "GPUs in CUDA_VISIBLE_DEVICES".
     pub fn noun(&self) -> String {
         let noun = if self.among == Among::Gpus { "GPUs" } else { "partitions" };
         match &self.visible {
@@ -94,7 +94,7 @@ impl<'a> Choice<'a> {
         Ok(found)
     }
 
-    /// Fails if no waiting can give so many.
+    /// Fails if the candidates are too few for the request, so that waiting cannot help.
     pub fn ensure_possible(
         &self,
         candidates: &[Gpu],

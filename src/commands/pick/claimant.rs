@@ -51,7 +51,7 @@ impl Claimant {
 
     /// Queues for the GPUs that it would take of these, or for all if they are too few. So a
     /// caller that needs many is not at once overtaken by those that need one.
-    /// Returns whether it is this caller's turn, as enough of them are nobody else's.
+    /// Returns whether it is this caller's turn, as no earlier caller claims the idle GPUs that it needs.
     pub fn queue_for(&mut self, idle: &[&Gpu]) -> bool {
         let recently_idle = self.recently_idle(idle, Instant::now());
         if idle.is_empty() {

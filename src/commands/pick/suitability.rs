@@ -34,7 +34,7 @@ pub fn check_permanent(gpu: &Gpu, among: Among, wanted_free: Option<u64>) -> Res
     }
 }
 
-/// What speaks against any use of it.
+/// Objects to a GPU that is broken, and so unfit for any job.
 pub fn check_sound(gpu: &Gpu) -> Result<(), Objection> {
     let fault = gpu.verdict.value().filter(|verdict| verdict.kind == VerdictKind::Fault);
     fault.map_or(Ok(()), |fault| Err(format!("{}: {}", gpu.state_word(), fault.evidence)))

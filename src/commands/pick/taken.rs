@@ -26,7 +26,7 @@ impl Taken {
         Ok(join(uuids.map_err(|objection| anyhow!(objection))?, ","))
     }
 
-    /// In rising order. NVIDIA's hold if `CUDA_DEVICE_ORDER` is `PCI_BUS_ID`.
+    /// Lists the GPUs' numbers in rising order. NVIDIA's numbers hold if `CUDA_DEVICE_ORDER` is `PCI_BUS_ID`.
     pub fn indices(&self) -> Result<String> {
         let number = |gpu: &Gpu| {
             let [counting_lost, skipping_lost] = cuda_numbers(gpu, &self.machine);

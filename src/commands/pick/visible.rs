@@ -120,7 +120,7 @@ fn is_lost(gpu: &Gpu) -> bool {
 }
 
 /// CUDA's number for a GPU in the order of addresses: if it counts the lost ones among `all`, and if
-/// it skips them. Nothing tells which it does.
+/// it skips them. The driver does not say which way CUDA counts.
 pub fn cuda_numbers(gpu: &Gpu, all: &[Gpu]) -> [u32; 2] {
     let number = |gpu: &Gpu| gpu.nvml_index.unwrap_or(gpu.index);
     let lost_before = all.iter().filter(|it| is_lost(it) && number(it) < number(gpu)).count();

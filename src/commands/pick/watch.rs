@@ -15,7 +15,7 @@ pub struct SharedWatch {
     ids: Vec<Text>,
     /// Callers share a watcher only if they see the same list, as a container may hide GPUs.
     list: u64,
-    /// The latest vacancy of each, from a sample or from the watcher.
+    /// The latest vacancy of each GPU, from a sample or from the watcher.
     vacancies: Vec<Vacancy>,
     /// Only the watcher has postings.
     postings: Option<Held>,
@@ -41,7 +41,7 @@ impl SharedWatch {
         }
     }
 
-    /// Takes in the watcher's postings. False if this caller has to sample, as the watcher that it is
+    /// Takes in the watcher's postings. Returns false if this caller has to sample, as the watcher that it is
     /// or has just become.
     pub fn follow(&mut self) -> bool {
         if self.postings.is_some() {

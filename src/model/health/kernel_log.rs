@@ -127,7 +127,7 @@ fn event_in(message: &str) -> Option<(Vendor, Event)> {
     Some((vendor, found?.1))
 }
 
-/// From a line such as `149, pid=7, name=python, NETIR_BER_EVENT Nonfatal XC0 i0 Link 01`. A program
+/// Reads a line such as `149, pid=7, name=python, NETIR_BER_EVENT Nonfatal XC0 i0 Link 01`. A program
 /// chooses its name, so the last such word counts.
 fn severity_in(message: &str) -> Severity {
     let severity = |word| match word {

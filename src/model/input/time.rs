@@ -12,11 +12,11 @@ use super::duration;
 
 const TIME_FORMATS: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p", "%I%p"];
 
-/// One end of a stretch of a recording.
+/// The value of `--since` or `--until`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Bound {
     At(Timestamp),
-    /// Such as `7d`: the time so long before now.
+    /// A time that was given by how long ago it was, such as `7d`.
     Ago(Timestamp),
     /// Such as `+1d`: so long after the start.
     After(Duration),
@@ -54,7 +54,7 @@ impl Bound {
             }
             Self::Recurring(text, zone) => {
                 let (first, last) = (first?, last()?);
-                // The latest within the recording, or else the nearest to it. At noon, the end of
+                // The latest match within the recording wins, or else the nearest. At noon, the end of
                 // "9am to 5pm" is still to come.
                 let rank = |&time: &Timestamp| {
                     let outside = time.duration_since(time.max(first).min(last)).abs();

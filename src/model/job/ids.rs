@@ -14,11 +14,11 @@ const MEMORY: SignedDuration = SignedDuration::from_mins(10);
 
 /// A job of one snapshot that needs its id.
 pub struct Unnamed<'a> {
-    /// The id that it gets if none of its processes has had one.
+    /// The id that the job gets if none of its processes has had one.
     pub own_id: Text,
-    /// Set if that id names it whichever processes it has, as a Slurm job's does.
+    /// Whether `own_id` names the job whichever processes it has, as a Slurm job's does.
     pub is_fixed: bool,
-    /// The oldest first.
+    /// The job's processes, the oldest first.
     pub processes: Vec<&'a Process>,
 }
 

@@ -119,8 +119,8 @@ impl ProcessTree {
     }
 }
 
-/// Beyond what is certain: a process with a session of its own may have come from anywhere, so under a
-/// parent that adopts orphans it has to be a rank or a worker.
+/// Whether the parent may merely have adopted the child. A child with a session of its own may have come
+/// from anywhere, so under a parent that adopts orphans only a rank or a worker counts as the parent's own.
 fn may_be_adopted(child: &Process, parent: &Process) -> bool {
     let is_private =
         child.environment.missing().is_some_and(|why| why.reason == Reason::Permission);
@@ -139,7 +139,7 @@ fn has_worker_mark(process: &Process) -> bool {
         || SPAWN_MARKS.iter().any(|mark| command.contains(mark))
 }
 
-/// Whether its command line or its title says that it works for another process.
+/// Whether a process's command line or title says that it works for another process.
 pub fn is_worker(process: &Process) -> bool {
     let title = process.command.value().filter(|_| process.lineage.has_title);
     let title = title.map(|title| title.to_lowercase());
@@ -147,7 +147,7 @@ pub fn is_worker(process: &Process) -> bool {
         || title.is_some_and(|title| WORKER_WORDS.iter().any(|word| title.contains(word)))
 }
 
-/// The option tells a rank of another user, whose environment cannot be read.
+/// The `--local-rank` option tells a rank of another user, whose environment cannot be read.
 fn is_rank(process: &Process) -> bool {
     process.rank.is_some() || has(process, " --local_rank") || has(process, " --local-rank")
 }

@@ -10,7 +10,7 @@ pub fn is_raylet(process: &Process) -> bool {
     process.is_named("raylet")
 }
 
-/// Whether it is `ray start` or its like, whose cluster serves anyone's runs.
+/// Whether the call is `ray start` or its like, whose cluster serves anyone's runs.
 pub fn is_command_line_tool(call: &Invocation<'_>) -> bool {
     call.program == "ray" || call.program.contains(" -m ray.")
 }

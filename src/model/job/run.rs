@@ -35,7 +35,7 @@ pub struct Siblings<'a> {
     user: Option<u32>,
     session: Option<u32>,
     process_group: Option<u32>,
-    /// What else they must have in common: the class of a Ray actor, or the command line of a fork.
+    /// Something more that the siblings must share: the class of a Ray actor, or the command line of a fork.
     likeness: Option<&'a str>,
 }
 
@@ -110,7 +110,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Whether one of the others has a rank that it has too.
+    /// Whether this run and one of the others have the same rank.
     pub fn clashes(&self, others: &[Self]) -> bool {
         let mut theirs = others.iter().flat_map(|run| &run.members).filter_map(|it| it.rank);
         theirs.any(|rank| self.members.iter().any(|own| own.rank == Some(rank)))
@@ -125,7 +125,7 @@ impl<'a> Run<'a> {
     }
 }
 
-/// No other process of this host has the same, until the host is restarted.
+/// An id that no other process of this host has, until the host is restarted.
 pub fn id_of(process: &Process) -> Text {
     process_id(format!("{}-{}", process.pid, process.start_ticks.unwrap_or_default()))
 }

@@ -1,4 +1,4 @@
-//! What `--keep` deletes, under clocks that are right and wrong.
+//! Tests of what `--keep` deletes, under clocks that are right and wrong.
 
 use std::fs;
 use std::ops::RangeInclusive;
@@ -32,7 +32,7 @@ impl History {
         DailyFiles { folder: self.0.path().into(), name: DailyName::of("a/b"), keep }
     }
 
-    /// One run of a recorder, whose clock gives these times.
+    /// Runs a recorder whose clock gives these times.
     fn record(&self, keep_days: Option<u64>, times: &[Timestamp]) {
         let mut recorder = Recorder::start_daily(self.files(keep_days), times[0]).unwrap();
         let samples = times.iter().map(|&time| Snapshot::new(time, Host::default()));

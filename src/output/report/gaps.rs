@@ -45,7 +45,7 @@ fn around(report: &Report) -> Option<String> {
         .then(|| format!("of the time that was asked for, there are no samples in {ends}"))
 }
 
-/// One host's samples hide another's gaps from the share of the whole.
+/// Names the hosts that have gaps, as another host's samples hide those from the share of the whole.
 fn of_hosts(report: &Report) -> Option<String> {
     let (whole, mut seconds_by_host) = (whole_seconds(report)?, BTreeMap::<&str, f64>::new());
     for gpu in &report.gpus {
@@ -58,7 +58,7 @@ fn of_hosts(report: &Report) -> Option<String> {
     Some(format!("recorded for less of the time: {hosts}"))
 }
 
-/// A GPU that sleeps is known to be idle, and counts.
+/// Tells the time in which GPUs could not be read. A GPU that sleeps is known to be idle, and counts as read.
 fn unread(report: &Report) -> Option<String> {
     let of_gpu = |gpu: &GpuReport| {
         let states = [GpuState::Stale, GpuState::Lost, GpuState::Unavailable];
@@ -70,7 +70,7 @@ fn unread(report: &Report) -> Option<String> {
     Some(format!("left out, as it could not be read: {gpus}"))
 }
 
-/// The first few, and how many more there are. Nothing if there are none.
+/// Lists the first few items and says how many more there are, unless there are none.
 fn some_of(mut items: Vec<String>) -> Option<String> {
     let more = items.len().saturating_sub(MAX_NAMED);
     items.truncate(MAX_NAMED);

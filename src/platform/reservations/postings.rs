@@ -1,4 +1,4 @@
-//! What one waiting caller sees of the GPUs, posted for the others so that they need not ask the driver.
+//! Posts what one waiting caller sees of the GPUs for the others, so that they need not ask the driver.
 //!
 //! A posting is a socket's name, as a ticket is. Anyone can write one, so a caller takes it only as a
 //! reason to look for itself.
@@ -13,11 +13,11 @@ use crate::platform::native::bind_name;
 /// A watcher that is stopped is replaced after this time.
 const POSTING_LIFE: SignedDuration = SignedDuration::from_secs(5);
 
-/// What a GPU has to offer.
+/// The room that a GPU has to offer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Vacancy {
     pub is_idle: bool,
-    /// Its free memory if its load is low enough for it to be shared, and otherwise 0.
+    /// The GPU's free memory if its load is low enough for it to be shared, and otherwise 0.
     pub shared_bytes: u64,
 }
 
@@ -32,7 +32,7 @@ impl Reservations {
         Held(vacancies.iter().enumerate().filter_map(|it| bind_name(&name(it)).ok()).collect())
     }
 
-    /// The latest vacancy of each of a list's GPUs. Nothing unless all `count` have a fresh posting.
+    /// Returns the latest vacancy of each of a list's GPUs, if all `count` have a fresh posting.
     pub fn posted(&self, list: u64, count: usize) -> Option<Vec<Vacancy>> {
         let start = self.start_of_postings(list);
         let names = names_starting_with(&start);

@@ -18,6 +18,7 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// A gap between two files may be an outage or a wrong clock. The gap adds to the age of earlier
 /// files only once this many days have been recorded after it.
 const DAYS_THAT_CONFIRM_A_GAP: usize = 7;
+const LONG_GAP: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// Whether a time follows on from the sample before it, or rests on one reading of the clock.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +60,11 @@ impl DailyFiles {
             let is_written = || path.metadata().is_ok_and(|file| file.len() > 0);
             *start <= now && (clock == Clock::Steady || is_written())
         };
-        let days: Vec<Timestamp> = files.iter().filter(is_evidence).map(|file| file.0).collect();
+        let mut days: Vec<Timestamp> =
+            files.iter().filter(is_evidence).map(|file| file.0).collect();
+        if clock == Clock::Unconfirmed {
+            drop_outliers(&mut days);
+        }
         let Some(cutoff) = confirmed_time(&days, now).and_then(|time| time.checked_sub(keep).ok())
         else {
             return;
@@ -82,6 +87,15 @@ impl DailyFiles {
         let mut files: Vec<_> = entries.filter_map(own).collect();
         files.sort();
         files
+    }
+}
+
+/// Drops the days after a long gap, unless they are the majority. A clock that is briefly wrong at each
+/// boot leaves such days, but never more of them than of true ones.
+fn drop_outliers(days: &mut Vec<Timestamp>) {
+    let follows_gap = |&place: &usize| days[place].duration_since(days[place - 1]) > LONG_GAP;
+    if let Some(place) = (days.len().div_ceil(2)..days.len()).find(follows_gap) {
+        days.truncate(place);
     }
 }
 

@@ -70,12 +70,23 @@ fn one_wrong_reading_of_the_clock_deletes_nothing_and_later_samples_go_to_their_
 }
 
 #[test]
-fn restarts_under_a_wrong_clock_delete_no_more_than_the_days_that_they_record() {
-    let history = History::of(-29..=0);
-    for day in [365, 365, 366, 367] {
-        history.record(Some(30), &[at(day, NOON)]);
+fn a_clock_that_is_briefly_wrong_again_and_again_deletes_nothing() {
+    for before in [&[][..], &[0]] {
+        let history = History::of(-29..=0);
+        for wrong in 365..385 {
+            let days = before.iter().copied().chain([wrong, 0]);
+            history.record(Some(30), &Vec::from_iter(days.map(|day| at(day, NOON))));
+        }
+        assert_eq!(history.days(), Vec::from_iter((-29..=0).chain(365..385)));
     }
-    assert_eq!(history.days(), Vec::from_iter((-28..=0).chain(365..=367)));
+}
+
+#[test]
+fn a_recorder_that_runs_through_midnight_confirms_an_outage_however_many_days_came_before() {
+    let history = History::of(-29..=0);
+    history.record(Some(30), &Vec::from_iter((100..107).map(|day| at(day, NOON))));
+    history.record(Some(30), &[at(106, DAY - 1), at(107, 0)]);
+    assert_eq!(history.days(), Vec::from_iter(100..=107));
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn processes_of<'a>(row: &Row<'a>) -> Vec<(&'a HostView, &'a Process)> {
     let (Row::Job(row), Some((host, _))) = (row, members.clone().next()) else {
         return members.collect();
     };
-    let mut family = host.snapshot.tree.subtrees(&row.job.roots);
+    let mut family = host.snapshot.family_to_signal(row.job);
     family.sort_by_key(|&(depth, _)| depth);
     family.into_iter().map(|(_, process)| (host, process)).chain(members).collect()
 }

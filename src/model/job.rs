@@ -3,10 +3,12 @@
 mod grouping;
 mod ids;
 mod launcher;
+mod leftover;
 mod ray;
 mod run;
 #[cfg(test)]
 mod tests;
+mod worker;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -105,6 +107,20 @@ impl Snapshot {
 
     pub fn job_of(&self, process: &Process) -> Option<&Job> {
         self.jobs.iter().find(|job| job.has(process))
+    }
+
+    /// The processes that a signal to the job reaches, each with its depth. A process that has another
+    /// job below it supervises both, so the signal spares it, and goes to the job's own processes.
+    pub fn family_to_signal(&self, job: &Job) -> Vec<(usize, &Process)> {
+        let family = self.tree.subtrees(&job.roots);
+        let others = self.jobs.iter().filter(|other| other.id != job.id);
+        let of_others: HashSet<u32> = others.flat_map(|other| other.pids.iter().copied()).collect();
+        let is_others = |(_, process): &(usize, &Process)| of_others.contains(&process.pid);
+        if !family.iter().any(is_others) {
+            return family;
+        }
+        let has_no_other = |&pid: &u32| !self.tree.subtrees(&[pid]).iter().any(is_others);
+        self.tree.subtrees(&Vec::from_iter(job.pids.iter().copied().filter(has_no_other)))
     }
 
     /// The one that holds the most memory.

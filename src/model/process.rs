@@ -138,6 +138,8 @@ pub struct Lineage {
     pub is_init: bool,
     /// Whether the process has replaced its command line with a title.
     pub has_title: bool,
+    /// Whether the process ignores SIGHUP, as under `nohup`.
+    pub ignores_hangup: bool,
     /// The address of the process's stack, which a fork shares with its parent.
     pub stack_address: Option<u64>,
 }

@@ -83,6 +83,10 @@ impl Process {
             || (parent.adopts_orphans() && self.is_outside_group_of(parent))
     }
 
+    pub fn is_in_group_of(&self, other: &Self) -> bool {
+        self.inherited_group().is_some_and(|group| Some(group) == other.lineage.process_group)
+    }
+
     pub fn is_outside_group_of(&self, parent: &Self) -> bool {
         differ(self.inherited_group(), parent.lineage.process_group)
     }

@@ -79,9 +79,8 @@ impl TreeReader {
         }
         let top = |pid: u32| {
             let top = found.tree.top_of(found.tree.get(pid)?);
-            // The siblings of a process with a title tell whether it is its parent's worker.
             let parent = found.tree.ancestors(top).next();
-            let may_be_launcher = |it: &&Process| top.lineage.has_title && it.is_python();
+            let may_be_launcher = |parent: &&Process| top.needs_siblings_under(parent);
             Some(parent.filter(may_be_launcher).unwrap_or(top).pid)
         };
         let tops: Vec<u32> = wanted.into_iter().filter_map(top).collect();

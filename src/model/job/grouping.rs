@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::ids::{JobIds, Unnamed};
-use super::launcher::{is_worker, serves_several_models};
+use super::launcher::serves_several_models;
 use super::run::{Run, Tie, id_of};
+use super::worker::is_worker;
 use super::{Job, ray};
 use crate::model::reading::tenths;
 use crate::model::tree::ProcessTree;

@@ -1,7 +1,7 @@
 //! Finds the process that started a rank or a worker.
 
 use super::ray;
-use crate::model::process::is_python;
+use super::worker::{are_forks, has, is_rank, is_resource_tracker, is_worker, runs_python};
 use crate::model::program::Invocation;
 use crate::model::reading::Explained;
 use crate::model::tree::ProcessTree;
@@ -38,14 +38,8 @@ const LAUNCHER_MODULES: [&str; 6] = [
     "vllm.entrypoints.",
     "sglang.launch_server",
 ];
-/// In the command line of a process that multiprocessing has started.
-const SPAWN_MARKS: [&str; 2] = ["from multiprocessing.spawn ", "from multiprocessing.forkserver "];
-/// The starts of the titles that inference servers and Ray give their workers.
-const WORKER_TITLES: [&str; 3] = ["VLLM::", "sglang::", ray::TITLE];
-/// In lower case, a title with one of these is a worker's. People also give whole runs a title.
-const WORKER_WORDS: [&str; 3] = ["::", "worker", "rank"];
-/// The helper that multiprocessing starts beside the first process that it spawns.
-const RESOURCE_TRACKER: &str = "from multiprocessing.resource_tracker ";
+/// The starts of the launchers' names that give each rank a session of its own.
+const SESSION_STARTERS: [&str; 4] = ["torch", "accelerate", "hydra", "text-generation-launcher"];
 /// The starts of the names of Python programs that start other people's work.
 const SUPERVISORS: [&str; 3] = ["jupyter", "supervisord", "circusd"];
 
@@ -55,7 +49,7 @@ impl ProcessTree {
     pub fn top_of<'a>(&'a self, process: &'a Process) -> &'a Process {
         let (mut top, mut child) = (process, Parsed::of(process));
         for parent in self.ancestors(process).map(Parsed::of) {
-            if may_be_adopted(child.process, parent.process) {
+            if may_be_adopted(child.process, &parent) {
                 break;
             }
             let is_at_top = top.pid == child.process.pid;
@@ -75,14 +69,20 @@ impl ProcessTree {
         if own.uid != parents.uid || own.is_outside_group_of(parents) {
             return false;
         }
+        let spawns = || self.children(parents.pid).any(is_resource_tracker);
+        if parents.lineage.has_title && !is_worker(parents) && !parents.adopts_orphans() {
+            // A title hides whether the parent is Python. A database's forks have titles too.
+            let title = parents.command.value().map_or("", |title| title);
+            let is_named_after = are_forks(own, parents) && has(own, title);
+            if is_named_after || ((is_worker(own) || own.lineage.has_title) && spawns()) {
+                return true;
+            }
+        }
         if is_worker(own) {
             return parent.may_have_workers();
         }
         if own.lineage.has_title && !parents.lineage.has_title && parent.may_have_workers() {
-            let stack = own.lineage.stack_address;
-            let is_fork = stack.is_some() && stack == parents.lineage.stack_address;
-            let spawns = || self.children(parents.pid).any(|it| has(it, RESOURCE_TRACKER));
-            return is_fork || spawns();
+            return are_forks(own, parents) || spawns();
         }
         // A fork has its parent's command line. Lightning's first rank starts its own script again.
         let (Some(call), Some(parents_call)) = (&child.invocation, &parent.invocation) else {
@@ -100,59 +100,30 @@ impl ProcessTree {
         let may_be_driver = driver.is_launcher() || driver.may_have_workers();
         (is_its_own && may_be_driver && !is_ray_start).then_some(driver.process)
     }
+}
 
-    /// Whether this process, which works for no other, is a worker whose launcher has ended.
-    pub fn is_leftover(&self, top: &Process) -> bool {
-        let Some(parent) = self.ancestors(top).next().map(Parsed::of) else { return false };
-        let is_adopted = top.was_adopted_by(parent.process);
-        // A container's first process may well have started the worker, if it is Python.
-        let is_reaped = parent.process.adopts_orphans() && !parent.is_python();
-        if has_worker_mark(top) {
-            return is_adopted || is_reaped;
-        }
-        if top.environment.value().is_some_and(|environment| environment.is_launched) {
-            // torchrun gives each rank a session of its own.
-            return is_adopted || (is_reaped && top.inherited_session().is_none());
-        }
-        // A run that someone started with `nohup` leads its own process group.
-        is_adopted && top.inherited_group().is_some() && (is_worker(top) || is_rank(top))
+impl Process {
+    /// Whether only the parent's other children can tell if this process is the parent's worker.
+    pub fn needs_siblings_under(&self, parent: &Self) -> bool {
+        let has_title = parent.lineage.has_title && !parent.adopts_orphans();
+        (self.lineage.has_title && parent.is_python())
+            || (has_title
+                && self.is_in_group_of(parent)
+                && (self.lineage.has_title || is_worker(self)))
     }
 }
 
 /// Whether the parent may merely have adopted the child. A child with a session of its own may have come
-/// from anywhere, so under a parent that adopts orphans only a rank or a worker counts as the parent's own.
-fn may_be_adopted(child: &Process, parent: &Process) -> bool {
+/// from anywhere, so a parent that adopts orphans keeps only a rank, and only if it starts ranks that way.
+fn may_be_adopted(child: &Process, parent: &Parsed<'_>) -> bool {
     let is_private =
         child.environment.missing().is_some_and(|why| why.reason == Reason::Permission);
-    let may_be_stranger = child.lineage.session == Some(child.pid)
-        && !(is_rank(child) || is_worker(child) || is_private);
-    child.was_adopted_by(parent) || (parent.adopts_orphans() && may_be_stranger)
+    let is_own_rank = || (is_rank(child) || is_private) && parent.starts_sessions();
+    let may_be_stranger = || child.lineage.session == Some(child.pid) && !is_own_rank();
+    child.was_adopted_by(parent.process) || (parent.process.adopts_orphans() && may_be_stranger())
 }
 
-fn has(process: &Process, words: &str) -> bool {
-    process.command.value().is_some_and(|command| command.contains(words))
-}
-
-fn has_worker_mark(process: &Process) -> bool {
-    let command = process.command.value().map_or("", |command| command);
-    WORKER_TITLES.iter().any(|start| command.starts_with(start))
-        || SPAWN_MARKS.iter().any(|mark| command.contains(mark))
-}
-
-/// Whether a process's command line or title says that it works for another process.
-pub fn is_worker(process: &Process) -> bool {
-    let title = process.command.value().filter(|_| process.lineage.has_title);
-    let title = title.map(|title| title.to_lowercase());
-    has_worker_mark(process)
-        || title.is_some_and(|title| WORKER_WORDS.iter().any(|word| title.contains(word)))
-}
-
-/// The `--local-rank` option tells a rank of another user, whose environment cannot be read.
-fn is_rank(process: &Process) -> bool {
-    process.rank.is_some() || has(process, " --local_rank") || has(process, " --local-rank")
-}
-
-/// Whether it is a server each of whose workers runs a model of its own.
+/// Whether the program is a server each of whose workers runs a model of its own.
 pub fn serves_several_models(program: &str) -> bool {
     program.starts_with("ollama") || program == "tritonserver"
 }
@@ -177,9 +148,10 @@ impl<'a> Parsed<'a> {
         invocation.program.split([' ', '.']).next().is_some_and(|name| LAUNCHERS.contains(&name))
     }
 
-    fn is_python(&self) -> bool {
-        let command = self.process.command.value().map_or("", |command| command);
-        command.split(' ').next().and_then(|path| path.rsplit('/').next()).is_some_and(is_python)
+    fn starts_sessions(&self) -> bool {
+        let program = self.invocation.as_ref().map_or("", |call| &call.program);
+        let name = program.split_once(" -m ").map_or(program, |(_, module)| module);
+        SESSION_STARTERS.iter().any(|start| name.starts_with(start))
     }
 
     /// A worker under a process that adopts orphans may be anyone's, and ending a container's first
@@ -188,7 +160,7 @@ impl<'a> Parsed<'a> {
         let program = self.invocation.as_ref().map_or("", |call| &call.program);
         let name = program.rsplit(' ').next().unwrap_or_default();
         let supervises = SUPERVISORS.iter().any(|start| name.starts_with(start));
-        (self.is_python() || is_worker(self.process))
+        (runs_python(self.process) || is_worker(self.process))
             && !supervises
             && !self.process.adopts_orphans()
     }

@@ -1,6 +1,8 @@
 //! A launcher with its ranks, and what ties such a run to others in one job.
 
-use super::launcher::is_worker;
+use std::borrow::Cow;
+
+use super::worker::{is_worker_under, likeness};
 use super::{process_id, ray};
 use crate::model::program::JUPYTER_KERNEL;
 use crate::model::tree::ProcessTree;
@@ -35,8 +37,9 @@ pub struct Siblings<'a> {
     user: Option<u32>,
     session: Option<u32>,
     process_group: Option<u32>,
-    /// Something more that the siblings must share: the class of a Ray actor, or the command line of a fork.
-    likeness: Option<&'a str>,
+    /// Something more that the siblings must share: the class of a Ray actor, a command line, or a
+    /// title apart from its numbers.
+    likeness: Option<Cow<'a, str>>,
 }
 
 impl<'a> Run<'a> {
@@ -57,7 +60,7 @@ impl<'a> Run<'a> {
     fn ray_tie(&self, raylet: &Process) -> Option<Tie<'a>> {
         Some(match ray::run_of(self.top) {
             Some(run) => Tie::Id(format!("{}-ray-{run}", id_of(raylet)).into()),
-            None => self.siblings_under(raylet, Some(ray::class_of(self.top)?)),
+            None => self.siblings_under(raylet, Some(ray::class_of(self.top)?.into())),
         })
     }
 
@@ -93,14 +96,14 @@ impl<'a> Run<'a> {
         if self.is_leftover {
             return top.inherited_session().map(|_| self.siblings_under(parent, None));
         }
-        if is_worker(top) {
+        if is_worker_under(top, parent) {
             return has_group.then(|| self.siblings_under(parent, None));
         }
-        let command = top.command.value().filter(|_| has_group && top.was_adopted_by(parent))?;
-        Some(self.siblings_under(parent, Some(command)))
+        let likeness = likeness(top).filter(|_| has_group && top.was_adopted_by(parent))?;
+        Some(self.siblings_under(parent, Some(likeness)))
     }
 
-    fn siblings_under(&self, parent: &Process, likeness: Option<&'a str>) -> Tie<'a> {
+    fn siblings_under(&self, parent: &Process, likeness: Option<Cow<'a, str>>) -> Tie<'a> {
         Tie::Siblings(Siblings {
             parent: parent.pid,
             user: self.top.uid,

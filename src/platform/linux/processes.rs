@@ -204,6 +204,7 @@ impl Processes {
         let lineage = &mut tracked.identity.lineage;
         (lineage.session, lineage.process_group) = (known(stat.session), known(stat.pgrp));
         lineage.stack_address = Some(stat.startstack).filter(|&address| address > 0);
+        lineage.ignores_hangup = stat.sigignore & (1 << (libc::SIGHUP - 1)) != 0;
         self.tracked.insert(pid, tracked);
     }
 

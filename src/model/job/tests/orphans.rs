@@ -5,7 +5,7 @@ use super::*;
 /// The processes that a signal to the job of this one reaches.
 fn signalled(snapshot: &Snapshot, pid: u32) -> Vec<u32> {
     let job = snapshot.jobs.iter().find(|job| job.pids.contains(&pid)).unwrap();
-    snapshot.tree.subtrees(&job.roots).iter().map(|(_, process)| process.pid).collect()
+    snapshot.family_to_signal(job).iter().map(|(_, process)| process.pid).collect()
 }
 
 fn at_one_address(process: &mut Process) {
@@ -57,11 +57,65 @@ fn a_server_that_is_its_containers_first_process_keeps_its_workers_and_no_strang
 }
 
 #[test]
+fn ranks_with_their_own_sessions_belong_to_a_first_process_only_if_it_starts_such_ranks() {
+    for (first, expected) in [
+        ("python /env/bin/vllm serve model", vec![100]),
+        ("python /env/bin/torchrun t.py", vec![1, 2, 100]),
+        ("python -m torch.distributed.run t.py", vec![1, 2, 100]),
+    ] {
+        let snapshot = machine(&[(1, 0, first), (100, 1, "python t.py")], |process| {
+            in_groups(&[(100, 100, 100)])(process);
+            at_one_address(process);
+        });
+        assert_eq!(signalled(&snapshot, 100), expected, "{first}");
+        assert_eq!(snapshot.jobs[0].leftover, expected == [100]);
+    }
+}
+
+#[test]
+fn a_signal_spares_a_parent_that_has_another_job_below_it() {
+    let processes = [
+        (10, 2, "python agent.py"),
+        (100, 10, SPAWNED),
+        (11, 100, "loader"),
+        (101, 10, "python other.py"),
+    ];
+    assert_eq!(signalled(&machine(&processes, in_groups(&[])), 100), [100, 11]);
+}
+
+#[test]
+fn orphans_that_are_alike_are_one_job_and_leftovers_if_they_are_forks_or_have_titles() {
+    for (commands, is_fork, expected) in [
+        (["python t.py"; 2], true, vec![100, 101]),
+        (["python t.py"; 2], false, vec![]),
+        (["ann: gpu0", "ann: gpu1"], false, vec![100, 101]),
+    ] {
+        let snapshot = machine(&[(100, 1, commands[0]), (101, 1, commands[1])], |process| {
+            in_groups(&[(100, 50, 60), (101, 50, 60)])(process);
+            process.lineage.stack_address = Some(if is_fork { 7 } else { process.pid.into() });
+        });
+        assert_eq!((snapshot.jobs.len(), leftovers(&snapshot)), (1, expected), "{commands:?}");
+    }
+}
+
+#[test]
+fn ranks_that_a_script_has_left_running_under_nohup_are_no_leftovers() {
+    let rank = "python t.py --local_rank=0";
+    let snapshot = machine(&[(100, 1, rank)], |process| {
+        in_groups(&[(100, 50, 60)])(process);
+        process.lineage.ignores_hangup = true;
+    });
+    assert!(!snapshot.jobs[0].leftover);
+}
+
+#[test]
 fn workers_under_a_first_process_that_may_have_started_them_are_one_job_and_no_leftovers() {
-    let processes = [(1, 0, "python train.py"), (100, 1, SPAWNED), (101, 1, SPAWNED)];
-    let snapshot = machine(&processes, in_groups(&[]));
-    assert_eq!((signalled(&snapshot, 100), leftovers(&snapshot)), (vec![100, 101], vec![]));
-    assert!(!snapshot.jobs[0].is_sweep);
+    for first in ["python train.py", "ann: train"] {
+        let processes = [(1, 0, first), (100, 1, SPAWNED), (101, 1, SPAWNED)];
+        let snapshot = machine(&processes, in_groups(&[]));
+        assert_eq!((signalled(&snapshot, 100), leftovers(&snapshot)), (vec![100, 101], vec![]));
+        assert!(!snapshot.jobs[0].is_sweep);
+    }
 }
 
 #[test]

@@ -28,6 +28,33 @@ fn workers_with_titles_in_one_process_group_are_one_job_without_their_script() {
     assert_eq!(jobs(&machine(&processes, in_groups(&[]))), [(100, vec![100, 101])]);
 }
 
+#[test]
+fn a_scripts_runs_stay_apart_though_their_titles_have_a_workers_word() {
+    for (parent, titles) in [
+        ("bash sweep.sh", ["ann: lora-rank8", "ann: lora-rank16"]),
+        ("python sweep.py", ["ann: reranker", "bob: reranker"]),
+    ] {
+        let processes = [(10, 2, parent), (100, 10, titles[0]), (101, 10, titles[1])];
+        assert_eq!(machine(&processes, in_groups(&[])).jobs.len(), 2, "{parent}");
+    }
+}
+
+#[test]
+fn a_parent_with_a_title_launches_what_it_has_spawned_and_the_forks_that_are_named_after_it() {
+    for (helper, worker, stack_address, launcher) in [
+        (TRACKER, SPAWNED, None, 10),
+        (TRACKER, "bob: gpu0", None, 10),
+        ("sleep", "ann: run-gpu0", Some(7), 10),
+        ("sleep", "ann: run", Some(7), 10),
+        ("sleep", "db: query", Some(7), 100),
+        ("sleep", "ann: run-gpu0", None, 100),
+    ] {
+        let processes = [(10, 2, "ann: run"), (11, 10, helper), (100, 10, worker)];
+        let snapshot = machine(&processes, |process| process.lineage.stack_address = stack_address);
+        assert_eq!(jobs(&snapshot), [(launcher, vec![100])], "{worker}");
+    }
+}
+
 /// Each of Ray's workers leads a process group. `runs` has the run of each, from PID 100 on.
 fn ray(above: &'static str, titles: [&'static str; 3], runs: [Option<u32>; 3]) -> Snapshot {
     let workers = (100..).zip(titles).map(|(pid, title)| (pid, 11, title));

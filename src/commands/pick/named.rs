@@ -42,7 +42,10 @@ pub fn take_named(context: &Context) -> Result<Option<Taken>> {
     let gpus = choice.candidates(snapshot)?;
     ensure!(gpus.len() == wanted, "--gpu names a GPU that is not among the {}", choice.noun());
     choice.ensure_possible(&gpus, wanted, None)?;
-    let broken = objections(&gpus, check_sound);
+    let broken = objections(&gpus, |gpu| match gpu.is_unresponsive() {
+        true => Err("its driver is not answering".into()),
+        false => check_sound(gpu),
+    });
     ensure!(broken.is_empty(), choice.refusal("--gpu names a GPU that has a fault".into(), broken));
     let mut claimant = Claimant::new(choice.reservations(), Reserve::Yes, wanted);
     match claimant.take(&Vec::from_iter(&gpus)).context("cannot reserve GPUs")? {

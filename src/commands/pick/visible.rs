@@ -77,9 +77,12 @@ impl VisibleDevices {
             gpus.iter().filter_map(|gpu| Some((number(gpu)?, gpu))).collect()
         };
         // Beside a lost GPU, only what both ways of counting allow is certain to be the caller's.
-        let [mut allowed, if_lost_are_skipped] = [0, 1].map(|way| self.narrow(numbered(way)));
+        let mut allowed = self.narrow(numbered(0));
         let names_any = !allowed.is_empty();
-        allowed.retain(|gpu| is_lost(gpu) || if_lost_are_skipped.iter().any(|it| it.id == gpu.id));
+        if has_numbers {
+            let if_skipped = self.narrow(numbered(1));
+            allowed.retain(|gpu| is_lost(gpu) || if_skipped.iter().any(|it| it.id == gpu.id));
+        }
         let settings = self.lists.iter().rev().map(|(name, list)| format!("{name}='{list}'"));
         ensure!(
             names_any,
@@ -97,9 +100,12 @@ impl VisibleDevices {
     fn narrow<'a>(&self, mut gpus: Numbered<'a>) -> Vec<&'a Gpu> {
         for (_, list) in &self.lists {
             let list = list.to_lowercase();
-            gpus = (0..)
-                .zip(list.split(',').map_while(|entry| only_match(entry.trim(), &gpus)))
-                .collect();
+            // A UUID that no GPU shows may be that of a GPU that cannot be read.
+            let mut unread = gpus.iter().map(|&(_, gpu)| gpu).filter(|gpu| is_unread(gpu));
+            let named = |entry: &str| {
+                only_match(entry, &gpus).or_else(|| is_uuid(entry).then(|| unread.next())?)
+            };
+            gpus = (0..).zip(list.split(',').map(str::trim).map_while(named)).collect();
         }
         gpus.into_iter().map(|(_, gpu)| gpu).collect()
     }
@@ -107,12 +113,20 @@ impl VisibleDevices {
 
 /// `entry` is a number, or the start of a UUID in lower case.
 fn only_match<'a>(entry: &str, gpus: &Numbered<'a>) -> Option<&'a Gpu> {
-    let is_uuid = entry.starts_with("gpu-") || entry.starts_with("mig-");
     let mut named = gpus.iter().filter(|(number, gpu)| {
         let has_uuid = || gpu.uuid.value().is_some_and(|it| it.to_lowercase().starts_with(entry));
-        entry.parse() == Ok(*number) || (is_uuid && has_uuid())
+        entry.parse() == Ok(*number) || (is_uuid(entry) && has_uuid())
     });
     named.next().filter(|_| named.next().is_none()).map(|&(_, gpu)| gpu)
+}
+
+fn is_uuid(entry: &str) -> bool {
+    entry.starts_with("gpu-") || entry.starts_with("mig-")
+}
+
+/// Whether the driver has not said which GPU this is, as with one that is lost or hung.
+fn is_unread(gpu: &Gpu) -> bool {
+    gpu.vendor == Vendor::Nvidia && gpu.uuid.value().is_none()
 }
 
 fn is_lost(gpu: &Gpu) -> bool {
@@ -127,11 +141,11 @@ pub fn cuda_numbers(gpu: &Gpu, all: &[Gpu]) -> [u32; 2] {
     [number(gpu), number(gpu).saturating_sub(lost_before as u32)]
 }
 
-/// CUDA puts the fastest GPU first unless it is told otherwise. A lost GPU is left out, as it may have
+/// CUDA puts the fastest GPU first unless it is told otherwise. A GPU that cannot be read is left out, as it may have
 /// only the name that the list of PCI ids gives it.
 pub fn are_alike(gpus: &[Gpu]) -> bool {
     let has_own_driver = |gpu: &&Gpu| gpu.driver.value().is_some_and(|name| *name == "nvidia");
-    let read = || gpus.iter().filter(has_own_driver).filter(|gpu| !is_lost(gpu));
+    let read = || gpus.iter().filter(has_own_driver).filter(|gpu| !is_lost(gpu) && !is_unread(gpu));
     read().zip(read().skip(1)).all(|(one, next)| one.name == next.name)
 }
 

@@ -52,6 +52,19 @@ fn beside_a_lost_gpu_the_others_go_by_their_numbers_where_those_are_certain_and_
     assert_eq!(placed(&mut with(&nvml, "run -n 1")).unwrap(), "//0");
     assert_eq!(placed(&mut with(&nvml, "run -n 2")).unwrap(), both);
     assert_eq!(placed(with(&nvml, "run -n 2").env("CUDA_VISIBLE_DEVICES", "0,1,2")).unwrap(), both);
+    let after_lost = format!("{},{}", Gpu::h100(1).uuid, Gpu::h100(2).uuid);
+    let taken = placed(with(&nvml, "run -n 1").env("CUDA_VISIBLE_DEVICES", after_lost));
+    assert_eq!(taken.unwrap(), format!("//{}", Gpu::h100(2).uuid));
+}
+
+#[test]
+fn a_named_gpu_whose_driver_hangs_is_refused_and_its_neighbour_is_not() {
+    let machine = Machine::new();
+    let nvml = idle(&machine, 2);
+    nvml.edit_gpu(1, |gpu| gpu.hang("nvmlDeviceGetUtilizationRates"));
+    let message = placed(&mut with(&nvml, "run --gpu 1")).unwrap_err();
+    assert!(message.contains("GPU 1: its driver is not answering"), "{message}");
+    assert_eq!(placed(&mut with(&nvml, "run --gpu 0")).unwrap(), "//0");
 }
 
 #[test]

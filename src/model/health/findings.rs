@@ -91,7 +91,7 @@ pub fn of_gpu(gpu: &Gpu, all: &[Gpu]) -> Vec<Finding> {
                 recovery(health),
                 links(gpu, all),
                 fabric(health),
-                heat(gpu, health),
+                heat(gpu, health).or_else(|| slowdown(gpu, health)),
                 leftovers(gpu),
             ];
             others.into_iter().flatten().chain(counted).chain(unchecked(health)).collect()
@@ -256,6 +256,18 @@ fn heat(gpu: &Gpu, health: &Health) -> Option<Finding> {
     let at = gpu.temperature_celsius.get().map(|it| format!(", at {}", plain(Unit::Celsius, it)));
     let text = format!("{what}{}", at.unwrap_or_default());
     Some(Finding::new(level, Check::Heat, text).advising("check its fans and airflow"))
+}
+
+/// Older cards do not say why their hardware slows them. The flag also blips at a change of clock, so
+/// by itself it only warns.
+fn slowdown(gpu: &Gpu, health: &Health) -> Option<Finding> {
+    /// `nvmlClocksThrottleReasonHwSlowdown`
+    const SLOWDOWN: u64 = 0x8;
+    health.get(Count::ClockEventReasons).filter(|bits| bits & SLOWDOWN != 0)?;
+    let is_certain = gpu.throttle.items().contains(&Throttle::Hardware);
+    let level = if is_certain { Level::Fail } else { Level::Warning };
+    let finding = Finding::new(level, Check::Heat, "its hardware slows it down, for heat or power");
+    Some(finding.advising("check its fans, its power cables and the power supply"))
 }
 
 fn leftovers(gpu: &Gpu) -> Option<Finding> {

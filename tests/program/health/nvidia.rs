@@ -203,11 +203,14 @@ fn heat_that_slows_a_gpu_is_never_ok_and_fails_it_if_the_hardware_has_stepped_in
     let machine = Machine::new();
     let slowed =
         |(number, (celsius, throttle_bits))| Gpu { celsius, throttle_bits, ..Gpu::h100(number) };
-    // The last is a laptop's flag while it is cold.
-    let nvml = Nvml::new(&machine, (0..).zip([(93, 0x48), (87, 0x20), (40, 0x20)]).map(slowed));
+    // The third is a laptop's flag while it is cold.
+    let states = [(93, 0x48), (87, 0x20), (40, 0x20), (92, 0x8), (60, 0x88)];
+    let nvml = Nvml::new(&machine, (0..).zip(states).map(slowed));
     let expected = [
         "fail 0 it is in thermal slowdown, at 93°C",
+        "fail 4 its hardware slows it down, for heat or power",
         "warning 1 heat holds its clock down, at 87°C",
+        "warning 3 its hardware slows it down, for heat or power",
     ];
     assert_eq!(check(nvml.gputop(), ""), (1, expected.map(String::from).into()));
     let text = nvml.gputop().args(["health", "--timeout=1m", "--gpu=1"]).text();

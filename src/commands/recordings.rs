@@ -32,8 +32,13 @@ pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Arc
     const NO_START: &str =
         "a pipe's times are not known ahead; give --since and --until as dates or times ago";
     let mut archive = Archive::open(files)?;
+    let fixed_end = match args.until {
+        Some(Bound::At(time) | Bound::Ago(time)) => time,
+        _ => Timestamp::MAX,
+    };
     let resolve = |bound: &Bound, since| {
-        let last = || archive.end(Timestamp::now());
+        // `--since 06:30 --until 2026-12-30T12:00` means the morning of that day.
+        let last = || archive.end(Timestamp::now()).map(|end| end.min(fixed_end));
         bound.resolve(since, archive.start(), last).ok_or_else(|| UsageError(NO_START.into()))
     };
     let since = args.since.as_ref().map(|bound| resolve(bound, None)).transpose()?;

@@ -18,7 +18,7 @@ use crate::model::filter::Unmatched;
 use crate::model::host_names::HostNames;
 use crate::model::report::{Accounts, By, Figures, Group, Report, Totals};
 use crate::model::wire::{self, Depth};
-use crate::output::report::{Summary, accounts, comparison};
+use crate::output::report::{Summary, accounts, comparison, gaps};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -53,7 +53,10 @@ pub fn run(context: &Context, args: &ReportArgs) -> Result<Exit> {
     }
     let report = read(context, args, &recordings::files(context, &args.recordings)?)?;
     match report.accounts.as_ref().filter(|_| wants_csv) {
-        Some(all) => emit(&accounts::csv(all)?),
+        Some(all) => {
+            gaps::lines(&report).for_each(warn);
+            emit(&accounts::csv(all)?)
+        }
         None => emit(render(context, &report, args.by)?.as_bytes()),
     }
 }
@@ -73,6 +76,7 @@ fn compare(context: &Context, args: &ReportArgs) -> Result<Exit> {
             "no process in {} that held a GPU matches --user or --pid",
             file.display()
         );
+        gaps::lines(&report).for_each(|line| warn(format_args!("{}: {line}", file.display())));
         Ok(Figures::of(Text::new(&file.to_string_lossy()), &report))
     };
     let runs = [figures(a)?, figures(b)?];
@@ -96,7 +100,7 @@ fn read(context: &Context, args: &ReportArgs, files: &[PathBuf]) -> Result<Repor
         }
         let Some(mut snapshot) = next? else { break };
         unmatched.see(&snapshot);
-        snapshot.host.name = hosts.name_of(&snapshot);
+        hosts.unify(&mut snapshot);
         if keep_fullest(&mut snapshot, archive.next_of_others(), &mut hosts) {
             report.add_filtered(snapshot, &context.filter);
         }

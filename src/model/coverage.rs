@@ -51,9 +51,10 @@ pub fn keep_fullest<'a>(
     let listed = |gpu: &Gpu| gpu.processes.value().map(Vec::len);
     for other in others {
         let ahead = other.time.duration_since(snapshot.time).as_secs_f64();
-        let is_same_host =
-            hosts.name_of(other) == snapshot.host.name && other.demo == snapshot.demo;
-        if is_same_host && ahead <= other.longest_step_seconds() {
+        if ahead <= other.longest_step_seconds()
+            && other.demo == snapshot.demo
+            && hosts.name_of(other) == snapshot.host.name
+        {
             snapshot.gpus.retain(|gpu| {
                 !other.gpus.iter().any(|theirs| theirs.id == gpu.id && listed(theirs) > listed(gpu))
             });

@@ -2,7 +2,7 @@
 
 pub mod accounts;
 pub mod comparison;
-mod gaps;
+pub mod gaps;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -30,7 +30,7 @@ fn within(report: &Report) -> Option<String> {
     let percent = report.recorded.percent().filter(|&percent| percent < 100.0)?;
     let missing = span(whole_seconds(report)? - report.recorded.seconds());
     Some(format!(
-        "{percent}% of that time was recorded: the figures leave out {missing} with no samples"
+        "{percent}% of the time was recorded: the figures leave out {missing} with no samples"
     ))
 }
 

@@ -28,10 +28,14 @@ fn it_says_how_much_was_recorded_and_for_how_long_a_gpu_could_not_be_read() {
     let shelf = Shelf::with("day", first.clone() + &lines("node7", 2700..=3600, &lost));
     assert_eq!(report(&shelf, "day")["recorded_percent"], 50.0);
     let text = shelf.gputop("report day --by user").text();
-    assert!(text.contains("50% of that time was recorded: the figures leave out 30m"), "{text}");
+    assert!(text.contains("50% of the time was recorded: the figures leave out 30m"), "{text}");
     assert!(text.contains("could not be read: node7 GPU 0 for 15m"), "{text}");
 
     fs::write(shelf.path("whole"), first).unwrap();
+    for words in ["report day --by user --csv", "report --compare whole day"] {
+        let (status, _, stderr) = shelf.gputop(words).outcome();
+        assert!(status == 0 && stderr.contains("50% of the time was recorded"), "{stderr}");
+    }
     assert_eq!(report(&shelf, "whole")["recorded_percent"], 100.0);
     assert!(!shelf.gputop("report whole").text().contains("recorded"));
 }
@@ -50,6 +54,9 @@ fn a_gpu_under_two_host_names_counts_once_and_two_gpus_count_twice() {
     for (other_name, uuids, hours) in [
         ("10.0.0.7", [Some("GPU-1"), Some("GPU-1")], 1.0),
         ("ssh://ml@NODE7", [None, None], 1.0),
+        ("ssh://node7.lab.example:22", [None, None], 1.0),
+        ("ssh://node7:2222", [None, None], 2.0),
+        ("node7", [Some("GPU-1"), Some("GPU-2")], 2.0),
         ("node8", [Some("GPU-1"), Some("GPU-2")], 2.0),
         ("ml@node7", [Some("GPU-1"), Some("GPU-2")], 2.0),
         ("node8", [None, None], 2.0),
@@ -63,6 +70,32 @@ fn a_gpu_under_two_host_names_counts_once_and_two_gpus_count_twice() {
         );
         assert_eq!(report["groups"].as_array().unwrap().len(), hours as usize, "{other_name}");
     }
+}
+
+#[test]
+fn a_gpu_that_has_another_address_under_its_other_host_name_counts_once() {
+    let mut gpu = in_use(Some("GPU-1"));
+    let shelf = Shelf::with("a", lines("node7", 0..=3600, &gpu));
+    gpu["id"] = "b".into();
+    fs::write(shelf.path("b"), lines("guest", 1..=3600, &gpu)).unwrap();
+    assert_eq!(report(&shelf, "a b")["totals"]["gpu_hours"], 1.0);
+}
+
+#[test]
+fn a_machine_keeps_its_name_when_its_only_card_is_replaced() {
+    let before = lines("node7", 0..=900, &in_use(Some("GPU-1")));
+    let shelf = Shelf::with("day", before + &lines("node7", 2700..=3600, &in_use(Some("GPU-2"))));
+    let report = report(&shelf, "day");
+    let [gpu] = &report["gpus"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!([&gpu["host"]["name"], &gpu["seconds"]], [&json!("node7"), &json!(1800.0)]);
+}
+
+#[test]
+fn a_time_without_its_day_comes_before_an_end_that_has_one() {
+    let day = lines("node7", 0..=3600, &in_use(None));
+    let shelf = Shelf::with("days", day.replace("01-31", "01-30") + &day);
+    let report = report(&shelf, "days --since 03:30 --until 2026-01-30T12:00");
+    assert_eq!(report["start"], "2026-01-30T03:30:00.000Z");
 }
 
 #[test]

@@ -22,7 +22,8 @@ use super::pick::{self, Reserve};
 use super::{Context, Exit, UsageError, report, warn};
 use crate::backends::Demand;
 use crate::cli::{NeedArgs, RunArgs};
-use crate::model::secrets::masked;
+use crate::model::event;
+use crate::model::secrets::command_line;
 use crate::model::{Snapshot, Text};
 use crate::output::notifier;
 use crate::output::recording::{PRIVATE_MODE, Recorder};
@@ -53,15 +54,13 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     let first = feed.next().unwrap_or_default();
     let no_gpus = context.require_gpus(&first).err();
     let events = feed.sender.clone();
-    let job =
-        match ChildCommand::start(command, move |status| drop(events.send(Event::Stop(status)))) {
-            Ok(job) => job,
-            Err(error) => {
-                warn(format_args!("cannot run {}: {error}", masked(&program.to_string_lossy())));
-                let is_absent = error.kind() == ErrorKind::NotFound;
-                return Ok(Exit(if is_absent { NOT_FOUND } else { CANNOT_RUN }));
-            }
-        };
+    let started =
+        ChildCommand::start(command, move |status| drop(events.send(Event::Stop(status))));
+    let program = command_line(&program.to_string_lossy());
+    let job = match started {
+        Ok(job) => job,
+        Err(error) => return Ok(cannot_run(context, &program, &error, first.last())),
+    };
     if let Some((path, file)) = args.output.as_deref().zip(output.as_ref()) {
         drop_earlier_report(path, file);
     }
@@ -75,7 +74,7 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
     feed.next().into_iter().flatten().for_each(add);
 
     let Exit(status) = feed.finish();
-    let (mut report, notifier) = observer.finish(&Text::new(&program.to_string_lossy()), status);
+    let (mut report, notifier) = observer.finish(&program, status);
     if no_processes {
         for gpu in &mut report.gpus {
             gpu.processes = Vec::new();
@@ -93,10 +92,28 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
         warn("reading the GPUs crashed, so the report is incomplete");
     }
     deliver(&report::render(context, &report, None)?, output);
+    child::exit_when_told_to(status);
     // A container or a Slurm job ends with gputop, and would take the last event's command with it.
     notifier.into_iter().flat_map(|mut it| it.finish(notifier::LAST_WAIT)).for_each(warn);
     job.end_likewise_if_interrupted();
     Ok(Exit(status))
+}
+
+/// Tells of a command that could not be started, as an event too, and returns the shell's status for it.
+fn cannot_run(
+    context: &Context,
+    program: &Text,
+    error: &io::Error,
+    latest: Option<&Snapshot>,
+) -> Exit {
+    warn(format_args!("cannot run {program}: {error}"));
+    let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
+    if let Some((mut notifier, latest)) = context.notifier().zip(latest) {
+        child::exit_when_told_to(status);
+        notifier.tell(&event::Event::exit_of(program, status, None, latest));
+        notifier.finish(notifier::LAST_WAIT).into_iter().for_each(warn);
+    }
+    Exit(status)
 }
 
 /// Returns the ids of the GPUs, which stay reserved until gputop exits.

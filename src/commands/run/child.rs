@@ -74,6 +74,14 @@ impl ChildCommand {
     }
 }
 
+/// Once no command is left to pass a signal to, a request to stop ends gputop with this status.
+pub fn exit_when_told_to(status: c_int) {
+    for signal in [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal)) {
+        let always = Arc::new(AtomicBool::new(true));
+        drop(signal_hook::flag::register_conditional_shutdown(signal, status, always));
+    }
+}
+
 /// A shell takes a file that has no `#!` for one of its scripts.
 fn spawn(mut command: Command) -> io::Result<Child> {
     match command.spawn() {

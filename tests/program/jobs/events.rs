@@ -103,6 +103,26 @@ fn a_hung_driver_is_an_event_whose_failing_command_run_reports_at_once() {
 }
 
 #[test]
+fn a_command_that_cannot_be_started_has_ended_too() {
+    let machine = Machine::new();
+    let mut run = Nvml::new(&machine, [Gpu::h100(0)]).gputop();
+    run.current_dir(machine.root()).args(["run", "--on-event", "cat > events", "no-such-command"]);
+    assert_eq!(run.outcome().0, 127);
+    let event = parse(&fs::read_to_string(machine.path("events")).unwrap());
+    assert!(event["event"] == "job_ended" && event["exit_status"] == 127, "{event}");
+}
+
+#[test]
+fn a_signal_cuts_the_wait_for_the_last_event_short() {
+    let machine = Machine::new();
+    let mut run = Nvml::new(&machine, [Gpu::h100(0)]).gputop();
+    let insist = "while kill $(cat gputop); do sleep 0.1; done";
+    run.current_dir(machine.root()).args(["run", "--on-event", insist]);
+    let (status, _, stderr) = run.args(["sh", "-c", "echo $PPID > gputop; exit 3"]).outcome();
+    assert!(status == 3 && !stderr.contains("has not ended"), "{stderr}");
+}
+
+#[test]
 fn a_stream_that_ends_waits_for_its_last_event_too() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, [Gpu::h100(0)]);

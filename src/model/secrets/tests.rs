@@ -30,6 +30,18 @@ fn the_values_of_secret_options_are_masked_in_every_form() {
         (r#"a|{"api_key": "S3\"CRET", "n": 1}"#, r#"a {"api_key": "***", "n": 1}"#),
         ("curl|-H|Authorization: Bearer S3CRET|b", "curl -H Authorization: Bearer *** b"),
         ("a|-H|X-Api-Key: S3CRET", "a -H X-Api-Key: ***"),
+        ("curl|-H|Authorization: token S3CRET|b", "curl -H Authorization: token *** b"),
+        ("a --header authorization: bearer S3CRET b", "a --header authorization: bearer *** b"),
+        ("a|-H|Cookie: a=b; session=S3CRET|b", "a -H Cookie: *** b"),
+        ("docker|-e|PASSWORD=two words|b", "docker -e PASSWORD=*** b"),
+        ("a|--api-keys|S3|CRET|--port|80", "a --api-keys *** --port 80"),
+        (r#"a|{"api_keys": ["S3", "CRET"], "n": 1}"#, r#"a {"api_keys": [***], "n": 1}"#),
+        ("python|-c|environ['HF_TOKEN']='S3CRET'", "python -c environ['HF_TOKEN']='***'"),
+        ("python|-c|run(['--api-key', 'S3CRET'])", "python -c run(['--api-key', '***'])"),
+        ("sh|-c|a '--api-key' 'S3CRET' '-v'", "sh -c a '--api-key' '***' '-v'"),
+        ("env|OPENAI_API_KEY_PROD=S3|SSHPASS=CRET", "env OPENAI_API_KEY_PROD=*** SSHPASS=***"),
+        ("a|--key|-----BEGIN KEY----- S3CRET|b", "a --key *** b"),
+        ("a|--token|123456|--hf-token|123456", "a --token *** --hf-token ***"),
         ("a title --api-key S3CRET --port 80", "a title --api-key *** --port 80"),
     ] {
         assert_eq!(shown(arguments), expected);
@@ -44,12 +56,18 @@ fn passwords_in_urls_and_well_known_tokens_are_masked_wherever_they_stand() {
         ("a|smtp://ml@example.org:S3CRET@mail", "a smtp://ml@example.org:***@mail"),
         ("a|https://0123456789abcdef01234@git/a", "a https://***@git/a"),
         ("a|https://s3/m?X-Amz-Signature=S3CRET&v=1", "a https://s3/m?X-Amz-Signature=***&v=1"),
+        (
+            "a|root:S3CRET@tcp(db:3306)/x|--proxy=ml:S3@p",
+            "a root:***@tcp(db:3306)/x --proxy=ml:***@p",
+        ),
+        ("curl|--user|ml:S3CRET|b", "curl --user ml:*** b"),
+        ("a|https://api.telegram.org/bot1:S3/send", "a https://api.telegram.org/bot***"),
         ("ffmpeg|rtmp://live/app/S3CRET", "ffmpeg rtmp://live/app/***"),
         ("a|https://hooks.slack.com/services/T/B/S3", "a https://hooks.slack.com/services/***"),
     ] {
         assert_eq!(shown(arguments), expected);
     }
-    for (prefix, _) in TOKEN_PREFIXES {
+    for (prefix, _) in tokens::ALPHANUMERIC.iter().chain(tokens::WITH_SEPARATORS) {
         let token = format!("{prefix}{}", "aB3".repeat(11));
         assert_eq!(shown(&format!("a|{token}|-x={token}|f('{token}')")), "a *** -x=*** f('***')");
     }
@@ -63,6 +81,10 @@ fn ordinary_arguments_stay() {
         "a --use-auth-token --epochs 3 --use_auth_token True --bypass all",
         "ffmpeg -pass 2 -i rtmp://live/app",
         "a hf_transformers_baseline_run_2 sk-learn-baseline-experiment ray::Auth.run",
+        "a --n-token 128 data.response_key=answer --no-auth m.gguf --monkey x chromakey=green",
+        "a --api-key-file /run/k --password-store=basic hf_Qwen2ForCausalLM_v2_run /home/pat:/work",
+        "a docker://ubuntu:22.04@sha256:ab ubuntu:22.04@sha256:ab --user 1000:1000",
+        "a abfss://my-long-training-container@account/x",
         "a http://host:8000/model@main ssh://ml@host:22/x tcp://[::1]:29500",
     ] {
         assert_eq!((shown(line), shown(&line.replace(' ', "|"))), (line.into(), line.into()));
@@ -77,6 +99,11 @@ fn a_password_is_masked_before_a_long_line_is_cut() {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn a_token_is_known_wherever_its_separators_fall(rest in "[a-z0-9_-]{4}[A-Z][A-Za-z0-9_-]{15}") {
+        prop_assert_eq!(shown(&format!("a|glpat-{rest}|sk-{rest}")), "a *** ***");
+    }
 
     #[test]
     fn no_character_in_a_value_lets_a_part_of_it_through(value in "[A-Z]{2}[ -{é]{0,12}") {

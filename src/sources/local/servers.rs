@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use self::poller::{Poller, Question};
 use self::status::Status;
 use crate::model::inference::{Server, find_servers};
+use crate::model::secrets::Masker;
 use crate::model::specs::SpecFile;
 use crate::model::{Reason, Snapshot, Why};
 use crate::platform::Root;
@@ -37,6 +38,7 @@ pub struct Servers {
     root: Root,
     /// By PID and start.
     watches: HashMap<(u32, Option<u64>), Watch>,
+    masker: Masker,
 }
 
 struct Watch {
@@ -47,7 +49,7 @@ struct Watch {
 
 impl Servers {
     pub fn new(root: &Root) -> Self {
-        Self { root: root.clone(), watches: HashMap::new() }
+        Self { root: root.clone(), watches: HashMap::new(), masker: Masker::default() }
     }
 
     /// Waits up to `timeout` for each server to give all that it has.
@@ -71,6 +73,7 @@ impl Servers {
             watch.latest.expire(GRACE);
             placement::apply(&watch.latest, &watch.server, snapshot, spec_files);
         }
+        self.masker.mask(snapshot);
     }
 
     fn watch(&mut self, servers: Vec<Server>) {

@@ -2,7 +2,7 @@
 
 use super::engines::write_safetensors;
 use super::mock::{Mock, vllm_page};
-use super::{inference, no_rate};
+use super::{asked, inference, no_rate};
 use crate::fleet::Exporter;
 use crate::support::host::Host;
 use crate::support::pty::Pty;
@@ -61,4 +61,15 @@ fn prometheus_has_one_series_for_a_server_on_several_gpus() {
         let [only] = series[..] else { panic!("{metrics}") };
         assert!(only.ends_with(&format!("model=\"org/chat\"}} {value}")), "{only}");
     }
+}
+
+#[test]
+fn a_key_in_the_url_of_a_model_is_masked() {
+    let mut host = Host::new();
+    let server = Mock::new(|_, _| "# TYPE up gauge".into())
+        .start(&mut host, "vllm serve https://models.example/m.gguf?token=S3CRET --port PORT");
+    host.place(&[server], 90);
+    let snapshot = asked(&host);
+    assert_eq!(inference(&snapshot, 0)["model"], "https://models.example/m.gguf?token=***");
+    assert!(!snapshot.to_string().contains("S3CRET"), "{snapshot}");
 }

@@ -6,7 +6,6 @@ use super::exposition::{Sample, samples};
 use super::token_meter::Tokens;
 use crate::model::inference::ServerKind;
 use crate::model::reading::tenths;
-use crate::model::secrets::masked;
 use crate::model::units::GIB;
 use crate::model::{Attempt, Reason, Text, Why};
 
@@ -114,8 +113,7 @@ fn by_replica(samples: Vec<Sample<'_>>) -> Vec<Sample<'_>> {
 }
 
 fn model_name<'a>(mut samples: impl Iterator<Item = &'a Sample<'a>>) -> Option<Text> {
-    // A server may name its model by the URL in its command line.
-    samples.find_map(|sample| sample.label("model_name")).map(|name| Text::new(&masked(name)))
+    samples.find_map(|sample| sample.label("model_name")).map(Text::new)
 }
 
 fn sum(samples: &[Sample<'_>]) -> Attempt<f64> {

@@ -20,7 +20,7 @@ struct Group<'a> {
 /// Sets the snapshot's jobs, and each compute process's `job` and `leftover`.
 pub fn find_jobs(snapshot: &mut Snapshot, ids: &mut JobIds) {
     let groups = groups(snapshot);
-    let ids = ids.assign(&Vec::from_iter(groups.iter().map(Group::unnamed)), snapshot.time);
+    let ids = ids.assign(&Vec::from_iter(groups.iter().map(Group::unnamed)));
     let jobs = ids.into_iter().zip(&groups).map(|(id, group)| job_of(id, group, &snapshot.tree));
     let mut jobs: Vec<Job> = jobs.collect();
     link(&mut jobs, &mut snapshot.gpus);

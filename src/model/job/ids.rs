@@ -3,14 +3,13 @@
 //! A new job is named after its first process. That process may end before the others do, as a
 //! launcher does when it is killed, so the job takes the id that its processes had before.
 
-use std::collections::{HashMap, HashSet};
-
-use jiff::{SignedDuration, Timestamp};
+use std::collections::{BTreeMap, HashSet};
 
 use crate::model::{Process, Text};
 
-/// How long an id is kept for a process that is out of view, as while its driver does not answer.
-const MEMORY: SignedDuration = SignedDuration::from_mins(10);
+/// An id is kept for this many samples for a process that is out of view, as while its driver does not
+/// answer. A count bounds the memory at any interval.
+const SAMPLES_KEPT: u64 = 600;
 
 /// A job of one snapshot that needs its id.
 pub struct Unnamed<'a> {
@@ -22,25 +21,30 @@ pub struct Unnamed<'a> {
     pub processes: Vec<&'a Process>,
 }
 
-/// The last id of each process, by its PID and start, and when the process was last seen.
 #[derive(Default)]
-pub struct JobIds(HashMap<(u32, Option<u64>), (Text, Timestamp)>);
+pub struct JobIds {
+    /// The last id of each process, by its PID and start, and the sample in which it was last seen.
+    known: BTreeMap<(u32, Option<u64>), (Text, u64)>,
+    sample: u64,
+}
 
 impl JobIds {
     /// Returns an id for each job, in their order.
-    pub fn assign(&mut self, jobs: &[Unnamed<'_>], now: Timestamp) -> Vec<Text> {
+    pub fn assign(&mut self, jobs: &[Unnamed<'_>]) -> Vec<Text> {
         let key = |process: &Process| (process.pid, process.start_ticks);
         let mut taken: HashSet<Text> = jobs.iter().map(|job| job.own_id.clone()).collect();
         let id_of = |job: &Unnamed<'_>| {
-            let earlier = job.processes.iter().filter_map(|process| self.0.get(&key(process)));
+            let earlier = job.processes.iter().filter_map(|process| self.known.get(&key(process)));
             let mut earlier = earlier.map(|(id, _)| id).filter(|_| !job.is_fixed);
             let inherited = earlier.find(|&id| *id == job.own_id || taken.insert(id.clone()));
             inherited.unwrap_or(&job.own_id).clone()
         };
         let ids: Vec<Text> = jobs.iter().map(id_of).collect();
-        self.0.retain(|_, (_, seen)| now.duration_since(*seen).abs() < MEMORY);
+        self.sample += 1;
+        self.known.retain(|_, (_, seen)| self.sample - *seen < SAMPLES_KEPT);
         for (job, id) in jobs.iter().zip(&ids) {
-            self.0.extend(job.processes.iter().map(|process| (key(process), (id.clone(), now))));
+            let entry = |process: &&Process| (key(process), (id.clone(), self.sample));
+            self.known.extend(job.processes.iter().map(entry));
         }
         ids
     }

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -36,9 +37,12 @@ pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Arc
         Some(Bound::At(time) | Bound::Ago(time)) => time,
         _ => Timestamp::MAX,
     };
+    // Finding the end opens every file.
+    let end = OnceCell::new();
     let resolve = |bound: &Bound, since| {
         // `--since 06:30 --until 2026-12-30T12:00` means the morning of that day.
-        let last = || archive.end(Timestamp::now()).map(|end| end.min(fixed_end));
+        let last =
+            || end.get_or_init(|| archive.end(Timestamp::now())).map(|end| end.min(fixed_end));
         bound.resolve(since, archive.start(), last).ok_or_else(|| UsageError(NO_START.into()))
     };
     let since = args.since.as_ref().map(|bound| resolve(bound, None)).transpose()?;

@@ -25,7 +25,7 @@ use crate::cli::{NeedArgs, RunArgs};
 use crate::model::event;
 use crate::model::secrets::command_line;
 use crate::model::{Snapshot, Text};
-use crate::output::notifier;
+use crate::output::notifier::{LAST_WAIT, Notifier};
 use crate::output::recording::{PRIVATE_MODE, Recorder};
 
 /// The shell's statuses for a command that cannot be run, and for one that is not found.
@@ -92,11 +92,17 @@ pub fn run(context: &mut Context, args: &RunArgs) -> Result<Exit> {
         warn("reading the GPUs crashed, so the report is incomplete");
     }
     deliver(&report::render(context, &report, None)?, output);
-    child::exit_when_told_to(status);
-    // A container or a Slurm job ends with gputop, and would take the last event's command with it.
-    notifier.into_iter().flat_map(|mut it| it.finish(notifier::LAST_WAIT)).for_each(warn);
+    if let Some(notifier) = notifier {
+        wait_for_events(notifier, status);
+    }
     job.end_likewise_if_interrupted();
     Ok(Exit(status))
+}
+
+/// A container or a Slurm job ends with gputop, and would take the last event's command with it.
+fn wait_for_events(mut notifier: Notifier, status: i32) {
+    child::exit_when_told_to(status);
+    notifier.finish(LAST_WAIT).into_iter().for_each(warn);
 }
 
 /// Tells of a command that could not be started, as an event too, and returns the shell's status for it.
@@ -109,9 +115,8 @@ fn cannot_run(
     warn(format_args!("cannot run {program}: {error}"));
     let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
     if let Some((mut notifier, latest)) = context.notifier().zip(latest) {
-        child::exit_when_told_to(status);
         notifier.tell(&event::Event::exit_of(program, status, None, latest));
-        notifier.finish(notifier::LAST_WAIT).into_iter().for_each(warn);
+        wait_for_events(notifier, status);
     }
     Exit(status)
 }

@@ -106,7 +106,7 @@ impl Process {
     /// Whether only the parent's other children can tell if this process is the parent's worker.
     pub fn needs_siblings_under(&self, parent: &Self) -> bool {
         let has_title = parent.lineage.has_title && !parent.adopts_orphans();
-        (self.lineage.has_title && parent.is_python())
+        (self.lineage.has_title && runs_python(parent))
             || (has_title
                 && self.is_in_group_of(parent)
                 && (self.lineage.has_title || is_worker(self)))

@@ -23,6 +23,14 @@ fn a_title_is_a_workers_if_it_says_so_or_its_parent_has_forked_or_spawned() {
 }
 
 #[test]
+fn the_siblings_of_a_titled_process_are_read_under_a_script_that_goes_by_its_own_name() {
+    let processes = [(10, 2, "/env/bin/python /env/bin/serve"), (100, 10, "ann: gpu0")];
+    let tree = machine(&processes, |process| process.name = Value("serve".into())).tree;
+    let [shell, script, worker] = [2, 10, 100].map(|pid| tree.get(pid).unwrap());
+    assert!(worker.needs_siblings_under(script) && !worker.needs_siblings_under(shell));
+}
+
+#[test]
 fn workers_with_titles_in_one_process_group_are_one_job_without_their_script() {
     let processes = [(10, 2, "bash run.sh"), (100, 10, "app::rank0"), (101, 10, "app::rank1")];
     assert_eq!(jobs(&machine(&processes, in_groups(&[]))), [(100, vec![100, 101])]);

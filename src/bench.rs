@@ -9,11 +9,12 @@ use ratatui::layout::Rect;
 
 use crate::app::screen::Screen;
 use crate::backends::{Demand, Options};
-use crate::model::judge::Judge;
+use crate::diagnosis::judge::Judge;
 use crate::platform::Root;
 use crate::sources::local::Local;
 use crate::sources::periodic::{Sampler, Timeouts};
-use crate::ui::{self, state::State};
+use crate::ui;
+use crate::ui::state::State;
 
 pub struct View {
     local: Local,
@@ -25,7 +26,7 @@ pub struct View {
 impl View {
     pub fn of_root(root: &Path, nvml_library: Option<PathBuf>) -> Self {
         let options = Options { root: Root::at(root), nvml_library, ..Options::default() };
-        let local = Local::new(&options, Judge::default(), None);
+        let local = Local::new(&options, Judge::default(), Vec::new());
         Self { local, state: State::default(), seconds: 0, screen: Screen::default() }
     }
 

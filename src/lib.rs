@@ -8,29 +8,37 @@ mod app;
 mod backends;
 pub mod bench;
 mod cli;
-mod commands;
+mod command;
 mod config;
-mod model;
-mod output;
+mod counters;
+mod diagnosis;
+mod doctor;
+mod export;
+mod health;
+mod history;
+mod input;
+mod llm;
 mod platform;
 mod presentation;
+mod remote;
+mod sharing;
+mod snapshot;
 mod sources;
-mod tee;
+mod specs;
+mod stream;
 #[cfg(test)]
 mod testing;
 mod ui;
 
 use std::io::{self, Write};
 
-use crate::cli::Cli;
-use crate::commands::{Exit, UsageError, is_broken_pipe, warn};
-use crate::platform::{logging, panics, startup};
+use crate::command::{Exit, UsageError, is_broken_pipe, warn};
+use crate::platform::{panics, startup};
 
 pub fn main() -> ! {
     startup::keep_exit_statuses();
-    startup::share_one_heap();
     panics::install_hook(app::terminal::restore);
-    let status = match run(cli::parse()) {
+    let status = match cli::run() {
         Ok(Exit(status)) => status,
         // Whoever was reading has all that they wanted.
         Err(error) if is_broken_pipe(&error) => 0,
@@ -42,12 +50,4 @@ pub fn main() -> ! {
     let _ = io::stdout().flush();
     // An ordinary exit runs the vendor libraries' destructors, which wait for a hung driver.
     signal_hook::low_level::exit(status)
-}
-
-fn run(cli: Cli) -> anyhow::Result<Exit> {
-    startup::limit_privilege(cli.runs_users_choice())?;
-    if let Some(path) = &cli.source.log {
-        logging::start(path)?;
-    }
-    commands::dispatch(cli)
 }

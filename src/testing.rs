@@ -12,13 +12,17 @@ use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 
 use crate::backends::Demand;
-use crate::model::job::{JobIds, find_jobs};
-use crate::model::judge::Judge;
-use crate::model::text::join;
-use crate::model::{Reading, Snapshot};
-use crate::platform::linux::sysfs::{Dir, Root};
+use crate::diagnosis::jobs::find_jobs;
+use crate::diagnosis::jobs::ids::JobIds;
+use crate::diagnosis::judge::Judge;
+use crate::platform::Root;
+use crate::platform::linux::sysfs::Dir;
+use crate::snapshot::text::join;
+use crate::snapshot::wire::{self, Depth};
+use crate::snapshot::{Reading, Snapshot};
 use crate::sources::demo::{Demo, Scene};
-use crate::ui::{self, state::State};
+use crate::ui;
+use crate::ui::state::State;
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
@@ -90,6 +94,21 @@ pub fn fuzz(seeds: &[&[u8]], parse: impl Fn(&[u8])) {
 pub fn fuzz_text(seeds: &[&str], parse: impl Fn(&str)) {
     let seeds: Vec<&[u8]> = seeds.iter().map(|seed| seed.as_bytes()).collect();
     fuzz(&seeds, |bytes| parse(&String::from_utf8_lossy(bytes)));
+}
+
+/// A recording's line may have any figures in it, and all that shows or sums them must cope. Gives
+/// `take` each damaged line that still decodes, twice over, with a second between the two.
+pub fn fuzz_snapshots(take: impl Fn([Snapshot; 2])) {
+    let mut server = demo_snapshot(0);
+    server.gpus.truncate(1);
+    let seeds =
+        [server, gaming_run(0..1).remove(0)].map(|snapshot| wire::encode(snapshot).unwrap());
+    fuzz(&seeds.each_ref().map(Vec::as_slice), |line| {
+        drop(wire::decode(line, Depth::Outline));
+        let Ok(snapshot) = wire::decode(line, Depth::Whole) else { return };
+        let time = snapshot.time.saturating_add(Duration::from_secs(1)).unwrap();
+        take([snapshot.clone(), Snapshot { time, ..snapshot }]);
+    });
 }
 
 /// A temporary folder of kernel files.

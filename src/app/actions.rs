@@ -7,10 +7,10 @@ use strum::IntoEnumIterator;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{jump, selection, setup, signals};
-use crate::model::Text;
-use crate::model::metrics::METRICS;
-use crate::model::playback::Control;
 use crate::presentation::columns::Column;
+use crate::snapshot::Text;
+use crate::snapshot::gpu::metrics::METRICS;
+use crate::sources::playback::Control;
 use crate::ui::keys::action_for;
 use crate::ui::menus::{self, Item};
 use crate::ui::rows::Row;

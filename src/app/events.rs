@@ -13,7 +13,7 @@ use signal_hook::iterator::Signals;
 
 use super::background::{Filtered, Osc11Filter};
 use super::terminal;
-use crate::model::history::History;
+use crate::ui::history::History;
 use crate::ui::state::Notice;
 
 /// How long the loop gets to end by itself. It may be stuck writing to a stalled terminal.

@@ -3,8 +3,8 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::input::duration;
-use crate::model::input::time::meanings;
+use crate::input::duration;
+use crate::input::time::meanings;
 
 /// Times are shown without their fraction, so one that is typed stands for its whole second.
 const REST_OF_SECOND: SignedDuration = SignedDuration::from_millis(999);

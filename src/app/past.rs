@@ -6,10 +6,10 @@ use std::{io, thread};
 use jiff::Timestamp;
 
 use super::events::Event;
-use crate::model::Snapshot;
-use crate::model::filter::Filter;
-use crate::model::history::History;
-use crate::sources::history::HistoryFolder;
+use crate::history::HistoryFolder;
+use crate::input::filter::Filter;
+use crate::snapshot::Snapshot;
+use crate::ui::history::History;
 use crate::ui::state::{Notice, State};
 
 /// A folder that has not been read after so many samples is given up on.
@@ -29,8 +29,13 @@ impl Past {
     pub fn start(&self, filter: &Filter, events: Sender<Event>) -> io::Result<()> {
         let (folder, filter, now) = (self.folder.clone(), filter.clone(), Timestamp::now());
         let read = move || {
-            events.send(match folder.last_hour(now, &filter) {
-                Ok(history) => Event::Past(Box::new(history)),
+            let mut history = History::default();
+            let outcome = folder.last_hour(now, |mut snapshot| {
+                filter.apply(&mut snapshot);
+                history.record(&snapshot);
+            });
+            events.send(match outcome {
+                Ok(()) => Event::Past(Box::new(history)),
                 Err(error) => Event::Notice(Notice::problem(format!("No history: {error:#}"))),
             })
         };

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use strum::IntoEnumIterator;
 
+use crate::config::settings::{Settings, ThemeName, WINDOWS};
 use crate::presentation::columns::Column;
-use crate::presentation::settings::{Settings, ThemeName, WINDOWS};
 use crate::ui::menus::Item;
 
 const INTERVALS_MS: [u64; 9] = [50, 100, 250, 500, 1000, 2000, 5000, 10_000, 60_000];

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use rustix::process::Signal as Os;
 
-use crate::model::text::join;
-use crate::model::{Process, Reading, Text, Unit};
 use crate::platform::signal::{self, NotSent};
 use crate::presentation::columns::{DASH, figure};
 use crate::presentation::text::ranges;
+use crate::snapshot::text::join;
+use crate::snapshot::{Process, Reading, Text, Unit};
 use crate::ui::rows::{ProcessRef, Row};
 use crate::ui::state::{GpuRef, HostView, Notice, Recipient, Screen, Signal, State};
 

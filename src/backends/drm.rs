@@ -12,15 +12,15 @@ use std::fs::File;
 use self::board::Board;
 use self::npu::NpuCollector;
 use super::{Backend, Collector, Discovery, FoundGpu, SampleContext};
-use crate::model::fix::{Command, shell_word};
-use crate::model::reading::Explained;
-use crate::model::{Attempt, Engine, EngineClass, Gpu, Reason, Text, Vendor, Why};
+use crate::platform::Device;
 use crate::platform::linux::clients::{FdinfoFormat, Tally};
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::hwmon::Hwmon;
 use crate::platform::linux::link::Link;
 use crate::platform::linux::names;
 use crate::platform::linux::node::open_render_node;
+use crate::snapshot::fix::{Command, shell_word};
+use crate::snapshot::reading::Explained;
+use crate::snapshot::{Attempt, Engine, EngineClass, Gpu, Reason, Text, Vendor, Why};
 
 const NOVA: Why = Why::new(Reason::Unsupported, "the nova driver does not report it yet");
 

@@ -15,10 +15,11 @@ mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::model::{Attempt, BackendStatus, Gpu, Reason, Text, Vendor};
 use crate::platform::{Clients, Device, Root};
+use crate::snapshot::{Attempt, BackendStatus, Gpu, Reason, Text, Vendor};
 
 /// A device goes to the first that claims it.
 pub fn all(options: &Options) -> Vec<Arc<dyn Backend>> {
@@ -79,10 +80,28 @@ pub struct Options {
     /// The vendors to probe; all if empty.
     pub vendors: Vec<Vendor>,
     pub nvml_library: Option<PathBuf>,
-    /// Read sleeping GPUs too, and never rest idle ones.
-    pub wake: bool,
+    pub wake: Wake,
     /// The longest that a sample waits for a slow driver.
     pub timeout: Duration,
+}
+
+/// Whether sleeping GPUs are read too, and idle ones are never left to rest. All clones share the
+/// setting, so a caller can stop waking GPUs once it has chosen among them.
+#[derive(Clone, Default)]
+pub struct Wake(Arc<AtomicBool>);
+
+impl Wake {
+    pub fn new(is_on: bool) -> Self {
+        Self(Arc::new(is_on.into()))
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub fn set(&self, is_on: bool) {
+        self.0.store(is_on, Relaxed);
+    }
 }
 
 /// What a collector is given for one sample.

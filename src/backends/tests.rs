@@ -1,9 +1,9 @@
 //! Each backend that reads sysfs, on a device whose files may hold anything.
 
 use super::*;
-use crate::model::health::Health;
-use crate::model::possible::{MAX_CELSIUS, MAX_MHZ, MAX_WATTS};
 use crate::platform::DeviceList;
+use crate::snapshot::health::Health;
+use crate::snapshot::possible::{MAX_CELSIUS, MAX_MHZ, MAX_WATTS};
 use crate::testing::fuzz_files;
 
 const CARD: &str = "sys/class/drm/card0/device";

@@ -6,13 +6,13 @@ use std::str::FromStr;
 use strum::IntoEnumIterator;
 use toml_edit::{Item, Value};
 
-use crate::model::Text;
-use crate::model::input::gpu_selector::GpuSelector;
-use crate::model::input::{self, duration};
-use crate::model::metrics::{self, METRICS};
-use crate::model::text::join;
-use crate::model::units::span;
-use crate::presentation::settings::{Settings, WINDOWS};
+use super::settings::{Settings, WINDOWS};
+use crate::input::gpu_selector::GpuSelector;
+use crate::input::{self, duration};
+use crate::snapshot::Text;
+use crate::snapshot::gpu::metrics::{self, METRICS};
+use crate::snapshot::text::join;
+use crate::snapshot::units::span;
 
 pub struct Key {
     pub name: &'static str,

@@ -10,7 +10,7 @@ use toml_edit::{Array, Item, RawString, Value};
 use super::Config;
 use super::document::{BadLine, TomlFile};
 use super::keys::KEYS;
-use crate::presentation::settings::Settings;
+use super::settings::Settings;
 
 /// Only what differs is written, so that a default that nobody chose can change with a release.
 pub fn save(path: &Path, settings: &Settings) -> Result<(), String> {

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::model::inference::is_part_of_server;
-use crate::model::moment::Moment;
-use crate::model::process::{Environment, Lineage, Waits};
-use crate::model::{Attempt, Process, ProcessState, Reading, Reason, Text, Why, Workload};
+use crate::snapshot::moment::Moment;
+use crate::snapshot::process::{Environment, Lineage, Waits};
+use crate::snapshot::{Attempt, Process, ProcessState, Reading, Reason, Text, Why, Workload};
 
 pub const GONE: Why = Why::new(Reason::Lost, "the process has ended");
 
@@ -23,8 +22,6 @@ pub trait ProcessTable {
     fn children(&self, pid: u32) -> Vec<u32>;
 
     fn forget_all_but(&mut self, facts: &HashMap<u32, Facts>);
-
-    fn user_name(&mut self, uid: u32) -> Reading<Text>;
 }
 
 /// A PID that a driver named.
@@ -106,7 +103,7 @@ impl Facts {
         process.start_ticks = identity().ok().and_then(|known| known.start_ticks);
         process.cpu_percent = self.cpu_percent.clone().into();
         process.host_memory_bytes = self.host_memory_bytes.clone().into();
-        process.compute |= is_part_of_server(process) && process.memory_bytes.get() != Some(0);
+        process.compute |= process.is_part_of_server() && process.memory_bytes.get() != Some(0);
         process.compute &= !process.is_desktop_program();
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use crate::model::Text;
+use crate::snapshot::Text;
 
 /// NVML's slowest ordinary call, for PCIe traffic, takes 20 ms each way.
 const SLOW_CALL: Duration = Duration::from_millis(50);

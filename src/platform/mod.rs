@@ -12,8 +12,9 @@ pub mod logging;
 pub mod macos;
 pub mod panics;
 mod relatives;
-mod reservations;
+pub mod secrets;
 pub mod signal;
+mod socket_holder;
 pub mod startup;
 mod users;
 pub mod worker;
@@ -39,5 +40,5 @@ pub use self::linux::{
 pub use self::macos::native;
 pub use self::native::host_meter;
 pub use self::relatives::{Inspected, TreeReader, TreeRequest, ancestor_pids};
-pub use self::reservations::{Held, Reservations, Vacancy};
+pub use self::socket_holder::SocketHolder;
 pub use self::users::UserNames;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
-use crate::model::{Attempt, Reason};
+use crate::snapshot::{Attempt, Reason};
 
 /// What Rust exits with after a panic on the main thread.
 const EXIT_STATUS: i32 = 101;

@@ -3,11 +3,11 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::facts::{Facts, ProcessTable, ReportedPid};
+use super::facts::ProcessTable;
 use super::linux::waits::WaitReader;
-use super::{Root, native};
-use crate::model::tree::{MAX_ANCESTORS, ProcessTree};
-use crate::model::{Process, Text, Why};
+use super::{Facts, ReportedPid, Root, native};
+use crate::snapshot::tree::{MAX_ANCESTORS, ProcessTree};
+use crate::snapshot::{Process, Why};
 
 /// No more descendants are read in one sample.
 const MAX_DESCENDANTS: usize = 2000;
@@ -57,10 +57,6 @@ impl TreeReader {
             table: native::process_table(root),
             waits: WaitReader::default(),
         }
-    }
-
-    pub fn user_name(&mut self, uid: u32) -> Option<Text> {
-        self.table.user_name(uid).value().cloned()
     }
 
     pub fn read(&mut self, request: &TreeRequest) -> Inspected {

@@ -18,27 +18,6 @@ pub fn keep_exit_statuses() {
     }
 }
 
-/// glibc would give each thread a heap of its own, and ours seldom run at the same time.
-pub fn share_one_heap() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it only sets a parameter, and no other thread is running.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
-}
-
-/// For the calling thread, which then does not push a running one off its core when it wakes.
-pub fn stop_preempting() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the parameters are plain data, and are only read.
-    unsafe {
-        // A policy that the user chose is kept.
-        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
-            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
-        }
-    }
-}
-
 /// The numbers of the open descriptors, but for stdin, stdout and stderr.
 fn open_descriptors() -> impl Iterator<Item = RawFd> {
     let listed = Root::default().dir("proc/self/fd").numbered("").into_iter();

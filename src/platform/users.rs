@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use crate::model::{Reading, Reason, Text, Why};
-use crate::platform::worker::Worker;
+use super::worker::Worker;
+use crate::snapshot::{Reading, Reason, Text, Why};
 
 /// Each costs a thread for as long as it takes.
 const MAX_SLOW_LOOK_UPS: usize = 4;

@@ -4,8 +4,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{panics, startup};
-use crate::model::{Attempt, Reason, Why};
+use super::panics;
+use crate::snapshot::{Attempt, Reason, Why};
 
 /// Turns questions into answers on its own thread, one at a time.
 ///
@@ -106,7 +106,6 @@ impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
 
 impl<Q, A> Shared<Q, A> {
     fn serve<F: FnMut(Q) -> A>(&self, make: impl Fn() -> F) {
-        startup::stop_preempting();
         let mut function = None;
         while let Some(question) = self.next_question() {
             // The function is taken out for the call, so a panic drops it and what it holds.

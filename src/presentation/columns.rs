@@ -5,10 +5,10 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
-use crate::model::moment::Moment;
-use crate::model::reading::Numeric;
-use crate::model::units::{Units, rough_span};
-use crate::model::{Gpu, Process, Reading, Unit};
+use crate::snapshot::moment::Moment;
+use crate::snapshot::reading::Numeric;
+use crate::snapshot::units::{Units, rough_span};
+use crate::snapshot::{Gpu, Process, Reading, Unit};
 
 /// What stands for a missing value in text.
 pub const DASH: &str = "-";

@@ -1,8 +1,8 @@
 //! The values that are missing or partial, gathered under their reasons.
 
-use crate::model::metrics::METRICS;
-use crate::model::reading::Explained;
-use crate::model::{Gpu, Process, Why};
+use crate::snapshot::gpu::metrics::METRICS;
+use crate::snapshot::reading::Explained;
+use crate::snapshot::{Gpu, Process, Why};
 
 #[derive(Default)]
 pub struct MissingValues(pub Vec<(Why, Vec<String>)>);

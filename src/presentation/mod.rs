@@ -1,8 +1,9 @@
 //! How the model is worded and laid out, where the live view and the printed tables agree.
 
 pub mod columns;
-pub mod inference;
 pub mod missing;
-mod phrases;
-pub mod settings;
+pub mod phrases;
+pub mod table;
 pub mod text;
+
+pub const DEMO_LABEL: &str = "DEMO: simulated data";

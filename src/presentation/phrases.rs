@@ -3,63 +3,60 @@
 use std::borrow::Cow;
 
 use super::columns::{DASH, figure};
-use crate::model::counters::Counter;
-use crate::model::job::Job;
-use crate::model::reading::Explained;
-use crate::model::units::{GIB, MIB, Units, with_prefix};
-use crate::model::{
-    Gpu, GpuState, Host, Process, ProcessState, Snapshot, Unit, Verdict, VerdictKind,
+use crate::snapshot::counters::Counter;
+use crate::snapshot::reading::Explained;
+use crate::snapshot::units::{GIB, MIB, Units, with_prefix};
+use crate::snapshot::{
+    Gpu, GpuState, Host, Job, Process, ProcessState, Snapshot, Unit, Verdict, VerdictKind,
 };
 
 const LEFTOVER: &str = "(leftover)";
 
-impl Gpu {
-    /// The verdict, or the state that prevents one.
-    pub fn state_word(&self) -> &'static str {
-        match (self.state, self.verdict.value()) {
-            (GpuState::Active, Some(verdict)) => verdict.kind.word(),
-            (GpuState::Active, None) => DASH,
-            (GpuState::Unavailable, _) => "unreadable",
-            (state, _) => state.into(),
+/// The verdict, or the state that prevents one.
+pub fn state_word(gpu: &Gpu) -> &'static str {
+    match (gpu.state, gpu.verdict.value()) {
+        (GpuState::Active, Some(verdict)) => verdict.kind.word(),
+        (GpuState::Active, None) => DASH,
+        (GpuState::Unavailable, _) => "unreadable",
+        (state, _) => state.into(),
+    }
+}
+
+/// As [`state_word`], but it says if the GPU is free or reserved.
+pub fn status_word(gpu: &Gpu, snapshot: &Snapshot) -> &'static str {
+    match gpu.reservation {
+        Some(_) if gpu.is_free() => "reserved",
+        _ if is_free_among(gpu, snapshot) => "free",
+        _ => state_word(gpu),
+    }
+}
+
+/// A machine's only GPU is merely idle: there is no choice to make.
+pub fn is_free_among(gpu: &Gpu, snapshot: &Snapshot) -> bool {
+    snapshot.gpus.len() > 1 && gpu.is_free() && gpu.reservation.is_none()
+}
+
+pub fn memory_text(gpu: &Gpu, units: Units) -> String {
+    let used = &gpu.memory.used_bytes;
+    match gpu.memory.total_bytes.get() {
+        Some(total) => {
+            let bound = units.lower_bound_mark(used.partial().is_some());
+            format!("{bound}{}", units.memory_share(used.get(), total))
         }
+        None => figure(used, Unit::Bytes, units),
     }
+}
 
-    /// As [`Self::state_word`], but it says if the GPU is free or reserved.
-    pub fn status(&self, snapshot: &Snapshot) -> &'static str {
-        match self.reservation {
-            Some(_) if self.is_free() => "reserved",
-            _ if self.is_free_among(snapshot) => "free",
-            _ => self.state_word(),
-        }
+pub fn power_text(gpu: &Gpu, units: Units) -> String {
+    match (gpu.power_watts.get(), gpu.power_limit_watts.get()) {
+        (Some(watts), Some(limit)) => format!("{watts:.0}/{limit:.0} W"),
+        _ => figure(&gpu.power_watts, Unit::Watts, units),
     }
+}
 
-    /// A machine's only GPU is merely idle: there is no choice to make.
-    pub fn is_free_among(&self, snapshot: &Snapshot) -> bool {
-        snapshot.gpus.len() > 1 && self.is_free() && self.reservation.is_none()
-    }
-
-    pub fn memory_text(&self, units: Units) -> String {
-        let used = &self.memory.used_bytes;
-        match self.memory.total_bytes.get() {
-            Some(total) => {
-                let bound = units.lower_bound_mark(used.partial().is_some());
-                format!("{bound}{}", units.memory_share(used.get(), total))
-            }
-            None => figure(used, Unit::Bytes, units),
-        }
-    }
-
-    pub fn power_text(&self, units: Units) -> String {
-        match (self.power_watts.get(), self.power_limit_watts.get()) {
-            (Some(watts), Some(limit)) => format!("{watts:.0}/{limit:.0} W"),
-            _ => figure(&self.power_watts, Unit::Watts, units),
-        }
-    }
-
-    pub fn fan_text(&self, units: Units) -> Option<String> {
-        let rpm = self.fan_rpm.get().map(|rpm| units.format(Unit::Rpm, rpm as f64));
-        rpm.or_else(|| Some(units.format(Unit::Percent, self.fan_percent.get()?)))
-    }
+pub fn fan_text(gpu: &Gpu, units: Units) -> Option<String> {
+    let rpm = gpu.fan_rpm.get().map(|rpm| units.format(Unit::Rpm, rpm as f64));
+    rpm.or_else(|| Some(units.format(Unit::Percent, gpu.fan_percent.get()?)))
 }
 
 impl Host {

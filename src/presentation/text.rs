@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::model::text::join;
+use crate::snapshot::text::join;
 
 /// The nearest ASCII to a character, for terminals that have nothing else.
 pub fn to_ascii(c: char) -> char {

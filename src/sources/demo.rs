@@ -13,11 +13,11 @@ use self::scenario::{GpuScenario, Machine, Model, Scenario};
 use self::simulation::noise;
 use super::periodic::{Sampler, Timeouts};
 use crate::backends::Demand;
-use crate::model::judge::Judge;
-use crate::model::reading::tenths;
-use crate::model::specs::Specs;
-use crate::model::units::GIB;
-use crate::model::{BackendStatus, Host, Reading, Snapshot, Vendor};
+use crate::diagnosis::judge::Judge;
+use crate::snapshot::reading::tenths;
+use crate::snapshot::units::GIB;
+use crate::snapshot::{BackendStatus, Host, Reading, Snapshot, Vendor};
+use crate::specs::Specs;
 
 /// Enough for the default chart, and for every verdict to have formed.
 const PAST_SECONDS: i64 = 150;

@@ -5,11 +5,10 @@ use std::io::{self, BufRead, Read};
 
 use jiff::Timestamp;
 
-use crate::model::secrets::Masker;
-use crate::model::snapshot::SCHEMA;
-use crate::model::time_range::TimeRange;
-use crate::model::wire::{self, DecodeError, Depth, MAX_LINE};
-use crate::model::{Snapshot, Text};
+use super::time_range::TimeRange;
+use crate::platform::secrets::Masker;
+use crate::snapshot::wire::{self, DecodeError, Depth, MAX_LINE};
+use crate::snapshot::{SCHEMA, Snapshot, Text};
 
 /// Room for a damaged start or a login banner. After more than this, no snapshot is coming.
 const MAX_LEADING_JUNK: usize = 200;
@@ -183,12 +182,12 @@ mod tests {
     #[test]
     fn a_snapshot_comes_back_with_its_reasons() {
         let mut snapshot = as_stored(demo_snapshot(0));
-        crate::model::reading::Explained::set_partial(
+        crate::snapshot::reading::Explained::set_partial(
             &mut snapshot.gpus[7].engines.items_mut()[0].busy_percent,
-            crate::model::Why::NOT_SHOWN,
+            crate::snapshot::Why::NOT_SHOWN,
         );
         snapshot.gpus[0].processes.items_mut()[0].cpu_percent =
-            Err(crate::model::Why::NEEDS_TWO_SAMPLES).into();
+            Err(crate::snapshot::Why::NEEDS_TWO_SAMPLES).into();
         assert_eq!(
             wire::decode(&wire::encode(snapshot.clone()).unwrap(), Depth::Whole),
             Ok(snapshot)

@@ -1,19 +1,17 @@
 //! Where snapshots come from: this machine, a simulation, a recording, or other hosts.
 
 pub mod demo;
-pub mod history;
 pub mod lines;
 pub mod local;
-pub mod model_file;
 pub mod periodic;
-pub mod replay;
-pub mod ssh;
+pub mod playback;
+pub mod time_range;
 
 use std::sync::Arc;
 
+use self::playback::{Control, Playback};
 use crate::backends::Demand;
-use crate::model::playback::{Control, Playback};
-use crate::model::{Snapshot, Text};
+use crate::snapshot::{Snapshot, Text};
 
 /// Every view and every output works with each source.
 pub trait Source: Send {

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::{Disconnected, Source, Waker};
 use crate::backends::Demand;
-use crate::model::{Host, Snapshot, Text};
 use crate::platform::panics;
+use crate::snapshot::{Host, Snapshot, Text};
 
 /// From the end of the first sample to the second. NVML's counters need over 100 ms.
 const RATE_WINDOW: Duration = Duration::from_millis(105);

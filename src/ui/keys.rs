@@ -7,7 +7,7 @@ use crossterm::event::KeyCode::{
 use strum::{Display, EnumIter};
 
 use super::state::{Action, MenuKind, Pane, Screen, State};
-use crate::model::playback::Control;
+use crate::sources::playback::Control;
 
 /// The groups of the help, in their order.
 #[derive(Clone, Copy, PartialEq, Display, EnumIter)]

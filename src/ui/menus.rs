@@ -3,11 +3,11 @@
 use strum::IntoEnumIterator;
 
 use super::state::{Colors, MenuKind, Signal, State};
-use crate::model::Text;
-use crate::model::metrics::{METRICS, Metric};
-use crate::model::units::span;
+use crate::config::settings::ThemeName;
 use crate::presentation::columns::Column;
-use crate::presentation::settings::ThemeName;
+use crate::snapshot::Text;
+use crate::snapshot::gpu::metrics::{METRICS, Metric};
+use crate::snapshot::units::span;
 
 /// One line of a menu that can be chosen.
 pub enum Item {

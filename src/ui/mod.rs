@@ -1,6 +1,7 @@
 //! The live view's drawing: pure functions from the state to a frame.
 
 pub mod glyphs;
+pub mod history;
 pub mod keys;
 mod layout;
 pub mod menus;

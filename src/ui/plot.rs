@@ -1,11 +1,11 @@
 //! Turns a series into the columns and the scale that a widget draws.
 
+use super::history::{Bucket, Series, Window};
 use super::state::GpuRef;
 use super::widgets::{Chart, Fill, Sparkline};
-use crate::model::Unit;
-use crate::model::history::{Bucket, Series, Window};
-use crate::model::metrics::Metric;
-use crate::model::units::{GIB, MIB};
+use crate::snapshot::Unit;
+use crate::snapshot::gpu::metrics::Metric;
+use crate::snapshot::units::{GIB, MIB};
 
 /// A brief overshoot of a limit is drawn at the limit, to keep the scale still.
 const OVERSHOOT: f64 = 1.25;

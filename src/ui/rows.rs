@@ -7,11 +7,11 @@ use std::collections::HashMap;
 use std::slice;
 
 pub use self::jobs::JobRow;
+use super::history::{PROCESS_SECONDS, ProcessHistory, Window};
 use super::state::{GpuRef, Grouping, Pane, ProcessKey, RowKey, Screen, State};
-use crate::model::Process;
-use crate::model::history::{PROCESS_SECONDS, ProcessHistory, Window};
-use crate::model::units::Units;
 use crate::presentation::columns::{Column, DASH};
+use crate::snapshot::Process;
+use crate::snapshot::units::Units;
 
 #[derive(Clone, Copy)]
 pub struct ProcessRef<'a> {

@@ -9,14 +9,14 @@ use ratatui::layout::Rect;
 use strum::{Display, EnumIter};
 
 use super::glyphs::Glyphs;
-use crate::model::counters::Catalogue;
-use crate::model::history::{GpuHistory, History, Window};
-use crate::model::metrics::{self, Metric};
-use crate::model::playback::{Control, Playback};
-use crate::model::specs::SpecFile;
-use crate::model::{Gpu, Snapshot, Text};
+use super::history::{GpuHistory, History, Window};
+use crate::config::settings::Settings;
 use crate::presentation::columns::Column;
-use crate::presentation::settings::Settings;
+use crate::snapshot::counters::Catalogue;
+use crate::snapshot::gpu::metrics::{self, Metric};
+use crate::snapshot::{Gpu, Snapshot, Text};
+use crate::sources::playback::{Control, Playback};
+use crate::specs::SpecFile;
 
 /// A recording can name any number of them, and each keeps a history.
 const MAX_HOSTS_AND_GPUS: usize = 4096;

@@ -8,8 +8,9 @@ use super::state::GpuRef;
 use super::text::{fit, width_of, wrap_within};
 use super::theme::Theme;
 use super::widgets::Fill;
-use crate::model::units::Units;
-use crate::model::{Gpu, GpuState, Throttle, VerdictKind};
+use crate::presentation::phrases::{is_free_among, status_word};
+use crate::snapshot::units::Units;
+use crate::snapshot::{Gpu, GpuState, Throttle, VerdictKind};
 
 /// Inference servers take 90% by design.
 const NEARLY_FULL: f64 = 0.95;
@@ -60,12 +61,12 @@ impl Status {
         let level = match (gpu.state, verdict) {
             (GpuState::Lost, _) => Level::Alarm,
             (GpuState::Stale | GpuState::Unavailable, _) => Level::Warning,
-            _ if gpu.is_free_among(&host.snapshot) => Level::Free,
+            _ if is_free_among(gpu, &host.snapshot) => Level::Free,
             _ if gpu.reservation.is_some() && gpu.is_free() => Level::Working,
             (_, Some(verdict)) => Level::of_verdict(verdict.kind),
             (_, None) => Level::Quiet,
         };
-        let word = gpu.status(&host.snapshot);
+        let word = status_word(gpu, &host.snapshot);
         match verdict.is_some_and(|verdict| verdict.lagging) {
             true => Self { word: format!("{word}, lags"), level: level.max(Level::Warning) },
             false => Self { word: word.into(), level },

@@ -5,9 +5,9 @@ use ratatui::text::{Line, Span};
 use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::Unit;
-use crate::model::units::{GIB, MIB, Units, with_prefix};
 use crate::presentation::text::{cut, wrap};
+use crate::snapshot::Unit;
+use crate::snapshot::units::{GIB, MIB, Units, with_prefix};
 
 pub fn width_of(text: &(impl UnicodeWidthStr + ?Sized)) -> u16 {
     text.width().try_into().unwrap_or(u16::MAX)

@@ -11,7 +11,7 @@ use super::state::{Drawn, State, Target};
 use super::text::{fit, width_of};
 use super::theme::Theme;
 use super::widgets::Border;
-use crate::model::units::Units;
+use crate::snapshot::units::Units;
 
 pub struct View<'a> {
     buffer: &'a mut Buffer,

@@ -1,12 +1,11 @@
 //! What an AMD chip is made of, as amdgpu's info request gives it.
 #![allow(unsafe_code)]
 
-use crate::model::units::KIB;
-use crate::model::{Attempt, Why};
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::ioctl;
 use crate::platform::linux::node::open_render_node;
-use crate::platform::linux::sysfs::Root;
+use crate::platform::{Device, Root};
+use crate::snapshot::units::KIB;
+use crate::snapshot::{Attempt, Why};
 
 // `AMDGPU_VRAM_TYPE_*` in the kernel's `amdgpu_drm.h`.
 const GDDR5: u64 = 5;

@@ -3,28 +3,27 @@
 use std::sync::Arc;
 
 use super::chip::Chip;
-use super::detail;
 use super::gpu_metrics::Metrics;
 use super::health::{HealthReader, xgmi_peers};
 use super::identity::{looks_integrated, shares_all_memory};
 use super::kfd::{self, Kfd};
 use super::kfd_processes::KfdProcesses;
 use super::load::LoadReader;
-use super::partitions;
 use super::radeon::Radeon;
 use super::throttle::{self, ThrottleReader};
 use super::traffic::Traffic;
+use super::{detail, partitions};
 use crate::backends::{Collector, Demand, SampleContext};
-use crate::model::gpu::{Counters, SystemMemory};
-use crate::model::reading::{or_else, within};
-use crate::model::{
+use crate::platform::Device;
+use crate::platform::linux::clients::FdinfoFormat;
+use crate::platform::linux::hwmon::Hwmon;
+use crate::platform::linux::link::Link;
+use crate::snapshot::gpu::{Counters, SystemMemory};
+use crate::snapshot::reading::{or_else, within};
+use crate::snapshot::{
     Attempt, Engine, EngineClass, Gpu, GpuKind, Hardware, Partition, Pcie, Reading, Reason, Text,
     Throttle, Why,
 };
-use crate::platform::linux::clients::FdinfoFormat;
-use crate::platform::linux::devices::Device;
-use crate::platform::linux::hwmon::Hwmon;
-use crate::platform::linux::link::Link;
 
 const LANES_PER_COMPUTE_UNIT: u64 = 64;
 

@@ -1,10 +1,10 @@
 //! The rest of what amdgpu says: memory pools, clock ranges and partitions.
 
 use super::gpu_metrics::Metrics;
-use crate::model::possible::MAX_MHZ;
-use crate::model::{Attempt, Section, Unit, Why};
 use crate::platform::linux::hwmon::Hwmon;
 use crate::platform::linux::sysfs::Dir;
+use crate::snapshot::possible::MAX_MHZ;
+use crate::snapshot::{Attempt, Section, Unit, Why};
 
 /// The lowest and highest level of a `pp_dpm_*` file: its two ends, either way round. A row
 /// between them may be the present clock, which can lie outside, and row `S` is deep sleep.

@@ -1,7 +1,7 @@
 //! The `gpu_metrics` blob. Offsets are those of the kernel's `kgd_pp_interface.h`.
 
-use crate::model::possible::{MAX_CELSIUS, MAX_MHZ, MAX_WATTS};
-use crate::model::{Attempt, Reason, Throttle};
+use crate::snapshot::possible::{MAX_CELSIUS, MAX_MHZ, MAX_WATTS};
+use crate::snapshot::{Attempt, Reason, Throttle};
 
 /// What the blob holds, in degrees, watts, percent, megahertz and bytes per second.
 #[derive(Debug, Default, PartialEq)]

@@ -4,9 +4,9 @@
 use std::time::{Duration, Instant};
 
 use super::gpu_metrics::Metrics;
-use crate::model::health::{Count, Health};
-use crate::model::{Attempt, Reason, Text, Why};
 use crate::platform::linux::sysfs::{Dir, field};
+use crate::snapshot::health::{Count, Health};
+use crate::snapshot::{Attempt, Reason, Text, Why};
 
 /// Each RAS file asks the hardware.
 const REREAD: Duration = Duration::from_secs(10);

@@ -1,10 +1,9 @@
 //! What an AMD card is: its name, and whether it is an APU.
 
-use crate::model::Text;
-use crate::model::units::GIB;
-use crate::platform::linux::devices::Device;
-use crate::platform::linux::sysfs::Root;
 use crate::platform::linux::{known_names, names};
+use crate::platform::{Device, Root};
+use crate::snapshot::Text;
+use crate::snapshot::units::GIB;
 
 const MARKETING_NAMES: [&str; 2] =
     ["usr/share/libdrm/amdgpu.ids", "opt/amdgpu/share/libdrm/amdgpu.ids"];

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::kfd_processes::KfdProcesses;
-use crate::model::possible::{self, MAX_MHZ};
-use crate::model::reading::Explained;
-use crate::model::units::MIB;
-use crate::model::{Attempt, Engine, EngineClass, Process, Reading, Reason, Text, Why};
-use crate::platform::linux::devices::Device;
+use crate::platform::Device;
 use crate::platform::linux::sysfs::{Dir, field};
+use crate::snapshot::possible::{self, MAX_MHZ};
+use crate::snapshot::reading::Explained;
+use crate::snapshot::units::MIB;
+use crate::snapshot::{Attempt, Engine, EngineClass, Process, Reading, Reason, Text, Why};
 
 pub const NO_LOAD: Why =
     Why::new(Reason::Unsupported, "the driver counts no engine time for ROCm work");

@@ -5,9 +5,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use crate::model::Attempt;
-use crate::platform::linux::sysfs::{Dir, Root};
+use crate::platform::Root;
+use crate::platform::linux::sysfs::Dir;
 use crate::platform::worker::lock;
+use crate::snapshot::Attempt;
 
 /// For each `gpu_id`, its processes and their bytes.
 type Users = HashMap<u64, Vec<(u32, Attempt<u64>)>>;

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::model::reading::{Explained, tenths};
-use crate::model::{Attempt, Engine, Gpu, Reading, Reason};
-use crate::platform::linux::devices::Device;
+use crate::platform::Device;
+use crate::snapshot::reading::{Explained, tenths};
+use crate::snapshot::{Attempt, Engine, Gpu, Reading, Reason};
 
 /// Readings of an instant that make a usable mean.
 const INSTANTS_KEPT: usize = 10;

@@ -19,8 +19,8 @@ use std::sync::Arc;
 use self::collector::AmdCollector;
 use self::kfd_processes::KfdProcesses;
 use super::{Backend, Collector, Discovery, FoundGpu, Options};
-use crate::model::{Attempt, Gpu, GpuKind, Vendor};
-use crate::platform::linux::devices::Device;
+use crate::platform::Device;
+use crate::snapshot::{Attempt, Gpu, GpuKind, Vendor};
 
 pub struct Amd {
     kfd_processes: Arc<KfdProcesses>,

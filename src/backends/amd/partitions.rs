@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::kfd::{Kfd, Node};
-use crate::model::partition::PartitionMemory;
-use crate::model::possible;
-use crate::model::{Attempt, Gpu, Partition, Reading, Reason, Why};
-use crate::platform::linux::devices::Device;
+use crate::platform::Device;
 use crate::platform::linux::sysfs::field;
+use crate::snapshot::gpu::partition::PartitionMemory;
+use crate::snapshot::{Attempt, Gpu, Partition, Reading, Reason, Why, possible};
 
 const NO_LOAD: Why = Why::new(Reason::Unsupported, "the load is read only for the whole GPU");
 

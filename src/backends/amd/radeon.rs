@@ -4,13 +4,12 @@
 
 use std::fs::File;
 
-use crate::model::possible::MAX_MHZ;
-use crate::model::reading::within;
-use crate::model::{Attempt, Why};
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::ioctl::{self, Command, address, pair, uint_at};
 use crate::platform::linux::node::open_render_node;
-use crate::platform::linux::sysfs::Root;
+use crate::platform::{Device, Root};
+use crate::snapshot::possible::MAX_MHZ;
+use crate::snapshot::reading::within;
+use crate::snapshot::{Attempt, Why};
 
 const GEM_INFO: Command = Command::ReadWrite(0x1c);
 const INFO: Command = Command::ReadWrite(0x27);

@@ -1,10 +1,10 @@
 //! Throttle causes from `gpu_metrics`. The bits are the `SMU_THROTTLER_*_BIT` of `amdgpu_smu.h`.
 
 use super::gpu_metrics::Metrics;
-use crate::model::gpu::Temperature;
-use crate::model::{Attempt, Reason, Throttle, Why};
 use crate::platform::linux::hwmon::Hwmon;
 use crate::platform::linux::sysfs::Dir;
+use crate::snapshot::gpu::Temperature;
+use crate::snapshot::{Attempt, Reason, Throttle, Why};
 
 const HOTSPOT: u64 = 1 << 36;
 const CAUSES: [(u64, Throttle); 3] = [

@@ -4,9 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::backends::Demand;
-use crate::model::{Attempt, Reason, Why};
 use crate::platform::linux::sysfs::Dir;
 use crate::platform::worker::Worker;
+use crate::snapshot::{Attempt, Reason, Why};
 
 /// A count begins this long before the sample that it is for.
 const LEAD: Duration = Duration::from_millis(1200);

@@ -4,11 +4,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::raw::{Chip, Probe, Sample};
-use crate::model::process::is_python;
-use crate::model::{Attempt, Reason};
 use crate::platform::Root;
 use crate::platform::linux::capture_log;
 use crate::platform::linux::sysfs::Dir;
+use crate::snapshot::process::is_python;
+use crate::snapshot::{Attempt, Reason};
 
 const FOLDER: &str = "apple";
 const CHIP: &str = "chip.json";

@@ -1,8 +1,8 @@
 //! Load, clock, power and throttling, from IOReport's channels.
 
 use super::raw::{Channel, Sample};
-use crate::model::reading::{computed_percent, within};
-use crate::model::{Attempt, Reason, Throttle, Why};
+use crate::snapshot::reading::{computed_percent, within};
+use crate::snapshot::{Attempt, Reason, Throttle, Why};
 
 const STATES: &str = "GPUPH";
 const ENERGY: &str = "GPU Energy";

@@ -3,11 +3,12 @@
 use super::raw::{Chip, Probe, Sample};
 use super::{capture, processes};
 use crate::backends::{Collector, SampleContext};
-use crate::model::gpu::{Fault, Memory, Pcie};
-use crate::model::possible;
-use crate::model::reading::{tenths, within};
-use crate::model::{Attempt, Gpu, GpuKind, Reading, Reason, Section, Text, Unit, Why};
 use crate::platform::Root;
+use crate::snapshot::gpu::Memory;
+use crate::snapshot::reading::{tenths, within};
+use crate::snapshot::{
+    Attempt, Fault, Gpu, GpuKind, Pcie, Reading, Reason, Section, Text, Unit, Why, possible,
+};
 
 const LANES_PER_CORE: u64 = 128;
 

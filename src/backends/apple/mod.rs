@@ -11,8 +11,8 @@ mod raw;
 use self::collector::AppleCollector;
 use self::raw::Probe;
 use super::{Backend, Collector, Discovery, FoundGpu};
-use crate::model::{Attempt, BackendStatus, Gpu, Vendor};
 use crate::platform::{Device, Root};
+use crate::snapshot::{Attempt, BackendStatus, Gpu, Vendor};
 
 pub struct Apple {
     root: Root,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::raw::{Client, Sample};
-use crate::model::process::is_python;
-use crate::model::reading::computed_percent;
-use crate::model::{Engine, EngineClass, Process, Reading, Reason, Why};
+use crate::snapshot::process::is_python;
+use crate::snapshot::reading::computed_percent;
+use crate::snapshot::{Engine, EngineClass, Process, Reading, Reason, Why};
 
 const NO_MEMORY: Why = Why::new(Reason::Unsupported, "macOS counts no GPU memory per process");
 

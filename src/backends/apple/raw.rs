@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Attempt, Text};
+use crate::snapshot::{Attempt, Text};
 
 pub trait Probe {
     fn chip(&self) -> &Chip;

@@ -3,12 +3,12 @@
 
 use super::jetson::Jetson;
 use super::v3d::V3d;
-use crate::model::gpu::SystemMemory;
-use crate::model::reading::within;
-use crate::model::{Attempt, Gpu, GpuKind, Pcie, Reading};
 use crate::platform::linux::board_sensors::{Devfreq, ThermalZones};
-use crate::platform::linux::devices::Device;
-use crate::platform::linux::sysfs::{Dir, Root};
+use crate::platform::linux::sysfs::Dir;
+use crate::platform::{Device, Root};
+use crate::snapshot::gpu::SystemMemory;
+use crate::snapshot::reading::within;
+use crate::snapshot::{Attempt, Gpu, GpuKind, Pcie, Reading};
 
 pub struct Board {
     device: Device,

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::reading::within;
-use crate::model::units::KIB;
-use crate::model::{Fix, Gpu, Process, Reading, Reason, Why};
-use crate::platform::ProcessView;
 use crate::platform::linux::board_sensors::GpuRail;
-use crate::platform::linux::devices::Device;
-use crate::platform::linux::sysfs::{Dir, Root};
+use crate::platform::linux::sysfs::Dir;
+use crate::platform::{Device, ProcessView, Root};
+use crate::snapshot::reading::within;
+use crate::snapshot::units::KIB;
+use crate::snapshot::{Fix, Gpu, Process, Reading, Reason, Why};
 
 const NEEDS_ROOT: Why = Why::with_fix(
     Reason::Permission,

@@ -4,9 +4,9 @@
 
 use std::fs::File;
 
-use crate::model::gpu::Memory;
-use crate::model::{Attempt, Why};
 use crate::platform::linux::ioctl::{self, Command};
+use crate::snapshot::gpu::Memory;
+use crate::snapshot::{Attempt, Why};
 
 const GETPARAM: Command = Command::ReadWrite(0x00);
 const FB_SIZE: u64 = 8;

@@ -5,14 +5,12 @@ use std::time::{Duration, Instant};
 use super::FDINFO;
 use super::board::{Board, share_system_memory};
 use crate::backends::{Collector, SampleContext};
-use crate::model::possible;
-use crate::model::reading::{computed_percent, or_else, within};
-use crate::model::{Attempt, Gpu, Reason, Why};
-use crate::platform::linux::device_list::DeviceList;
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::ioctl::uint_at;
 use crate::platform::linux::meter::Meter;
 use crate::platform::linux::sysfs::Dir;
+use crate::platform::{Device, DeviceList};
+use crate::snapshot::reading::{computed_percent, or_else, within};
+use crate::snapshot::{Attempt, Gpu, Reason, Why, possible};
 
 /// Reading Intel's busy time takes the lock that jobs are submitted under.
 const BUSY_TIME_GAP: Duration = Duration::from_millis(900);

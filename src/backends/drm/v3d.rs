@@ -1,11 +1,11 @@
 //! A Raspberry Pi's GPU. `gpu_stats` covers every user's work, and anyone may read it.
 
 use super::engine;
-use crate::model::reading::computed_percent;
-use crate::model::{Engine, Gpu, Reading, Why};
+use crate::platform::Device;
 use crate::platform::linux::board_sensors::megahertz;
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::sysfs::Dir;
+use crate::snapshot::reading::computed_percent;
+use crate::snapshot::{Engine, Gpu, Reading, Why};
 
 pub struct V3d {
     gpu: Dir,

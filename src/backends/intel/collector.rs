@@ -6,14 +6,13 @@ use super::query::Node;
 use super::sensors::Sensors;
 use super::{Driver, looks_integrated};
 use crate::backends::{Collector, Options, SampleContext};
-use crate::model::gpu::{Counters, SystemMemory};
-use crate::model::{Attempt, Engine, Gpu, GpuKind, Pcie, Reading, Reason, Section, Unit, Why};
 use crate::platform::linux::clients::{FdinfoFormat, Tally, is_system_region};
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::link::Link;
 use crate::platform::linux::node::open_render_node;
 use crate::platform::linux::pmu::Pmu;
-use crate::platform::linux::sysfs::Root;
+use crate::platform::{Device, Root};
+use crate::snapshot::gpu::{Counters, SystemMemory};
+use crate::snapshot::{Attempt, Engine, Gpu, GpuKind, Pcie, Reading, Reason, Section, Unit, Why};
 
 const SUM_IN_VIEW: &str = "the sum of the processes in view; ";
 const ON_BATTERY: Why = Why::new(
@@ -45,7 +44,7 @@ impl IntelCollector {
         let integrated =
             regions.map_or_else(|| looks_integrated(device), |regions| regions.vram_bytes == 0);
         let gts = Gt::all(device);
-        let spare_battery = driver == Driver::Xe && !options.wake && has_battery(root);
+        let spare_battery = driver == Driver::Xe && !options.wake.is_on() && has_battery(root);
         let pmu = if spare_battery {
             Err(ON_BATTERY)
         } else {
@@ -207,7 +206,8 @@ mod tests {
 
     use super::*;
     use crate::backends::Demand;
-    use crate::platform::linux::clients::{Client, Clients};
+    use crate::platform::Clients;
+    use crate::platform::linux::clients::Client;
 
     /// The real system call, on the kernel's software PMU, from a thread that has no capability.
     #[test]

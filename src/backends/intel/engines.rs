@@ -2,11 +2,10 @@
 
 use super::Driver;
 use super::gt::Gt;
-use crate::model::reading::{computed_percent, tenths};
-use crate::model::{Attempt, Engine, EngineClass, Reason, Text, Why};
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::pmu::{Group, Pmu};
-use crate::platform::linux::sysfs::Root;
+use crate::platform::{Device, Root};
+use crate::snapshot::reading::{computed_percent, tenths};
+use crate::snapshot::{Attempt, Engine, EngineClass, Reason, Text, Why};
 
 /// The PMU's name, i915's in fdinfo, and ours, in the order of the kernel's class numbers.
 const CLASSES: [(&str, &str, &str, EngineClass); 5] = [

@@ -1,12 +1,11 @@
 //! A GT: one of an Intel GPU's parts with a clock of its own, for rendering or for media.
 
 use super::Driver;
-use crate::model::possible;
-use crate::model::reading::computed_percent;
-use crate::model::{Attempt, Section, Throttle, Unit, Why};
-use crate::platform::linux::devices::Device;
+use crate::platform::Device;
 use crate::platform::linux::meter::Meter;
 use crate::platform::linux::sysfs::Dir;
+use crate::snapshot::reading::computed_percent;
+use crate::snapshot::{Attempt, Section, Throttle, Unit, Why, possible};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Layout {

@@ -8,9 +8,9 @@ mod sensors;
 
 use self::collector::IntelCollector;
 use super::{Backend, Collector, Discovery, FoundGpu, Options};
-use crate::model::{Attempt, Gpu, GpuKind, Vendor};
-use crate::platform::linux::devices::Device;
+use crate::platform::Device;
 use crate::platform::linux::names;
+use crate::snapshot::{Attempt, Gpu, GpuKind, Vendor};
 
 pub struct Intel {
     options: Options,

@@ -4,8 +4,8 @@
 use std::fs::File;
 
 use super::Driver;
-use crate::model::{Attempt, Fix, Reason, Why};
 use crate::platform::linux::ioctl::{self, Command, address, pair, uint_at};
+use crate::snapshot::{Attempt, Fix, Reason, Why};
 
 const I915_QUERY: Command = Command::ReadWrite(0x39);
 const I915_GETPARAM: Command = Command::ReadWrite(0x06);

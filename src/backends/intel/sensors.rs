@@ -1,13 +1,13 @@
 //! Power, temperature and fans: a card's own, or for integrated graphics the processor's.
 
-use crate::model::fix::Command;
-use crate::model::reading::{tenths, within};
-use crate::model::{Attempt, Gpu, Reason, Section, Throttle, Unit, Why};
-use crate::platform::linux::devices::Device;
 use crate::platform::linux::hwmon::{Hwmon, watts_from_energy};
 use crate::platform::linux::meter::Meter;
 use crate::platform::linux::pmu::{Group, Pmu};
-use crate::platform::linux::sysfs::{Dir, Root};
+use crate::platform::linux::sysfs::Dir;
+use crate::platform::{Device, Root};
+use crate::snapshot::fix::Command;
+use crate::snapshot::reading::{tenths, within};
+use crate::snapshot::{Attempt, Gpu, Reason, Section, Throttle, Unit, Why};
 
 const COUNTER_STOPPED: Why = Why::new(Reason::WarmingUp, "the energy counter has not moved");
 const NO_RAPL: Why = Why::new(

@@ -1,9 +1,9 @@
 //! The gauges that NVML lacks for a system on a chip, such as a Jetson Thor, and that sysfs has.
 
-use crate::model::reading::Explained;
-use crate::model::{Attempt, Gpu, Reading, Reason};
+use crate::platform::Root;
 use crate::platform::linux::board_sensors::{Devfreq, GpuRail, ThermalZones};
-use crate::platform::linux::sysfs::Root;
+use crate::snapshot::reading::Explained;
+use crate::snapshot::{Attempt, Gpu, Reading, Reason};
 
 /// Thor's clock for its cores. `gpu-nvd-0` beside it is the video engines' (jetson_stats's issue 885).
 const THOR_DEVFREQ: &str = "sys/class/devfreq/gpu-gpc-0";

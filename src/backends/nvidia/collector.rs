@@ -18,13 +18,12 @@ use super::processes::ProcessReader;
 use super::raw::Handle;
 use super::throttle::ThrottleReader;
 use crate::backends::{Collector, SampleContext};
-use crate::model::possible::{MAX_CELSIUS, MAX_MHZ, MAX_RPM};
-use crate::model::reading::within;
-use crate::model::units::MIB;
-use crate::model::{Attempt, Engine, EngineClass, Gpu, GpuKind, Process, Reading, Reason, Why};
-use crate::platform::linux::devices::Device;
-use crate::platform::linux::sysfs::Root;
 use crate::platform::logging::timed;
+use crate::platform::{Device, Root};
+use crate::snapshot::possible::{MAX_CELSIUS, MAX_MHZ, MAX_RPM};
+use crate::snapshot::reading::within;
+use crate::snapshot::units::MIB;
+use crate::snapshot::{Attempt, Engine, EngineClass, Gpu, GpuKind, Process, Reading, Reason, Why};
 
 const NO_FAN: Why = Why::new(Reason::Unsupported, "this card has no fan of its own");
 const UNDER_MIG: Why = Why::new(Reason::Unsupported, "NVML measures no load while MIG is on");

@@ -8,14 +8,12 @@ use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_NVLINK_LINK_COUNT;
 use super::errors::{Explain, watts};
 use super::mig::Instance;
 use super::raw::Handle;
-use crate::model::Text;
-use crate::model::health::{Count, Health};
-use crate::model::input::gpu_selector::pci_address;
-use crate::model::possible;
-use crate::model::reading::within;
-use crate::model::units::KIB;
-use crate::model::{Attempt, Gpu, Section, Unit, Why};
 use crate::platform::linux::meter::Meter;
+use crate::snapshot::gpu::pcie::pci_address;
+use crate::snapshot::health::{Count, Health};
+use crate::snapshot::reading::within;
+use crate::snapshot::units::KIB;
+use crate::snapshot::{Attempt, Gpu, Section, Text, Unit, Why, possible};
 
 #[derive(Default)]
 pub struct Detail {

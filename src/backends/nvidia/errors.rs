@@ -7,10 +7,10 @@ use nvml_wrapper_sys::bindings::{
     nvmlReturn_enum_NVML_ERROR_GPU_NOT_FOUND as GPU_NOT_FOUND,
 };
 
-use crate::model::fix::Command;
-use crate::model::possible::MAX_WATTS;
-use crate::model::reading::within;
-use crate::model::{Attempt, Fix, Reason, Why};
+use crate::snapshot::fix::Command;
+use crate::snapshot::possible::MAX_WATTS;
+use crate::snapshot::reading::within;
+use crate::snapshot::{Attempt, Fix, Reason, Why};
 
 pub const TOO_OLD: Why = Why::new(Reason::Unsupported, "this driver version lacks the call");
 pub const NEEDS_RESET: Why = Why::with_fix(

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::errors::Explain;
 use super::raw::{GpmSample, Handle};
-use crate::model::gpu::Counters;
-use crate::model::reading::{tenths, within};
-use crate::model::units::MIB;
-use crate::model::{Attempt, Reason, Why};
+use crate::snapshot::gpu::Counters;
+use crate::snapshot::reading::{tenths, within};
+use crate::snapshot::units::MIB;
+use crate::snapshot::{Attempt, Reason, Why};
 
 const NO_GPM: Why = Why::new(
     Reason::Unsupported,

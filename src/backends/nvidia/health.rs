@@ -14,13 +14,11 @@ use nvml_wrapper_sys::bindings::field_id::{
 
 use super::errors::{Explain, NEEDS_RESET};
 use super::raw::{Handle, XidWatch};
-use crate::model::health::findings::{MEND_FABRIC, fabric_problem, recovery_action};
-use crate::model::health::{self, Count, Xid};
-use crate::model::reading::Explained;
-use crate::model::text::join;
-use crate::model::xid;
-use crate::model::{Attempt, Fault, Fix, Gpu, Reading, Reason, Section, Unit, Why};
 use crate::platform::worker::lock;
+use crate::snapshot::health::{self, Count, MEND_FABRIC, Xid, fabric_problem, recovery_action};
+use crate::snapshot::reading::Explained;
+use crate::snapshot::text::join;
+use crate::snapshot::{Attempt, Fault, Fix, Gpu, Reading, Reason, Section, Unit, Why, xid};
 
 const REREAD: Duration = Duration::from_secs(10);
 const MAX_XIDS: usize = 16;

@@ -6,8 +6,8 @@ use nvml_wrapper::enum_wrappers::device::PcieUtilCounter;
 
 use super::errors::ranged;
 use super::raw::Handle;
-use crate::model::units::KIB;
-use crate::model::{Attempt, Gpu, GpuKind, Pcie, Why};
+use crate::snapshot::units::KIB;
+use crate::snapshot::{Attempt, Gpu, GpuKind, Pcie, Why};
 
 /// How often a working GPU's traffic is measured for the verdict when nothing shows it.
 const CHECK_GAP: Duration = Duration::from_secs(5);

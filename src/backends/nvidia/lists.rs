@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::raw::{Handle, ProcessList};
 use super::records::{ListedProcess, decode, writes_wide_records};
-use crate::model::units::MIB;
-use crate::model::{Attempt, Reason, Why};
 use crate::platform::Root;
+use crate::snapshot::units::MIB;
+use crate::snapshot::{Attempt, Reason, Why};
 
 /// For changes that cancel out to the byte.
 const MAX_AGE: Duration = Duration::from_secs(60);

@@ -8,8 +8,8 @@ use nvml_wrapper::enum_wrappers::device::Sampling;
 use nvml_wrapper::struct_wrappers::device::Utilization;
 
 use super::raw::Handle;
-use crate::model::reading::{tenths, within};
-use crate::model::{Attempt, Gpu, GpuKind, Reading, Reason, Why};
+use crate::snapshot::reading::{tenths, within};
+use crate::snapshot::{Attempt, Gpu, GpuKind, Reading, Reason, Why};
 
 /// The driver keeps 14 s of samples on an H200, five to a second.
 const SAMPLES_KEPT: Duration = Duration::from_secs(12);

@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use super::errors::Explain;
 use super::mig::Instance;
 use super::raw::Handle;
-use crate::model::gpu::SystemMemory;
-use crate::model::possible;
-use crate::model::reading::{Explained, within};
-use crate::model::units::MIB;
-use crate::model::{Attempt, Fix, Gpu, GpuKind, Process, Reading, Reason, Why};
-use crate::platform::linux::sysfs::Root;
+use crate::platform::Root;
+use crate::snapshot::gpu::SystemMemory;
+use crate::snapshot::reading::{Explained, within};
+use crate::snapshot::units::MIB;
+use crate::snapshot::{Attempt, Fix, Gpu, GpuKind, Process, Reading, Reason, Why, possible};
 
 /// Orin, Thor under its two numbers, and GB10.
 const SYSTEMS_ON_CHIP: [&str; 4] = ["sm_87", "sm_101", "sm_110", "sm_121"];

@@ -7,11 +7,11 @@ use super::lists::ProcessLists;
 use super::memory::Pool;
 use super::raw::Handle;
 use super::records::ListedProcess;
-use crate::model::partition::PartitionMemory;
-use crate::model::text::join;
-use crate::model::units::plain;
-use crate::model::{Attempt, Gpu, Partition, Reading, Section, Text, Unit, Why};
 use crate::platform::Root;
+use crate::snapshot::gpu::partition::PartitionMemory;
+use crate::snapshot::text::join;
+use crate::snapshot::units::plain;
+use crate::snapshot::{Attempt, Gpu, Partition, Reading, Section, Text, Unit, Why};
 
 /// What one sample read of an instance.
 pub struct Instance {

@@ -28,10 +28,10 @@ use self::health::XidHistory;
 use self::raw::Handle;
 use self::session::{Loader, Session};
 use super::{Backend, Collector, Discovery, FoundGpu, Options};
-use crate::model::{Attempt, BackendStatus, Gpu, Reason, Text, Vendor, Why};
-use crate::platform::linux::devices::Device;
+use crate::platform::Device;
 use crate::platform::linux::names;
 use crate::platform::worker::{Worker, lock};
+use crate::snapshot::{Attempt, BackendStatus, Gpu, Reason, Text, Vendor, Why};
 
 /// One GPU that hangs must not hide the others for longer than this.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -181,13 +181,13 @@ impl Nvidia {
     }
 
     fn must_not_wake(&self, device: &Device) -> bool {
-        !self.options.wake && device.is_suspended()
+        !self.options.wake.is_on() && device.is_suspended()
     }
 
     /// NVML has no use for a card of another driver, or of none, and its start runs
     /// `nvidia-modprobe`, which can wake one. With no card at all, this may be WSL2.
     fn must_not_load_for(&self, others: &[Device]) -> bool {
-        let asked = self.options.wake || self.options.nvml_library.is_some();
+        let asked = self.options.wake.is_on() || self.options.nvml_library.is_some();
         !asked && others.iter().any(|device| device.vendor() == Vendor::Nvidia)
     }
 

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use super::lists::ProcessLists;
 use super::mig::Instance;
 use super::raw::Handle;
-use crate::model::reading::tenths;
-use crate::model::units::GIB;
-use crate::model::{Attempt, Engine, EngineClass, Fix, Gpu, Process, Reading, Reason, Why};
 use crate::platform::Root;
+use crate::snapshot::reading::tenths;
+use crate::snapshot::units::GIB;
+use crate::snapshot::{Attempt, Engine, EngineClass, Fix, Gpu, Process, Reading, Reason, Why};
 
 /// The driver samples a few times a second and omits idle processes, so a short silence is no news.
 const HOLD: Duration = Duration::from_millis(1500);

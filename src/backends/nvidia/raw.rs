@@ -23,9 +23,9 @@ pub use self::gpm_sample::GpmSample;
 pub use self::xid_watch::XidWatch;
 use super::errors::{Explain, TOO_OLD, explain};
 use super::session::Session;
-use crate::model::input::gpu_selector::pci_address;
-use crate::model::reading::or_else;
-use crate::model::{Attempt, Reason, Text, Why};
+use crate::snapshot::gpu::pcie::pci_address;
+use crate::snapshot::reading::or_else;
+use crate::snapshot::{Attempt, Reason, Text, Why};
 
 /// The widest process record that any driver has written.
 pub const MAX_RECORD: usize = 32;

@@ -1,8 +1,8 @@
 //! Decodes the records of NVML's process lists, whose size differs between drivers.
 
 use super::raw::{MAX_RECORD, ProcessList, Records};
-use crate::model::possible::MAX_BYTES;
 use crate::platform::linux::ioctl::uint_at;
+use crate::snapshot::possible::MAX_BYTES;
 
 /// `PID_MAX_LIMIT` in the kernel's `include/linux/threads.h`.
 const HIGHEST_PID: u64 = 4 * 1024 * 1024;

@@ -10,10 +10,10 @@ use nvml_wrapper::error::NvmlError;
 
 use super::errors::explain;
 use crate::backends::Options;
-use crate::model::{Attempt, BackendStatus, Reason, Text, Vendor, Why};
 use crate::platform::logging::timed;
 use crate::platform::native::capabilities;
 use crate::platform::worker::lock;
+use crate::snapshot::{Attempt, BackendStatus, Reason, Text, Vendor, Why};
 
 /// Hosts with only the driver have the versioned name. The others are WSL2's and NixOS's places.
 const USUAL_LIBRARIES: [&str; 3] = [

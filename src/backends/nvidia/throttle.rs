@@ -13,10 +13,10 @@ use nvml_wrapper_sys::bindings::{
 };
 
 use super::raw::Handle;
-use crate::model::gpu::Temperature;
-use crate::model::health::Count;
-use crate::model::possible::MAX_CELSIUS;
-use crate::model::{Attempt, Gpu, Throttle};
+use crate::snapshot::gpu::{Temperature, is_cold};
+use crate::snapshot::health::Count;
+use crate::snapshot::possible::MAX_CELSIUS;
+use crate::snapshot::{Attempt, Gpu, Throttle};
 
 /// While nothing that they explain or rest on has moved.
 const MAX_AGE: Duration = Duration::from_secs(30);
@@ -92,7 +92,7 @@ impl ThrottleReader {
             gpu.temperatures = temperatures(handle, gpu);
         }
         // A bare slowdown also blips at every clock change, so it counts only when it lasts.
-        let slowed = any(SLOWDOWN) && (!any(HARDWARE_THERMAL) || gpu.is_cold());
+        let slowed = any(SLOWDOWN) && (!any(HARDWARE_THERMAL) || is_cold(gpu));
         let lasting = std::mem::replace(&mut self.was_slowed, slowed) && slowed;
         let causes = [
             (any(POWER_CAP), Throttle::Power),

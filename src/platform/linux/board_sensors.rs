@@ -3,8 +3,8 @@
 //! the board's rails.
 
 use super::sysfs::{Dir, Root};
-use crate::model::reading::{or_else, tenths, within};
-use crate::model::{Attempt, Reason, Why, possible};
+use crate::snapshot::reading::{or_else, tenths, within};
+use crate::snapshot::{Attempt, Reason, Why, possible};
 
 const NO_ZONE: Why = Why::new(Reason::Unsupported, "the board has no thermal zone for it");
 const HERTZ_PER_MHZ: u64 = 1_000_000;

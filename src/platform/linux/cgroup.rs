@@ -1,6 +1,6 @@
 //! The container, pod, job or service that a process belongs to.
 
-use crate::model::{Text, Workload, WorkloadKind};
+use crate::snapshot::{Text, Workload, WorkloadKind};
 
 type Recognise = fn(&str) -> Option<String>;
 

@@ -9,7 +9,7 @@ use super::fdinfo::{Fdinfo, Usage};
 use super::gpu_file::{GpuFile, Node};
 use super::scan::OpenFiles;
 use super::sysfs::{Dir, Root};
-use crate::model::{Fix, Reason, Text, Why};
+use crate::snapshot::{Fix, Reason, Text, Why};
 
 pub const HIDDEN: Why = Why::with_fix(
     Reason::Permission,

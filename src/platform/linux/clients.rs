@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::reading::{Explained, computed_percent};
-use crate::model::units::MIB;
-use crate::model::{Attempt, Engine, EngineClass, Process, Reading, Reason, Text, Why};
+use crate::snapshot::reading::{Explained, computed_percent};
+use crate::snapshot::units::MIB;
+use crate::snapshot::{Attempt, Engine, EngineClass, Process, Reading, Reason, Text, Why};
 
 /// The programs that keep a copy of the compositor's descriptor, and never draw with it.
 pub const SESSION_MANAGERS: [&str; 4] = ["systemd", "systemd-logind", "elogind", "seatd"];

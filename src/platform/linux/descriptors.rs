@@ -15,9 +15,8 @@ use rustix::io::Errno;
 
 use super::gpu_file::{GpuFile, Node, gpu_files_among, numbers_in, open_folder};
 use super::sysfs::Dir;
-use crate::model::Attempt;
-use crate::model::Reason;
 use crate::platform::native::cpu_nanoseconds;
+use crate::snapshot::{Attempt, Reason};
 
 /// Descriptors a second for the walks that take turns. One costs about 2 µs.
 const BUDGET: f64 = 1000.0;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::devices::Device;
 use super::sysfs::{Dir, Root};
-use crate::model::{Text, Vendor};
+use crate::snapshot::{Text, Vendor};
 
 const DISPLAY_CLASS: u32 = 0x03;
 const ACCELERATOR_CLASS: u32 = 0x12;

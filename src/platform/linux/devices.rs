@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::sysfs::{Dir, Root, field};
-use crate::model::health::{Count, Health};
-use crate::model::{Attempt, Fix, Reason, Text, Vendor, Why};
+use crate::snapshot::health::{Count, Health};
+use crate::snapshot::{Attempt, Fix, Reason, Text, Vendor, Why};
 
 const NPU_DRIVERS: [&str; 4] = ["intel_vpu", "amdxdna", "rocket", "RKNPU"];
 /// AMD's NPUs carry the id of its CPUs, not of its GPUs.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::model::reading::computed_percent;
-use crate::model::units::{KIB, MIB};
-use crate::model::{Attempt, Why};
+use crate::snapshot::reading::computed_percent;
+use crate::snapshot::units::{KIB, MIB};
+use crate::snapshot::{Attempt, Why};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Fdinfo {

@@ -2,9 +2,9 @@
 
 use super::procfs_files;
 use super::sysfs::{Dir, Root};
-use crate::model::gpu::SystemMemory;
-use crate::model::reading::computed_percent;
-use crate::model::{Attempt, Host, Reason, Text, Why};
+use crate::snapshot::gpu::SystemMemory;
+use crate::snapshot::reading::computed_percent;
+use crate::snapshot::{Attempt, Host, Reason, Text, Why};
 
 pub fn own_name() -> Text {
     Text::new(&rustix::system::uname().nodename().to_string_lossy())

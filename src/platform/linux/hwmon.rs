@@ -2,10 +2,10 @@
 
 use super::meter::Meter;
 use super::sysfs::Dir;
-use crate::model::gpu::Temperature;
-use crate::model::possible::{self, MAX_RPM, MAX_WATTS};
-use crate::model::reading::{or_else, tenths, within};
-use crate::model::{Attempt, Reason, Section, Text, Unit, Why};
+use crate::snapshot::gpu::Temperature;
+use crate::snapshot::possible::{self, MAX_RPM, MAX_WATTS};
+use crate::snapshot::reading::{or_else, tenths, within};
+use crate::snapshot::{Attempt, Reason, Section, Text, Unit, Why};
 
 const NO_SENSORS: Why = Why::new(Reason::Unsupported, "the driver offers no sensors for this GPU");
 const NO_FAN: Why = Why::new(Reason::Unsupported, "the driver knows of no fan on this card");

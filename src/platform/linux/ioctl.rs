@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 
 use rustix::ioctl::opcode;
 
-use crate::model::{Attempt, Reason};
+use crate::snapshot::{Attempt, Reason};
 
 /// `DRM_IOCTL_BASE` and `DRM_COMMAND_BASE` in the kernel's `drm.h`.
 const DRM: u8 = b'd';

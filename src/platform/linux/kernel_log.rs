@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::sysfs::Root;
-use crate::model::{Attempt, Reason, Why};
+use crate::snapshot::{Attempt, Reason, Why};
 
 /// A read with less room than a record takes fails.
 const MAX_RECORD: usize = 16 * 1024;

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::ray;
 use super::sysfs::Dir;
-use crate::model::process::Environment;
-use crate::model::secrets::{MAX_COMMAND, command_line};
-use crate::model::{Attempt, Fix, Reason, Text, Why};
+use crate::platform::secrets::{MAX_COMMAND, command_line};
 use crate::platform::worker::Worker;
+use crate::snapshot::process::Environment;
+use crate::snapshot::{Attempt, Fix, Reason, Text, Why};
 
 /// More of a command line is read than is kept, so that a secret at the cut is seen whole.
 const MAX_COMMAND_READ: u64 = 2 * MAX_COMMAND as u64;

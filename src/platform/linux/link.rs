@@ -2,8 +2,8 @@
 
 use super::devices::Device;
 use super::sysfs::Dir;
-use crate::model::reading::within;
-use crate::model::{Attempt, Pcie, Reading, Reason, Vendor, Why};
+use crate::snapshot::reading::within;
+use crate::snapshot::{Attempt, Pcie, Reading, Reason, Vendor, Why};
 
 /// Gigatransfers per second of generations 1 and up.
 const SPEEDS: [f64; 7] = [2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0];

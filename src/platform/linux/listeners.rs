@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::sysfs::{Dir, Root};
-use crate::model::{Attempt, Reason, Why};
+use crate::snapshot::{Attempt, Reason, Why};
 
 /// `TCP_LISTEN` in the kernel's `include/net/tcp_states.h`.
 const LISTENING: &str = "0A";

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::model::{Attempt, Reason, Why};
+use crate::snapshot::{Attempt, Reason, Why};
 
 const RESET: Why = Why::new(Reason::WarmingUp, "its counter was reset");
 

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use super::devices::{Device, PciId};
 use super::sysfs::Root;
 use super::{board_names, known_names};
-use crate::model::{Text, Vendor};
+use crate::snapshot::{Text, Vendor};
 
 const PCI_DATABASES: [&str; 3] =
     ["usr/share/hwdata/pci.ids", "usr/share/misc/pci.ids", "usr/share/pci.ids"];

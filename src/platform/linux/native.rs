@@ -18,8 +18,8 @@ use super::host::HostMeter;
 use super::processes::Processes;
 use super::procfs_files::read_stat;
 use super::sysfs::Root;
-use crate::model::Host;
 use crate::platform::facts::ProcessTable;
+use crate::snapshot::Host;
 
 pub fn process_table(root: &Root) -> Box<dyn ProcessTable> {
     Box::new(Processes::new(root))

@@ -9,8 +9,8 @@ use rustix::io::Errno;
 
 use super::devices::Device;
 use super::sysfs::Root;
-use crate::model::fix::{Command, shell_word};
-use crate::model::{Attempt, Fix, Reason, Why};
+use crate::snapshot::fix::{Command, shell_word};
+use crate::snapshot::{Attempt, Fix, Reason, Why};
 
 /// Its path below the root.
 pub fn render_node(device: &Device) -> Option<String> {

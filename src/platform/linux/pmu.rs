@@ -7,7 +7,7 @@ use perf_event::{Builder, Counter, ReadFormat};
 use rustix::io::Errno;
 
 use super::sysfs::{Dir, Root};
-use crate::model::{Attempt, Fix, Reason, Why};
+use crate::snapshot::{Attempt, Fix, Reason, Why};
 
 const FOLDER: &str = "sys/bus/event_source/devices";
 pub const DENIED: Why =

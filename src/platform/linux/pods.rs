@@ -3,8 +3,8 @@
 use std::fs;
 
 use super::sysfs::Root;
-use crate::model::Text;
-use crate::model::process::Pod;
+use crate::snapshot::Text;
+use crate::snapshot::process::Pod;
 
 /// `cgroups` is a process's `/proc/PID/cgroup`, which has its container's id.
 pub fn find(root: &Root, uid: &str, cgroups: &str) -> Option<Pod> {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::devices::Device;
 use super::sysfs::field;
-use crate::model::Text;
-use crate::model::gpu::AwakeCause;
+use crate::snapshot::Text;
+use crate::snapshot::gpu::AwakeCause;
 
 impl Device {
     /// An NPU, or a GPU on a system on a chip, suspends between two frames, and nothing read here

@@ -17,13 +17,13 @@ use super::launch::LaunchReader;
 use super::meter::Meter;
 use super::sysfs::{Dir, Root};
 use super::{cgroup, namespace, pods, procfs_files};
-use crate::model::moment::Moment;
-use crate::model::process::{Environment, Lineage};
-use crate::model::reading::tenths;
-use crate::model::{Fix, ProcessState, Reading, Reason, Text, Why, Workload, WorkloadKind};
-use crate::platform::UserNames;
-use crate::platform::facts::{Facts, GONE, Identity, ProcessTable, ReportedPid};
+use crate::platform::facts::{GONE, Identity, ProcessTable};
 use crate::platform::native::cpu_nanoseconds;
+use crate::platform::{Facts, ReportedPid, UserNames};
+use crate::snapshot::moment::Moment;
+use crate::snapshot::process::{Environment, Lineage};
+use crate::snapshot::reading::tenths;
+use crate::snapshot::{Fix, ProcessState, Reading, Reason, Text, Why, Workload, WorkloadKind};
 
 /// Programs rewrite their command line and change user as they run.
 const REREAD_IDENTITY: Duration = Duration::from_secs(30);
@@ -128,10 +128,6 @@ impl ProcessTable for Processes {
 
     fn forget_all_but(&mut self, facts: &HashMap<u32, Facts>) {
         self.tracked.retain(|pid, _| facts.contains_key(pid));
-    }
-
-    fn user_name(&mut self, uid: u32) -> Reading<Text> {
-        self.user_names.of(uid)
     }
 }
 
@@ -368,7 +364,7 @@ mod tests {
             let (root, mut waits) = (Root::at(folder.path()), WaitReader::default());
             drop([0, 1].map(|_| waits.read(&root, &[42])));
             let reported = ReportedPid { pid: 42, compute: true, device_files: &[] };
-            let mut process = crate::model::Process::new(42);
+            let mut process = crate::snapshot::Process::new(42);
             Processes::new(&root).inspect(&[reported]).remove(&42)?.apply_to(&mut process);
             process.rank
         });

@@ -8,8 +8,8 @@ use super::devices::Device;
 use super::gpu_file::{GpuFile, Node};
 use super::namespace;
 use super::sysfs::{Dir, Root};
-use crate::model::{Attempt, Text};
 use crate::platform::native::OpenWatch;
+use crate::snapshot::{Attempt, Text};
 
 pub struct Target {
     pub device: Device,

@@ -10,8 +10,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use super::capture_log;
-use crate::model::{Attempt, Fix, Reason, Why};
 use crate::platform::logging::timed;
+use crate::snapshot::{Attempt, Fix, Reason, Why};
 
 const PAGE: usize = 4096;
 const MAX_FILE: u64 = 64 * 1024;

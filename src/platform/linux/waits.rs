@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::meter::Meter;
 use super::procfs_files::read_stat;
 use super::sysfs::{Dir, Root};
-use crate::model::process::Waits;
+use crate::snapshot::process::Waits;
 
 /// No more are read in one sample.
 const MAX_THREADS: usize = 2000;

@@ -2,10 +2,10 @@
 
 use sysinfo::System;
 
-use crate::model::gpu::SystemMemory;
-use crate::model::reading::computed_percent;
-use crate::model::{Attempt, Host, Why};
 use crate::platform::own_name;
+use crate::snapshot::gpu::SystemMemory;
+use crate::snapshot::reading::computed_percent;
+use crate::snapshot::{Attempt, Host, Why};
 
 pub struct HostMeter {
     system: Attempt<System>,
@@ -41,8 +41,8 @@ impl HostMeter {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::model::Reading;
     use crate::platform::{Root, host_meter};
+    use crate::snapshot::Reading;
 
     #[test]
     fn it_agrees_with_proc_and_has_a_load_from_its_second_reading() {

@@ -7,7 +7,7 @@ mod processes;
 
 use sysinfo::System;
 
-use crate::model::{Attempt, Reason};
+use crate::snapshot::{Attempt, Reason};
 
 fn open_system() -> Attempt<System> {
     System::new().map_err(|error| Reason::Failed.because(format!("macOS did not answer: {error}")))

@@ -8,11 +8,10 @@ use sysinfo::System;
 
 use super::host::HostMeter;
 use super::processes::{Processes, look_up};
-use crate::model::Host;
 use crate::platform::facts::ProcessTable;
-use crate::platform::reservations::Holder;
 use crate::platform::signal::NotSent;
-use crate::platform::{Root, linux};
+use crate::platform::{Root, SocketHolder, linux};
+use crate::snapshot::Host;
 
 /// A capture has its processes in Linux's form.
 pub fn process_table(root: &Root) -> Box<dyn ProcessTable> {
@@ -49,7 +48,7 @@ pub fn bind_name(_: &str) -> io::Result<UnixListener> {
     Err(io::Error::new(ErrorKind::Unsupported, "reservations need Linux"))
 }
 
-pub fn holder_of_name(_: &str) -> Option<Holder> {
+pub fn holder_of_name(_: &str) -> Option<SocketHolder> {
     None
 }
 

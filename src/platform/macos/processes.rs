@@ -7,15 +7,15 @@ use jiff::Timestamp;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::open_system;
-use crate::model::moment::Moment;
-use crate::model::process::Lineage;
-use crate::model::reading::tenths;
-use crate::model::secrets::command_line;
-use crate::model::text::join;
-use crate::model::{Attempt, Fix, ProcessState, Reading, Reason, Text, Why};
-use crate::platform::UserNames;
-use crate::platform::facts::{Facts, GONE, Identity, ProcessTable, ReportedPid};
+use crate::platform::facts::{GONE, Identity, ProcessTable};
 use crate::platform::linux::meter::Meter;
+use crate::platform::secrets::command_line;
+use crate::platform::{Facts, ReportedPid, UserNames};
+use crate::snapshot::moment::Moment;
+use crate::snapshot::process::Lineage;
+use crate::snapshot::reading::tenths;
+use crate::snapshot::text::join;
+use crate::snapshot::{Attempt, Fix, ProcessState, Reading, Reason, Text, Why};
 
 const LOOK_UP_TIMEOUT: Duration = Duration::from_millis(200);
 
@@ -120,10 +120,6 @@ impl ProcessTable for Processes {
 
     fn forget_all_but(&mut self, facts: &HashMap<u32, Facts>) {
         self.cpu.retain(|(pid, _), _| facts.contains_key(pid));
-    }
-
-    fn user_name(&mut self, uid: u32) -> Reading<Text> {
-        self.user_names.of(uid)
     }
 }
 

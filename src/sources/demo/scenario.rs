@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::model::inference::ServerKind;
-use crate::model::{EngineClass, Hardware, Text, Throttle, Vendor, WorkloadKind};
+use crate::snapshot::inference::ServerKind;
+use crate::snapshot::{EngineClass, Hardware, Text, Throttle, Vendor, WorkloadKind};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

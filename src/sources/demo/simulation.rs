@@ -4,19 +4,18 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::scenario::{GpuScenario, Model, Program, Service};
 use crate::backends::Demand;
-use crate::model::gpu::Temperature;
-use crate::model::health::{Count, Health};
-use crate::model::inference::Inference;
-use crate::model::moment::Moment;
-use crate::model::reading::tenths;
-use crate::model::specs::Specs;
-use crate::model::tree::ProcessTree;
-use crate::model::units::MIB;
-use crate::model::weights::Weights;
-use crate::model::{
+use crate::snapshot::gpu::Temperature;
+use crate::snapshot::health::{Count, Health};
+use crate::snapshot::inference::Inference;
+use crate::snapshot::moment::Moment;
+use crate::snapshot::reading::tenths;
+use crate::snapshot::tree::ProcessTree;
+use crate::snapshot::units::MIB;
+use crate::snapshot::{
     Engine, EngineClass, Gpu, Pcie, Process, Reading, Reason, Section, Text, Throttle, Unit,
     Vendor, Why, Workload,
 };
+use crate::specs::{Spec, Specs};
 
 /// A game's card goes from cool to throttled and back in this time.
 const HEAT_CYCLE_SECONDS: f64 = 100.0;
@@ -198,20 +197,22 @@ impl Model {
 impl Service {
     pub fn simulate(&self, pid: u32, specs: &Specs, seconds: f64) -> Inference {
         let wander = noise(seconds, 5.0);
-        let mut inference = Inference {
+        // A pass reads all the weights once, and makes a token for each request.
+        let ceiling = specs.value(Spec::MemoryBytesPerSecond).ok_or(Why::NOT_REPORTED);
+        let ceiling =
+            ceiling.map(|rate| rate / self.weight_bytes as f64 * f64::from(self.requests));
+        let rate = tenths(self.tokens_per_second * (1.0 + 0.1 * wander));
+        Inference {
             model: Reading::Value(self.model.clone()),
             model_bytes: Reading::Value(self.weight_bytes),
-            tokens_per_second: Reading::Value(tenths(
-                self.tokens_per_second * (1.0 + 0.1 * wander),
-            )),
+            tokens_per_second: Reading::Value(rate),
+            ceiling_tokens_per_second: ceiling.clone().map(tenths).into(),
+            ceiling_percent: ceiling.map(|most| tenths(rate / most * 100.0).min(100.0)).into(),
             requests_running: Reading::Value(self.requests.into()),
             requests_waiting: Reading::Value((3.0 * wander).round() as u64),
             cache_percent: Reading::Value(tenths(45.0 + 20.0 * wander)),
             ..Inference::unread(self.engine, pid, &Why::NOT_REPORTED)
-        };
-        let weights = Reading::Value(Weights::dense(self.weight_bytes, 0));
-        inference.compare(&weights, self.requests, 1, specs);
-        inference
+        }
     }
 }
 

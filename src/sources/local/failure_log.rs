@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Gpu, GpuState, Reason};
+use crate::snapshot::{Gpu, GpuState, Reason};
 
 #[derive(Default)]
 pub struct FailureLog {

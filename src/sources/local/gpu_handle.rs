@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use super::failure_log::FailureLog;
 use super::gpu_sampler::{GpuSampler, SampleRequest, SampleResponse, blank, named};
 use crate::backends::{Backend, FoundGpu, Options};
-use crate::model::{Gpu, GpuState, Reason, Why};
 use crate::platform::ReportedPid;
 use crate::platform::worker::Worker;
+use crate::snapshot::{Gpu, GpuState, Reason, Why};
 
 /// A first answer takes longer, as the GPU is opened for it.
 const FIRST_ANSWER_DUE: Duration = Duration::from_secs(2);

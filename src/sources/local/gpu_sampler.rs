@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::plausibility::Plausibility;
 use super::rest::Rest;
 use crate::backends::{Backend, Collector, Demand, FoundGpu, Options, SampleContext};
-use crate::model::gpu::AwakeCause;
-use crate::model::plausibility::Plausibility;
-use crate::model::{Attempt, Fix, Gpu, GpuKind, GpuState, Reason, Vendor, Why};
 use crate::platform::{ClientReader, Device, OpenFiles};
+use crate::snapshot::gpu::AwakeCause;
+use crate::snapshot::{Attempt, Fix, Gpu, GpuKind, GpuState, Reason, Vendor, Why};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(30);
@@ -112,7 +112,7 @@ impl GpuSampler {
         if gpu.hardware.virtual_function_of.is_some() && !gpu.name.ends_with(" VF") {
             gpu.name = format!("{} VF", gpu.name).into();
         }
-        let device = self.found.device.as_ref().filter(|_| !self.options.wake);
+        let device = self.found.device.as_ref().filter(|_| !self.options.wake.is_on());
         SampleResponse {
             gpu,
             watches_holders: device.is_some_and(|device| self.rest.watches_holders(device, now)),
@@ -126,7 +126,7 @@ impl GpuSampler {
         request: &SampleRequest,
         now: Instant,
     ) -> Option<(GpuState, Why)> {
-        let device = self.found.device.as_ref().filter(|_| !self.options.wake)?;
+        let device = self.found.device.as_ref().filter(|_| !self.options.wake.is_on())?;
         if device.is_suspended() {
             self.rest = Rest::default();
             return Some((GpuState::Asleep, ASLEEP));
@@ -195,7 +195,7 @@ impl GpuSampler {
             return cause.clone();
         }
         let cause = match self.found.device.as_ref()?.awake_cause() {
-            Some(AwakeCause::Clients) if self.options.wake => Some(AwakeCause::WakeFlag),
+            Some(AwakeCause::Clients) if self.options.wake.is_on() => Some(AwakeCause::WakeFlag),
             cause => cause,
         };
         self.awake_cause = Some((now, cause.clone()));

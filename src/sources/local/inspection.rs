@@ -1,30 +1,26 @@
-//! Adds what the operating system knows to a snapshot: the host's load, each process with its
-//! relatives, and reservations.
+//! Adds what the operating system knows to a snapshot: the host's load, and each process with its
+//! relatives.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::PROC_BLOCKED;
 use crate::backends::Demand;
-use crate::model::gpu::Reservation;
-use crate::model::reading::Explained;
-use crate::model::{GpuState, Host, Job, Snapshot, Text, Why};
 use crate::platform::worker::Worker;
 use crate::platform::{
-    self, FOREIGN, Facts, Inspected, ReportedPid, Reservations, Root, TreeReader, TreeRequest,
+    self, FOREIGN, Facts, Inspected, ReportedPid, Root, TreeReader, TreeRequest,
 };
+use crate::snapshot::reading::Explained;
+use crate::snapshot::{GpuState, Host, Job, Snapshot, Why};
 
 struct Question {
     asked: Instant,
     processes: TreeRequest,
-    gpus: Vec<Text>,
 }
 
 struct Answer {
     asked: Instant,
     host: Host,
     processes: Inspected,
-    reservations: HashMap<Text, Reservation>,
 }
 
 pub struct Inspection {
@@ -38,15 +34,9 @@ pub struct Inspection {
 
 fn answerer(root: &Root) -> impl FnMut(Question) -> Answer + use<> {
     let (mut read_host, mut tree) = (platform::host_meter(root), TreeReader::new(root));
-    let reservations = Reservations::of(root);
-    move |Question { asked, processes, gpus }| {
+    move |Question { asked, processes }| {
         let processes = tree.read(&processes);
-        let reserved = |id: Text| {
-            let user = reservations.holder(&id)?.uid.and_then(|uid| tree.user_name(uid));
-            Some((id, Reservation { user }))
-        };
-        let reservations = gpus.into_iter().filter_map(reserved).collect();
-        Answer { asked, host: read_host(), processes, reservations }
+        Answer { asked, host: read_host(), processes }
     }
 }
 
@@ -57,7 +47,6 @@ impl Inspection {
             asked: Instant::now(),
             host: Host { name: platform::own_name(), ..Host::default() },
             processes: Inspected::default(),
-            reservations: HashMap::new(),
         };
         let worker = Worker::spawn("processes", move || answerer(&root));
         Self { worker, latest, slow: Vec::new(), contained }
@@ -72,18 +61,14 @@ impl Inspection {
     ) {
         let slow = std::mem::take(&mut self.slow);
         let processes = TreeRequest { reported, all_relatives: demand.relatives, slow };
-        let gpus = snapshot.gpus.iter().map(|gpu| gpu.id.clone()).collect();
-        let failure = self.ask(Question { asked: Instant::now(), processes, gpus }, timeout);
-        let Answer { host, processes, reservations, .. } = &mut self.latest;
+        let failure = self.ask(Question { asked: Instant::now(), processes }, timeout);
+        let Answer { host, processes, .. } = &mut self.latest;
         if let Some(why) = &failure {
             host.cpu_percent.set_missing(why.clone());
             host.memory_used_bytes.set_missing(why.clone());
             processes.expire(why);
         }
         let unknown = Facts::unknown(&failure.unwrap_or(PROC_BLOCKED));
-        for gpu in &mut snapshot.gpus {
-            gpu.reservation = reservations.get(&gpu.id).cloned();
-        }
         for gpu in snapshot.gpus.iter_mut().filter(|gpu| gpu.state == GpuState::Active) {
             for process in gpu.processes.items_mut() {
                 processes.facts.get(&process.pid).unwrap_or(&unknown).apply_to(process);

@@ -4,12 +4,11 @@ mod failure_log;
 mod gpu_handle;
 mod gpu_sampler;
 mod inspection;
+mod plausibility;
 mod registry;
 mod rest;
-mod servers;
 
 use std::collections::HashMap;
-use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -17,34 +16,41 @@ use jiff::Timestamp;
 use self::gpu_sampler::SampleRequest;
 use self::inspection::Inspection;
 use self::registry::GpuRegistry;
-use self::servers::Servers;
-use super::history::HistoryFolder;
 use super::periodic::{Sampler, StartUp, Timeouts};
 use crate::backends::{self, Demand, Options};
-use crate::model::idleness::Idleness;
-use crate::model::job::{JobIds, find_jobs};
-use crate::model::judge::Judge;
-use crate::model::{Attempt, Gpu, Host, Reason, Snapshot, Text, Why};
+use crate::diagnosis::jobs::find_jobs;
+use crate::diagnosis::jobs::ids::JobIds;
+use crate::diagnosis::judge::Judge;
 use crate::platform::worker::Worker;
 use crate::platform::{OpenFiles, Scanner, Target};
+use crate::snapshot::{Attempt, Gpu, Host, Reason, Snapshot, Text, Why};
 
 const PROC_BLOCKED: Why = Why::new(Reason::TimedOut, "a read of /proc has not returned yet");
 
 type FilesByGpu = HashMap<Text, OpenFiles>;
 
+/// Lets a feature add what it knows of this machine to each snapshot.
+pub trait Extension: Send {
+    /// Is called once the snapshot has its GPUs and processes, and before `judge` is given it.
+    fn extend(
+        &mut self,
+        snapshot: &mut Snapshot,
+        judge: &mut Judge,
+        timeouts: Timeouts,
+        demand: Demand,
+    );
+}
+
 pub struct Local {
     registry: GpuRegistry,
     scanner: Worker<Vec<Target>, Attempt<FilesByGpu>>,
     inspection: Inspection,
-    servers: Servers,
-    /// It gives more as more of the history is read.
-    idleness: Option<Receiver<Idleness>>,
+    extensions: Vec<Box<dyn Extension>>,
     judge: Judge,
 }
 
 impl Local {
-    pub fn new(options: &Options, judge: Judge, history: Option<HistoryFolder>) -> Self {
-        let idleness = history.map(HistoryFolder::trace_idleness);
+    pub fn new(options: &Options, judge: Judge, extensions: Vec<Box<dyn Extension>>) -> Self {
         let root = options.root.clone();
         let scanner = Worker::spawn("scan", move || {
             let mut scanner = Scanner::new(&root);
@@ -54,8 +60,7 @@ impl Local {
             registry: GpuRegistry::new(backends::all(options), options),
             scanner,
             inspection: Inspection::new(&options.root),
-            servers: Servers::new(&options.root),
-            idleness,
+            extensions,
             judge,
         }
     }
@@ -108,8 +113,7 @@ impl Local {
             handle.ask(SampleRequest { demand, started, files });
         }
         let asked = Instant::now();
-        // The last one asked tends to finish last, so waiting for it first saves wake-ups.
-        let handles = self.registry.handles_mut().rev();
+        let handles = self.registry.handles_mut();
         let mut gpus: Vec<Gpu> = handles.map(|handle| handle.answer(asked, timeout)).collect();
         gpus.sort_by_key(|gpu| gpu.index);
         gpus
@@ -120,11 +124,8 @@ impl Sampler for Local {
     fn sample(&mut self, demand: Demand, timeouts: Timeouts) -> Snapshot {
         self.registry.refresh(timeouts.start);
         let mut snapshot = self.read(demand, timeouts.answer, || timeouts.answer);
-        if demand.servers {
-            self.servers.fill_in(&mut snapshot, self.judge.spec_files(), timeouts.servers);
-        }
-        if let Some(found) = self.idleness.as_ref().and_then(|found| found.try_iter().last()) {
-            self.judge.set_recorded_idleness(found);
+        for extension in &mut self.extensions {
+            extension.extend(&mut snapshot, &mut self.judge, timeouts, demand);
         }
         self.judge.judge(&mut snapshot);
         self.inspection.watch_slow_jobs(&snapshot);

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::gpu_handle::GpuHandle;
 use crate::backends::{Backend, Discovery, FoundGpu, Options};
-use crate::model::{BackendStatus, Reason, Text, Vendor, Why};
 use crate::platform::logging::timed;
 use crate::platform::worker::Worker;
 use crate::platform::{Device, DeviceList, Target};
+use crate::snapshot::{BackendStatus, Reason, Text, Vendor, Why};
 use crate::sources::periodic::StartUp;
 
 /// How soon a GPU that appears or vanishes is noticed.

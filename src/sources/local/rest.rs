@@ -3,8 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::{Gpu, Reading, Reason, reading::Explained};
 use crate::platform::Device;
+use crate::snapshot::reading::Explained;
+use crate::snapshot::{Gpu, Reading, Reason};
 
 const IDLE_BEFORE_REST: Duration = Duration::from_secs(2);
 /// A first snapshot takes two readings, however long a slow neighbour makes it wait between them.
@@ -110,9 +111,9 @@ fn is_idle(gpu: &Gpu) -> Option<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Attempt, Why};
     use crate::platform::Root;
     use crate::platform::linux::devices::PciId;
+    use crate::snapshot::{Attempt, Why};
 
     /// The seconds at which a pause begins, on a card that may suspend and never does.
     fn pauses(

@@ -5,8 +5,8 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::{charts, gauges};
-use crate::model::text::join;
-use crate::model::{Gpu, GpuState};
+use crate::snapshot::text::join;
+use crate::snapshot::{Gpu, GpuState};
 use crate::ui::state::{GpuRef, Target};
 use crate::ui::status::{self, Level, Status, headline, headline_rows};
 use crate::ui::text::{fit, width_of};

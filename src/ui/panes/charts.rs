@@ -6,9 +6,9 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::model::Unit;
-use crate::model::history::{Bucket, Series};
-use crate::model::metrics::Metric;
+use crate::snapshot::Unit;
+use crate::snapshot::gpu::metrics::Metric;
+use crate::ui::history::{Bucket, Series};
 use crate::ui::plot::{Plot, Plotted};
 use crate::ui::state::GpuRef;
 use crate::ui::text::{compact, labelled, width_of};

@@ -4,9 +4,9 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::sheet::Sheet;
-use crate::model::counters::Catalogue;
-use crate::model::reading::Explained;
 use crate::presentation::columns::DASH;
+use crate::snapshot::counters::Catalogue;
+use crate::snapshot::reading::Explained;
 use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
 use crate::ui::view::View;

@@ -4,14 +4,14 @@ use ratatui::layout::{Rect, Size};
 use ratatui::style::Style;
 
 use super::sheet::Sheet;
-use crate::model::detail::Value;
-use crate::model::health::findings::{self, Level};
-use crate::model::metrics::{METRICS, Metric};
-use crate::model::text::join;
-use crate::model::{Gpu, Reading, Reason, Text, Unit};
+use crate::health::{Level, beyond_faults};
 use crate::presentation::columns::{DASH, figure};
 use crate::presentation::missing::MissingValues;
 use crate::presentation::text::ranges;
+use crate::snapshot::detail::Value;
+use crate::snapshot::gpu::metrics::{METRICS, Metric};
+use crate::snapshot::text::join;
+use crate::snapshot::{Gpu, Reading, Reason, Text, Unit};
 use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
 use crate::ui::status::{Status, headline};
@@ -33,7 +33,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     for fault in gpu.faults.items() {
         sheet.text(&fault.detail, if fault.serious { theme.alarm } else { theme.warning });
     }
-    for finding in findings::beyond_faults(gpu, &gpu_ref.host.snapshot.gpus) {
+    for finding in beyond_faults(gpu, &gpu_ref.host.snapshot.gpus) {
         sheet.text(
             &finding.text,
             if finding.level == Level::Fail { theme.alarm } else { theme.warning },

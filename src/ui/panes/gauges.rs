@@ -4,10 +4,11 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 
-use crate::model::gpu::MemoryKind;
-use crate::model::reading::{Explained, Numeric};
-use crate::model::{Engine, Gpu, Reason, Unit};
 use crate::presentation::columns::figure;
+use crate::presentation::phrases::{fan_text, memory_text, power_text};
+use crate::snapshot::gpu::MemoryKind;
+use crate::snapshot::reading::{Explained, Numeric};
+use crate::snapshot::{Engine, Gpu, Reason, Unit};
 use crate::ui::state::GpuRef;
 use crate::ui::status::{memory_look, temperature_style};
 use crate::ui::text::{flow, labelled, width_of};
@@ -82,14 +83,14 @@ pub fn bars<'a>(view: &View<'_>, gpu: &'a Gpu) -> [Bar<'a>; 3] {
             reading: &gpu.memory.used_bytes,
             fraction: gpu.memory.used_fraction(),
             fill: memory_fill,
-            figure: Span::styled(format!("{mark}{}", gpu.memory_text(units)), memory_style),
+            figure: Span::styled(format!("{mark}{}", memory_text(gpu, units)), memory_style),
         },
         Bar {
             label: "Power",
             reading: &gpu.power_watts,
             fraction: power.map(|(watts, limit)| watts / limit),
             fill: theme.fills.power,
-            figure: Span::raw(gpu.power_text(units)),
+            figure: Span::raw(power_text(gpu, units)),
         },
     ]
 }
@@ -161,7 +162,7 @@ fn clocks(view: &View<'_>, gpu: &Gpu) -> Vec<Line<'static>> {
 }
 
 fn others(view: &View<'_>, gpu: &Gpu) -> Vec<Line<'static>> {
-    let fan = gpu.fan_text(view.units).map(|fan| labelled("Fan", view.theme.muted, fan.into()));
+    let fan = fan_text(gpu, view.units).map(|fan| labelled("Fan", view.theme.muted, fan.into()));
     fan.into_iter().chain(item(view, "GTT", &gpu.memory.gtt_used_bytes, Unit::Bytes)).collect()
 }
 

@@ -4,9 +4,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::model::reading::{Explained, Numeric};
-use crate::model::{Gpu, Reason, Unit};
 use crate::presentation::columns::{DASH, figure};
+use crate::presentation::phrases::memory_text;
+use crate::snapshot::reading::{Explained, Numeric};
+use crate::snapshot::{Gpu, Reason, Unit};
 use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
 use crate::ui::status::{Level, Status, memory_look, temperature_style};
@@ -205,7 +206,7 @@ impl Columns {
         place: usize,
     ) -> Vec<Line<'static>> {
         let (theme, partition) = (view.theme, &gpu.partitions[place]);
-        let share = GpuRef { host, gpu: &gpu.narrowed_to(partition) };
+        let share = GpuRef { host, gpu: &partition.as_gpu(gpu) };
         let is_free = partition.process_count.get() == Some(0);
         let cell = |&(field, width): &(Field, u16)| match field {
             Field::Index => Line::styled(format!(":{place}"), theme.muted).right_aligned(),
@@ -229,7 +230,8 @@ impl Columns {
         let (_, style, mark) = memory_look(gpu, &view.theme);
         let Some(bytes) = used.get() else { return Span::raw(DASH) };
         let (unit, letter) = if units.mebibytes { (" MiB", "M") } else { (" GiB", "G") };
-        let share = gpu.memory_text(units).replace(unit, if self.has_header { "" } else { letter });
+        let share =
+            memory_text(gpu, units).replace(unit, if self.has_header { "" } else { letter });
         let bound = units.lower_bound_mark(used.partial().is_some());
         let alone = format!("{bound}{}", compact(Unit::Bytes, bytes as f64, units));
         let whole = alone.split_once('.').map(|(whole, _)| format!("{whole}{letter}"));

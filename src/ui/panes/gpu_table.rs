@@ -8,8 +8,8 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Row, Table};
 
 use super::gpu_columns::{self, Columns, GAP};
-use crate::model::Reason;
-use crate::model::text::join;
+use crate::snapshot::Reason;
+use crate::snapshot::text::join;
 use crate::ui::state::{GpuRef, HostView, State, Target};
 use crate::ui::status::{Status, is_nearly_full};
 use crate::ui::view::{View, scroll_to};
@@ -99,7 +99,7 @@ pub fn draw_rows(view: &mut View<'_>, area: Rect, columns: &Columns, entries: &[
             }
             Entry::Partition(gpu_ref, number) => {
                 view.on_click(line, Target::Gpu(gpu_ref.key()));
-                let share = gpu_ref.gpu.narrowed_to(&gpu_ref.gpu.partitions[number]);
+                let share = gpu_ref.gpu.partitions[number].as_gpu(gpu_ref.gpu);
                 for ((field, _), place) in fields().zip(&places) {
                     gpu_columns::draw_bar(view, field, place.intersection(line), &share);
                 }

@@ -4,8 +4,8 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
 use ratatui::text::{Line, Span};
 
-use crate::model::playback::Playback;
-use crate::model::text::join;
+use crate::snapshot::text::join;
+use crate::sources::playback::Playback;
 use crate::ui::text::width_of;
 use crate::ui::view::View;
 

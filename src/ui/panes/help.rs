@@ -4,9 +4,9 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use strum::IntoEnumIterator;
 
-use crate::model::VerdictKind;
-use crate::model::text::join;
 use crate::presentation::text::wrap;
+use crate::snapshot::VerdictKind;
+use crate::snapshot::text::join;
 use crate::ui::keys::{BINDINGS, Topic, key_name};
 use crate::ui::status::Level;
 use crate::ui::text::width_of;

@@ -4,10 +4,10 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::model::reading::Explained;
-use crate::model::{Process, ProcessState, Reason, Unit, Verdict};
 use crate::presentation::columns::{Column, DASH};
 use crate::presentation::text::ranges;
+use crate::snapshot::reading::Explained;
+use crate::snapshot::{Process, ProcessState, Reason, Unit, Verdict};
 use crate::ui::rows::Row;
 use crate::ui::state::State;
 use crate::ui::status::Level;

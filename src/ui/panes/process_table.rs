@@ -6,10 +6,10 @@ use ratatui::text::{Line, Span};
 
 use super::process_columns::{self, gap};
 use super::server;
-use crate::model::reading::Explained;
-use crate::model::text::join;
-use crate::model::{ProcessState, Reason, Unit};
 use crate::presentation::columns::{Column, DASH};
+use crate::snapshot::reading::Explained;
+use crate::snapshot::text::join;
+use crate::snapshot::{ProcessState, Reason, Unit};
 use crate::ui::plot::Plot;
 use crate::ui::rows::{Group, ProcessRef, Row};
 use crate::ui::state::{Grouping, State, Target};

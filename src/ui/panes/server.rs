@@ -1,10 +1,10 @@
 //! What the table and a process's page show of an inference server.
 
 use super::sheet::Sheet;
-use crate::model::history::{InferenceHistory, Series};
-use crate::model::{Reading, Unit};
+use crate::llm::server_hint;
 use crate::presentation::columns::{DASH, figure};
-use crate::presentation::inference;
+use crate::snapshot::{Reading, Unit};
+use crate::ui::history::{InferenceHistory, Series};
 use crate::ui::plot::Plot;
 use crate::ui::rows::ProcessRef;
 use crate::ui::state::State;
@@ -15,10 +15,7 @@ pub fn hint(state: &State) -> Option<String> {
         return None;
     }
     let kind = state.hosts().iter().find_map(|host| host.snapshot.unasked_server())?;
-    Some(inference::hint(
-        kind,
-        if state.is_sampling_here() { "i or --servers" } else { "--servers" },
-    ))
+    Some(server_hint(kind, if state.is_sampling_here() { "i or --servers" } else { "--servers" }))
 }
 
 /// Nothing if the server has never given this value.

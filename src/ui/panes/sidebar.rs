@@ -7,9 +7,10 @@ use ratatui::text::{Line, Span};
 
 use super::card::{self, SIDEBAR_GAUGE_ROWS};
 use super::{charts, gauges, gpu_columns};
-use crate::model::reading::Numeric;
-use crate::model::{Gpu, Unit};
 use crate::presentation::columns::figure;
+use crate::presentation::phrases::memory_text;
+use crate::snapshot::reading::Numeric;
+use crate::snapshot::{Gpu, Unit};
 use crate::ui::state::{GpuRef, Target};
 use crate::ui::status::{Status, headline, headline_rows, memory_look, temperature_style};
 use crate::ui::text::{flow, width_of};
@@ -51,7 +52,7 @@ fn draw_short(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let gpu = gpu_ref.gpu;
     let [first, second] = area.layout(&Layout::vertical([Length(1), Fill(1)]));
     let (_, style, mark) = memory_look(gpu, &view.theme);
-    let memory = Span::styled(format!("{mark}{}", gpu.memory_text(view.units)), style);
+    let memory = Span::styled(format!("{mark}{}", memory_text(gpu, view.units)), style);
     let busy = Line::raw(figure(&gpu.busy_percent, Unit::Percent, view.units));
     let widths = [Length(width_of(&busy).max(5)), Fill(1), Length(width_of(&memory).max(13))];
     let [load, history, right] = first.layout(&Layout::horizontal(widths).spacing(1));

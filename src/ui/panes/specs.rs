@@ -5,8 +5,8 @@ use ratatui::style::Style;
 use strum::IntoEnumIterator;
 
 use super::sheet::Sheet;
-use crate::model::specs::{Spec, Specs};
 use crate::presentation::columns::DASH;
+use crate::specs::{Spec, Specs};
 use crate::ui::state::GpuRef;
 use crate::ui::view::View;
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{ProcessRef, Row};
-use crate::model::{Job, Process, Reading};
-use crate::presentation::inference;
+use crate::llm::summaries;
+use crate::snapshot::{Job, Process, Reading};
 use crate::ui::state::{HostView, JobKey, RowKey, State};
 
 pub struct JobRow<'a> {
@@ -84,7 +84,7 @@ impl<'a> JobRow<'a> {
             let member = self.members.iter().find(|member| member.process.pid == process.pid)?;
             Some(Row::Model(*member, text))
         };
-        inference::summaries(processes, state.settings.units).into_iter().filter_map(row).collect()
+        summaries(processes, state.settings.units).into_iter().filter_map(row).collect()
     }
 }
 

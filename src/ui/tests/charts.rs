@@ -1,7 +1,7 @@
 //! Charts show what happened.
 
 use super::view_of;
-use crate::model::{GpuState, Reading, Reason, Snapshot, Throttle};
+use crate::snapshot::{GpuState, Reading, Reason, Snapshot, Throttle};
 use crate::testing::{demo_run, frame, with_gpus};
 use crate::ui::state::State;
 

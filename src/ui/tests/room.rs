@@ -3,7 +3,7 @@
 use strum::IntoEnumIterator;
 
 use super::view_of;
-use crate::model::{Engine, EngineClass, GpuState, Process, Reading, Reason, VerdictKind, Why};
+use crate::snapshot::{Engine, EngineClass, GpuState, Process, Reading, Reason, VerdictKind, Why};
 use crate::testing::{demo_snapshot, demo_view, frame, gaming_run, with_gpus};
 use crate::ui::glyphs::Glyphs;
 use crate::ui::state::{Grouping, Menu, MenuKind, State};

@@ -9,9 +9,9 @@ use self::palettes::{Hues, Palette};
 use super::glyphs::Glyphs;
 use super::state::{Colors, Look};
 use super::widgets::{Fill, Tints};
-use crate::model::Unit;
-use crate::model::metrics::Metric;
-use crate::presentation::settings::ThemeName;
+use crate::config::settings::ThemeName;
+use crate::snapshot::Unit;
+use crate::snapshot::gpu::metrics::Metric;
 
 #[derive(Clone, Copy)]
 pub struct Theme {

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 
 use super::{Fill, RISING, put};
-use crate::model::history::Bucket;
+use crate::ui::history::Bucket;
 
 /// A column is as high as its mean, and lighter if it dipped below half of that.
 pub struct Sparkline<'a> {

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 
-use crate::model::units::span;
+use crate::snapshot::units::span;
 
 const COLUMNS_PER_LABEL: u16 = 14;
 

@@ -13,8 +13,8 @@ use self::io_report::Subscription;
 use self::registry::Entry;
 use self::smc::Smc;
 use super::raw::{Chip, Client, Clients, Probe, Sample};
-use crate::model::{Attempt, Reason, Text, Why};
 use crate::platform::macos::host::HostMeter;
+use crate::snapshot::{Attempt, Reason, Text, Why};
 
 const NO_GPU: Why =
     Why::new(Reason::NoDriver, "it needs Apple Silicon, and neither an Intel nor a virtual Mac");

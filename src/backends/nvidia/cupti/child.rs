@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::device::{Device, Sampler};
 use super::host::Chip;
-use super::library;
-use super::plan::{Plan, Want};
+use super::plan::Want;
 use super::tally::Tally;
-use crate::model::{Attempt, Text};
+use super::{Plan, library};
 use crate::platform::native;
+use crate::snapshot::{Attempt, Text};
 
 /// The hardware's buffer is emptied this often, however rarely the parent asks.
 const DRAIN_EVERY: Duration = Duration::from_millis(250);

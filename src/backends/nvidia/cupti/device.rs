@@ -9,8 +9,8 @@ use super::ffi::{CuptiLibrary, cuda_devices};
 use super::host::{Chip, Host};
 use super::tally::Tally;
 use super::{abi, library};
-use crate::model::text::join;
-use crate::model::{Attempt, Reason, Text};
+use crate::snapshot::text::join;
+use crate::snapshot::{Attempt, Reason, Text};
 
 /// Nanoseconds, or on the oldest chips cycles of a clock that runs near 1 GHz.
 const PERIOD: u64 = 10_000_000;

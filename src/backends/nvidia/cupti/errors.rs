@@ -1,6 +1,6 @@
 //! CUPTI's and CUDA's error codes, as reasons.
 
-use crate::model::{Reason, Why};
+use crate::snapshot::{Reason, Why};
 
 pub const INVALID_PARAMETER: u32 = 1;
 pub const OUT_OF_MEMORY: u32 = 8;

@@ -9,7 +9,7 @@ use libloading::Library;
 
 use super::abi::{self, Call, Params};
 use super::errors::CallError;
-use crate::model::Text;
+use crate::snapshot::Text;
 
 const MAX_CHIPS: usize = 1024;
 

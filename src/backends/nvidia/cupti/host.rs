@@ -7,8 +7,8 @@ use std::ptr::{null, null_mut};
 use super::abi::{self, Call};
 use super::errors::{CallError, INVALID_METRIC_NAME, INVALID_PARAMETER, NOT_SUPPORTED, TOO_OLD};
 use super::ffi::CuptiLibrary;
-use crate::model::text::join;
-use crate::model::{Attempt, Reason, Text, Why};
+use crate::snapshot::text::join;
+use crate::snapshot::{Attempt, Reason, Text, Why};
 
 const INITIALIZE: &str = abi::HostInitialize::FUNCTION;
 const ADD_METRICS: &str = abi::AddMetrics::FUNCTION;

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use super::ffi::{CuptiLibrary, Loaded};
-use crate::model::{Attempt, Reason, Why};
+use crate::snapshot::{Attempt, Reason, Why};
 
 const NAMES: [&str; 3] = ["libcupti.so.13", "libcupti.so.12", "libcupti.so"];
 const NOT_FOUND: Why = Why::new(

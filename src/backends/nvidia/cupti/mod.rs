@@ -24,8 +24,8 @@ use self::parent::ChildProcess;
 use self::plan::wants;
 pub use self::plan::{Plan, Recipe};
 use self::tally::Report;
-use crate::model::counters::{Resolved, Sampled};
-use crate::model::{Attempt, Gpu, GpuState, Reading, Reason, Text, Vendor, Why};
+use crate::snapshot::counters::{Resolved, Sampled};
+use crate::snapshot::{Attempt, Gpu, GpuState, Reading, Reason, Text, Vendor, Why};
 
 pub struct Cupti<'a> {
     library: Option<&'a Path>,

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 
 use super::child::Job;
-use crate::model::{Attempt, Reason, Why};
+use crate::snapshot::{Attempt, Reason, Why};
 
 /// How long a child gets to let go of the counters before it is killed.
 const GRACE: Duration = Duration::from_secs(1);

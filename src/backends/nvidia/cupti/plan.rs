@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::counters::Resolved;
-use crate::model::{Attempt, Reason, Text, Why};
+use crate::snapshot::counters::Resolved;
+use crate::snapshot::{Attempt, Reason, Text, Why};
 
 const NEEDS_ANOTHER_PASS: Why = Why::new(
     Reason::Unsupported,
@@ -129,7 +129,7 @@ fn why_left_out(want: &Want, passes: Scheduler<'_>) -> Attempt<Why> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::counters::{Catalogue, Origin};
+    use crate::snapshot::counters::{Catalogue, Origin};
 
     #[test]
     fn the_table_and_the_catalogue_agree() {

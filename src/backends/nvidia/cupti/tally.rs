@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Plan, Recipe};
-use crate::model::reading::{tenths, within};
-use crate::model::{Attempt, Reason, Text, Why};
+use super::{Plan, Recipe};
+use crate::snapshot::reading::{tenths, within};
+use crate::snapshot::{Attempt, Reason, Text, Why};
 
 const NO_SAMPLE: Why = Why::new(Reason::WarmingUp, "CUPTI gave no sample in this interval");
 const NO_WORK: Why =

@@ -6,7 +6,7 @@ use nvml_wrapper_sys::bindings::{
 
 use super::{Handle, check, symbol};
 use crate::backends::nvidia::errors::Explain;
-use crate::model::Attempt;
+use crate::snapshot::Attempt;
 
 /// The wrapper's borrows the library, so it cannot be kept beside the session.
 pub struct GpmSample {

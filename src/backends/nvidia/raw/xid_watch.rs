@@ -6,7 +6,7 @@ use nvml_wrapper::error::nvml_try;
 use nvml_wrapper_sys::bindings::{nvmlEventData_t, nvmlEventSet_t, nvmlEventTypeXidCriticalError};
 
 use super::{Handle, check, symbol};
-use crate::model::Attempt;
+use crate::snapshot::Attempt;
 
 /// The wrapper's borrows the library, so it cannot be kept beside the session.
 pub struct XidWatch {

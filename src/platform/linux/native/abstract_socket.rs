@@ -1,8 +1,7 @@
 //! Unix sockets with a name in Linux's abstract namespace.
 
-use std::cell::Cell;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
@@ -10,31 +9,22 @@ use nix::errno::Errno;
 use nix::sys::socket::sockopt::PeerCredentials;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, getsockopt, socket};
 
-use crate::platform::reservations::Holder;
-
-thread_local! {
-    /// Most names are free, and a socket that was refused can ask again.
-    static UNCONNECTED: Cell<Option<OwnedFd>> = const { Cell::new(None) };
-}
+use crate::platform::SocketHolder;
 
 pub fn bind_name(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
 }
 
 /// Never waits, whatever the socket's holder does.
-pub fn holder_of_name(name: &str) -> Option<Holder> {
+pub fn holder_of_name(name: &str) -> Option<SocketHolder> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    let new = || socket(AddressFamily::Unix, SockType::Stream, flags, None).ok();
-    let socket = UNCONNECTED.take().or_else(new)?;
+    let socket = socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?;
     let peer = match connect(socket.as_raw_fd(), &UnixAddr::new_abstract(name.as_bytes()).ok()?) {
         Ok(()) => getsockopt(&socket, PeerCredentials).ok(),
         Err(Errno::EAGAIN) => None,
-        Err(_) => {
-            UNCONNECTED.set(Some(socket));
-            return None;
-        }
+        Err(_) => return None,
     };
-    Some(Holder {
+    Some(SocketHolder {
         uid: peer.map(|peer| peer.uid()),
         pid: peer.and_then(|peer| peer.pid().try_into().ok()).filter(|&pid| pid > 0),
     })

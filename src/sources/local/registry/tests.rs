@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::backends::{self, Collector, Demand, SampleContext};
-use crate::model::{Attempt, Gpu, GpuState, Why};
+use crate::snapshot::{Attempt, Gpu, GpuState, Why};
 use crate::sources::local::gpu_sampler::SampleRequest;
 
 const LONG_TIMEOUT: Duration = Duration::from_secs(60);

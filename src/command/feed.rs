@@ -1,0 +1,191 @@
+//! A source for the commands that simply wait for each snapshot.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+use super::host_limit::HostLimit;
+use super::{Context, Exit};
+use crate::backends::{Demand, Options, Wake};
+use crate::input::filter::{Filter, Unmatched};
+use crate::platform::signal::is_ignored;
+use crate::snapshot::{Snapshot, Vendor};
+use crate::sources::periodic::FirstSnapshot;
+use crate::sources::{Source, Waker};
+
+/// How long a command gets to finish its line after a signal, before the signal has its way.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// What ends a feed's wait.
+pub enum Wakeup {
+    Snapshots,
+    /// Ends the feed, with the status to exit with.
+    Stop(c_int),
+}
+
+/// Is told of every batch that a feed yields.
+pub trait Listener {
+    fn hear(&mut self, snapshots: &[Snapshot]);
+
+    /// Ends the listener's work, in haste if a signal has stopped the feed.
+    fn hang_up(&mut self, was_stopped: bool);
+}
+
+/// Yields filtered snapshots in batches: one from this machine, or one from each remote host.
+pub struct Feed {
+    source: Box<dyn Source>,
+    filter: Filter,
+    events: Receiver<Wakeup>,
+    pub sender: Sender<Wakeup>,
+    limit: Option<HostLimit>,
+    /// Whether the next batch is one that must have a GPU.
+    needs_gpus: bool,
+    /// Until the first batch has been seen.
+    unmatched: Option<Unmatched>,
+    status: c_int,
+    listener: Option<Box<dyn Listener>>,
+    wake: Wake,
+}
+
+impl Feed {
+    /// Reads the source that the flags name, until each host has given `count` snapshots.
+    pub fn open(context: &Context, demand: Demand, count: Option<u32>) -> Result<Self> {
+        Self::new(context, demand, count, |demand, first_snapshot, waker| {
+            context.open(&context.options, demand, first_snapshot, waker)
+        })
+    }
+
+    /// A feed for choosing among GPUs has every process, whatever the filters, and wakes sleeping GPUs.
+    pub fn for_choosing(context: &Context, vendors: &[Vendor], demand: Demand) -> Result<Self> {
+        let options =
+            Options { vendors: vendors.into(), wake: Wake::new(true), ..context.options.clone() };
+        let feed = Self::new(context, demand, None, |demand, first_snapshot, waker| {
+            context.open(&options, demand, first_snapshot, waker)
+        })?;
+        let filter = Filter { vendors: options.vendors, ..Filter::default() };
+        Ok(Self { filter, wake: options.wake, ..feed.awaiting_processes() })
+    }
+
+    /// Turns a feed for choosing into one that heeds the flags, and drops its earlier snapshots.
+    pub fn after_choosing(mut self, context: &Context, demand: Demand) -> Self {
+        self.wake.set(context.flags.machine.wake);
+        self.source.demand(demand);
+        self.source.poll();
+        Self { filter: context.filter.clone(), ..self }
+    }
+
+    /// As [`Self::open`], for a caller that starts the source itself.
+    pub fn new(
+        context: &Context,
+        demand: Demand,
+        count: Option<u32>,
+        open: impl FnOnce(Demand, FirstSnapshot, Waker) -> Result<Box<dyn Source>>,
+    ) -> Result<Self> {
+        let single = count == Some(1);
+        // A single snapshot is of the present, so its load covers a second at most.
+        let longest = if single { Duration::from_secs(1) } else { Duration::MAX };
+        let demand = Demand { interval: demand.interval.min(longest), ..demand };
+        let (sender, events) = mpsc::channel();
+        let wake = sender.clone();
+        let waker = Arc::new(move || drop(wake.send(Wakeup::Snapshots)));
+        let first_snapshot = if single { FirstSnapshot::Only } else { FirstSnapshot::Complete };
+        Ok(Self {
+            source: open(demand, first_snapshot(context.flags.machine.timeout), waker)?,
+            filter: context.filter.clone(),
+            events,
+            sender,
+            limit: count.map(HostLimit::new),
+            // A remote host may yet come up, so only a single snapshot fails for want of it.
+            needs_gpus: single || !context.flags.is_remote(),
+            unmatched: Some(Unmatched::of(&context.filter)),
+            status: 0,
+            listener: None,
+            wake: Wake::default(),
+        })
+    }
+
+    /// One snapshot of each host.
+    pub fn once(context: &Context, demand: Demand) -> Result<Vec<Snapshot>> {
+        Ok(Self::open(context, demand, Some(1))?.flatten().collect())
+    }
+
+    /// For a feed that starts before the processes that its filter is for.
+    pub fn awaiting_processes(self) -> Self {
+        Self { unmatched: Some(Unmatched::of_gpus(&self.filter)), ..self }
+    }
+
+    /// Stops the warning about filter entries that match nothing, for a caller that gives its own.
+    pub fn silent(self) -> Self {
+        Self { unmatched: None, ..self }
+    }
+
+    pub fn telling(self, listener: Option<impl Listener + 'static>) -> Self {
+        Self { listener: listener.map(|it| Box::new(it) as _), ..self }
+    }
+
+    /// Makes a signal end the feed between two snapshots, so that no line is torn.
+    pub fn stop_on_signals(&self) -> Result<()> {
+        // `nohup` has SIGHUP ignored, and it must stay so.
+        let heeded = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
+        let (mut signals, sender) = (Signals::new(heeded)?, self.sender.clone());
+        thread::Builder::new().name("signals".into()).spawn(move || {
+            if let Some(signal) = signals.forever().next() {
+                drop(sender.send(Wakeup::Stop(128 + signal)));
+                thread::sleep(GRACE);
+                drop(emulate_default_handler(signal));
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Fails if this is the first batch, and there is no GPU to wait for.
+    pub fn require_gpus_at_first(&mut self, context: &Context, batch: &[Snapshot]) -> Result<()> {
+        if std::mem::take(&mut self.needs_gpus) { context.require_gpus(batch) } else { Ok(()) }
+    }
+
+    pub fn demand(&mut self, demand: Demand) {
+        self.source.demand(demand);
+    }
+
+    /// Waits for the listener, and returns the status to exit with.
+    pub fn finish(&mut self) -> Exit {
+        self.listener.iter_mut().for_each(|listener| listener.hang_up(self.status != 0));
+        Exit(self.status)
+    }
+}
+
+impl Iterator for Feed {
+    type Item = Vec<Snapshot>;
+
+    fn next(&mut self) -> Option<Vec<Snapshot>> {
+        while !self.limit.as_ref().is_some_and(HostLimit::is_reached) {
+            if let Wakeup::Stop(status) = self.events.recv().ok()? {
+                self.status = status;
+                break;
+            }
+            let mut snapshots = self.source.poll();
+            self.source.take_warning().into_iter().for_each(super::warn);
+            if let Some(limit) = &mut self.limit {
+                snapshots.retain(|snapshot| limit.take(&snapshot.host));
+            }
+            let has_gpus = snapshots.iter().any(|snapshot| !snapshot.gpus.is_empty());
+            if let Some(mut unmatched) = self.unmatched.take_if(|_| has_gpus) {
+                snapshots.iter().for_each(|snapshot| unmatched.see(snapshot));
+                unmatched.message().into_iter().for_each(super::warn);
+            }
+            snapshots.iter_mut().for_each(|snapshot| self.filter.apply(snapshot));
+            self.listener.iter_mut().for_each(|listener| listener.hear(&snapshots));
+            if !snapshots.is_empty() {
+                return Some(snapshots);
+            }
+        }
+        None
+    }
+}

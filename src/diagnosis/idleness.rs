@@ -1,0 +1,35 @@
+//! Since when GPUs and jobs were idle before gputop started, as recordings tell it.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use crate::snapshot::{Gpu, Process, Text};
+
+/// A compute process on one GPU.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Holder {
+    pub gpu: Text,
+    /// True for the idleness of the process itself, and false for that of the whole GPU.
+    pub is_of_process: bool,
+    pub pid: u32,
+}
+
+/// The time since which each holder had done no work when gputop started.
+#[derive(Default)]
+pub struct Idleness(pub HashMap<Holder, Timestamp>);
+
+impl Idleness {
+    /// A GPU's recorded idleness counts only while a process that held the GPU then still does.
+    pub fn of_gpu(&self, gpu: &Gpu) -> Option<Timestamp> {
+        gpu.compute_processes().filter_map(|process| self.since(gpu, process, false)).min()
+    }
+
+    pub fn of_process(&self, gpu: &Gpu, process: &Process) -> Option<Timestamp> {
+        self.since(gpu, process, true)
+    }
+
+    fn since(&self, gpu: &Gpu, process: &Process, is_of_process: bool) -> Option<Timestamp> {
+        self.0.get(&Holder { gpu: gpu.id.clone(), is_of_process, pid: process.pid }).copied()
+    }
+}

@@ -1,0 +1,129 @@
+//! Decides each job's verdict from those of its GPUs.
+
+mod cause;
+mod ranks;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+use self::cause::WaitHistory;
+use self::ranks::Member;
+use super::rules::held_without_work;
+use super::sample::SHORT_WINDOW;
+use super::{RecordedIdleness, spill};
+use crate::snapshot::{Gpu, Job, Reading, Snapshot, Text, Verdict, VerdictKind};
+
+/// Below this load, a job takes no part in what a shared GPU does.
+pub const QUIET_PERCENT: f64 = 1.0;
+
+/// What the judge knows of a GPU beyond its verdict.
+#[derive(Clone, Copy, Default)]
+pub struct GpuSummary {
+    /// For how long it has had that verdict.
+    pub seconds: f64,
+    /// The mean of the last seconds.
+    pub busy: f64,
+}
+
+#[derive(Default)]
+pub struct JobJudge {
+    records: HashMap<Text, Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    /// Since when the job has had no load, on each GPU where it has none.
+    quiet_since: HashMap<Text, f64>,
+    first_seen: Option<f64>,
+    has_worked: bool,
+    waits: WaitHistory,
+}
+
+impl JobJudge {
+    pub fn judge(
+        &mut self,
+        snapshot: &mut Snapshot,
+        now: f64,
+        past: RecordedIdleness<'_>,
+        summary_of: &dyn Fn(&Gpu) -> GpuSummary,
+    ) {
+        let Snapshot { jobs, gpus, tree, .. } = snapshot;
+        let mut earlier = std::mem::replace(&mut self.records, HashMap::with_capacity(jobs.len()));
+        for job in jobs {
+            let mut record = earlier.remove(&job.id).unwrap_or_default();
+            record.observe(job, gpus, now);
+            record.extend_idle_time(job, gpus, past);
+            record.waits.observe(job, tree, now);
+            for gpu in gpus.iter_mut().filter(|gpu| record.is_at_work(job, gpu, now)) {
+                let busy = summary_of(gpu).busy;
+                record.waits.explain(gpu, busy);
+            }
+            job.verdict = record.decide(job, gpus, now, summary_of);
+            let kind = job.verdict.value().map(|verdict| verdict.kind);
+            let is_graver = matches!(kind, Some(VerdictKind::Fault | VerdictKind::Thermal));
+            if let Some(spilling) = spill::of_job(job, gpus).filter(|_| !is_graver) {
+                job.verdict = Reading::Value(spilling);
+            }
+            self.records.insert(job.id.clone(), record);
+        }
+    }
+}
+
+impl Record {
+    fn observe(&mut self, job: &Job, gpus: &[Gpu], now: f64) {
+        self.first_seen.get_or_insert(now);
+        let is_quiet = |gpu: &&Gpu| {
+            job.gpus.contains(&gpu.id)
+                && matches!(job.busy_on(gpu), Reading::Value(load) if load < QUIET_PERCENT)
+        };
+        let since = |gpu: &Gpu| (gpu.id.clone(), *self.quiet_since.get(&gpu.id).unwrap_or(&now));
+        self.quiet_since = gpus.iter().filter(is_quiet).map(since).collect();
+    }
+
+    fn extend_idle_time(&mut self, job: &Job, gpus: &[Gpu], past: RecordedIdleness<'_>) {
+        self.has_worked |= job.busy_percent.get().is_some_and(|load| load >= QUIET_PERCENT);
+        if self.has_worked {
+            return;
+        }
+        for gpu in gpus.iter().filter(|gpu| job.gpus.contains(&gpu.id)) {
+            let each = job.processes_on(gpu).map(|process| past.idleness.of_process(gpu, process));
+            let latest = each.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max());
+            past.extend(self.quiet_since.get_mut(&gpu.id), latest);
+        }
+    }
+
+    /// Whether the GPU's verdict is about this job, and not only about others that share it.
+    fn is_at_work(&self, job: &Job, gpu: &Gpu, now: f64) -> bool {
+        let is_shared = || gpu.processes.items().iter().any(|process| !job.has(process));
+        let is_lasting =
+            |&since: &f64| now - since >= SHORT_WINDOW || Some(since) == self.first_seen;
+        job.gpus.contains(&gpu.id)
+            && !(self.quiet_since.get(&gpu.id).is_some_and(is_lasting) && is_shared())
+    }
+
+    fn decide(
+        &self,
+        job: &Job,
+        gpus: &[Gpu],
+        now: f64,
+        summary_of: &dyn Fn(&Gpu) -> GpuSummary,
+    ) -> Reading<Verdict> {
+        let at_work: Vec<&Gpu> = gpus.iter().filter(|gpu| self.is_at_work(job, gpu, now)).collect();
+        let members: Vec<Member<'_>> = at_work
+            .iter()
+            .filter_map(|gpu| Member::of(job, gpu, summary_of(gpu).seconds))
+            .collect();
+        match (ranks::verdict(job, &members), at_work.first()) {
+            (Some(verdict), _) => Reading::Value(verdict),
+            (None, Some(unjudged)) => unjudged.verdict.clone(),
+            (None, None) => {
+                let since = self.quiet_since.values().copied().reduce(f64::max).unwrap_or(now);
+                let holding =
+                    job.memory_bytes.get().and_then(|held| held_without_work(held, since, now));
+                let idle = || Verdict::new(VerdictKind::Idle, "0% busy, on a GPU that it shares");
+                Reading::Value(holding.unwrap_or_else(idle))
+            }
+        }
+    }
+}

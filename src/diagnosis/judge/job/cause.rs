@@ -1,0 +1,108 @@
+//! Why a job gives its GPUs too little to do, from what its own processes wait for.
+
+use std::collections::VecDeque;
+
+use crate::diagnosis::judge::sample::SHORT_WINDOW;
+use crate::snapshot::tree::ProcessTree;
+use crate::snapshot::verdict::Cause;
+use crate::snapshot::{Gpu, Job, Process, Verdict};
+
+/// Whether a thread waits on the disk is known only of the moment of each sample.
+const LEAST_SAMPLES: usize = 3;
+const KEPT_SAMPLES: usize = 10;
+const SATURATED_PERCENT: f64 = 85.0;
+const THROTTLED_PERCENT: f64 = 25.0;
+const ON_DISK_PERCENT: f64 = 40.0;
+/// A GPU that is this busy does not wait for the host, and the thread that waits for it spins.
+const NOT_WAITING_PERCENT: f64 = 85.0;
+
+/// In percent.
+struct WaitSample {
+    time: f64,
+    /// Of a core, for each process that uses a GPU, and for the busiest of the others.
+    main: Vec<(u32, f64)>,
+    helper: f64,
+    on_disk: f64,
+    throttled: f64,
+}
+
+/// The last seconds, or at a long interval the last few samples.
+#[derive(Default)]
+pub struct WaitHistory(VecDeque<WaitSample>);
+
+impl WaitHistory {
+    pub fn observe(&mut self, job: &Job, tree: &ProcessTree, now: f64) {
+        let family = tree.subtrees(&job.roots);
+        let read = |(_, process): &(usize, &Process)| Some((process.pid, process.waits?));
+        let all: Vec<_> = family.iter().filter_map(read).collect();
+        if all.is_empty() {
+            return self.0.clear();
+        }
+        let mut sample =
+            WaitSample { time: now, main: Vec::new(), helper: 0.0, on_disk: 0.0, throttled: 0.0 };
+        for (pid, waits) in all {
+            match job.pids.contains(&pid) {
+                true => sample.main.push((pid, waits.core_percent)),
+                false => sample.helper = sample.helper.max(waits.core_percent),
+            }
+            sample.on_disk = sample.on_disk.max(if waits.on_disk { 100.0 } else { 0.0 });
+            sample.throttled = sample.throttled.max(waits.throttled_percent);
+        }
+        self.0.push_back(sample);
+        while self.0.len() > KEPT_SAMPLES && now - self.0[0].time >= SHORT_WINDOW {
+            self.0.pop_front();
+        }
+    }
+
+    /// Adds the cause and its advice to the verdict of a GPU that is so busy, if one shows.
+    pub fn explain(&self, gpu: &mut Gpu, busy: f64) {
+        let applies = |verdict: &Verdict| verdict.kind.may_have_cause() && verdict.cause.is_none();
+        let wanted = busy < NOT_WAITING_PERCENT && gpu.verdict.value().is_some_and(applies);
+        let found = wanted.then(|| self.cause(gpu)).flatten();
+        if let Some((verdict, (cause, evidence, advice))) = gpu.verdict.value_mut().zip(found) {
+            verdict.cause = Some(cause);
+            verdict.evidence = format!("{evidence}; {}", verdict.evidence).into();
+            verdict.advice = Some(advice.into());
+        }
+    }
+
+    fn cause(&self, gpu: &Gpu) -> Option<(Cause, String, &'static str)> {
+        let count = Some(self.0.len()).filter(|&count| count >= LEAST_SAMPLES)? as f64;
+        let mean =
+            |value: &dyn Fn(&WaitSample) -> f64| self.0.iter().map(value).sum::<f64>() / count;
+        let (throttled, on_disk) =
+            (mean(&|sample| sample.throttled), mean(&|sample| sample.on_disk));
+        // The other ranks spin while they wait for this one.
+        let is_own = |pid| gpu.main_process().is_some_and(|process| process.pid == pid);
+        let own = |sample: &WaitSample| {
+            sample.main.iter().find(|(pid, _)| is_own(*pid)).map_or(0.0, |it| it.1)
+        };
+        Some(if throttled >= THROTTLED_PERCENT {
+            (
+                Cause::CpuQuota,
+                format!("it hits its CPU quota {throttled:.0}% of the time"),
+                "raise the CPU limit of its container, pod or job, or use fewer threads",
+            )
+        } else if mean(&|sample| sample.helper) >= SATURATED_PERCENT {
+            (
+                Cause::Cpu,
+                "a loader worker has no CPU time to spare".into(),
+                "give the loader more workers and cores, or prepare the data beforehand",
+            )
+        } else if on_disk >= ON_DISK_PERCENT {
+            (
+                Cause::Disk,
+                format!("it waits on the disk {on_disk:.0}% of the time"),
+                "copy the data to a local SSD, pack small files, or read further ahead",
+            )
+        } else if mean(&own) >= SATURATED_PERCENT {
+            (
+                Cause::Cpu,
+                "one thread saturates a core".into(),
+                "load data in workers, or launch less often: larger batches, CUDA graphs",
+            )
+        } else {
+            return None;
+        })
+    }
+}

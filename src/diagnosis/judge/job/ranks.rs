@@ -1,0 +1,149 @@
+//! Finds the rank that holds a job back.
+
+use std::collections::BTreeSet;
+
+use crate::snapshot::text::join;
+use crate::snapshot::units::span;
+use crate::snapshot::{Gpu, Job, Verdict, VerdictKind as Kind};
+
+const MAX_NAMED: usize = 4;
+/// Ranks start at different moments, and a barrier is brief.
+const LEAST_WAIT_SECONDS: f64 = 5.0;
+
+/// One of a job's GPUs.
+pub struct Member<'a> {
+    gpu: &'a Gpu,
+    verdict: &'a Verdict,
+    /// For how long it has had that verdict.
+    seconds: f64,
+    rank: Option<u32>,
+}
+
+impl<'a> Member<'a> {
+    /// Nothing if the GPU has no verdict.
+    pub fn of(job: &Job, gpu: &'a Gpu, seconds: f64) -> Option<Self> {
+        // Every rank may have a small context on the first GPU.
+        let main = job.processes_on(gpu).max_by_key(|process| process.memory_bytes.get())?;
+        let has_others = job.pids.len() > 1;
+        Some(Self {
+            gpu,
+            verdict: gpu.verdict.value()?,
+            seconds,
+            rank: main.rank.filter(|_| has_others),
+        })
+    }
+
+    fn is(&self, kind: Kind) -> bool {
+        self.verdict.kind == kind
+    }
+
+    fn is_idle(&self) -> bool {
+        self.is(Kind::Idle) || self.is(Kind::Holding)
+    }
+}
+
+type Group<'m, 'a> = Vec<&'m Member<'a>>;
+
+/// Nothing if there are no members.
+pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
+    if let [only] = members {
+        return Some(Verdict { lagging: false, ..only.verdict.clone() });
+    }
+    let having = |test: &dyn Fn(&Member<'_>) -> bool| -> Group<'_, '_> {
+        members.iter().filter(|member| test(member)).collect()
+    };
+    // Only what sets some apart from the rest can be blamed on them.
+    let blaming = |group: Group<'_, '_>, singular: &str, plural: &str| {
+        let first = group.first().filter(|_| group.len() < members.len())?;
+        let place = (group.len() == 1 && first.rank.is_some()).then_some(first.gpu.index);
+        let place = place.map(|index| format!(", on GPU {index}")).unwrap_or_default();
+        let evidence = (say(&group, singular, plural) + &place).into();
+        Some(Verdict { evidence, figures: Vec::new(), lagging: true, ..first.verdict.clone() })
+    };
+    let of_kind = |kind| having(&|member| member.is(kind));
+    let together = || {
+        blaming(of_kind(Kind::Starved), "is starved", "are starved")
+            .or_else(|| stall(members))
+            .or_else(|| wait(members))
+            .or_else(|| {
+                blaming(
+                    having(&|member| member.verdict.lagging),
+                    "lags behind the others",
+                    "lag behind the others",
+                )
+            })
+    };
+    blaming(of_kind(Kind::Fault), "has a fault", "have faults")
+        .or_else(|| blaming(of_kind(Kind::Thermal), "is hot", "are hot"))
+        .or_else(|| blaming(of_kind(Kind::Spilling), "spills", "spill"))
+        .or_else(|| together().filter(|_| !job.is_sweep))
+        .or_else(|| most_common(members))
+}
+
+/// As in "rank 2 is hot", or without ranks, "GPUs 0, 1 are hot".
+fn say(group: &[&Member<'_>], singular: &str, plural: &str) -> String {
+    let ranks: Option<Vec<u32>> = group.iter().map(|member| member.rank).collect();
+    // One rank may be on several GPUs.
+    let ranks = ranks.filter(|all| BTreeSet::from_iter(all).len() == all.len());
+    let indices = || group.iter().map(|member| member.gpu.index).collect();
+    let (noun, numbers) = ranks.map_or_else(|| ("GPU", indices()), |ranks| ("rank", ranks));
+    match numbers[..] {
+        [only] => format!("{noun} {only} {singular}"),
+        _ if numbers.len() > MAX_NAMED => format!("{} {noun}s {plural}", numbers.len()),
+        _ => format!("{noun}s {} {plural}", join(numbers, ", ")),
+    }
+}
+
+fn shortest(group: &[&Member<'_>]) -> f64 {
+    group.iter().map(|member| member.seconds).fold(f64::MAX, f64::min)
+}
+
+/// A rank that waits in a collective keeps its GPU spinning. The one to blame is the one that does not.
+fn stall(members: &[Member<'_>]) -> Option<Verdict> {
+    let (spinning, others): (Group<'_, '_>, Group<'_, '_>) =
+        members.iter().partition(|member| member.is(Kind::Stalled));
+    let first = spinning.first().filter(|_| !others.is_empty())?;
+    let (idle, working): (Group<'_, '_>, Group<'_, '_>) =
+        others.into_iter().partition(|member| member.is_idle());
+    let (what, advice) = match idle.is_empty() {
+        false => (
+            say(&idle, "is idle while the others spin", "are idle while the others spin"),
+            "read the idle rank's log and stack: it has hung, or skipped a collective",
+        ),
+        true => (
+            say(&working, "works while the others wait for it", "work while the others wait"),
+            "see why it has more to do: uneven batches, or evaluation on one rank",
+        ),
+    };
+    let evidence = match shortest(&spinning) {
+        seconds @ 1.0.. => format!("{what}, for {}", span(seconds.floor())),
+        _ => what,
+    };
+    let verdict = Verdict::new(Kind::Stalled, evidence).likely_if(first.verdict.likely);
+    Some(Verdict { lagging: true, ..verdict.advising(advice) })
+}
+
+/// Ranks that wait on the host, as at a barrier of gloo's or MPI's, leave their GPUs idle.
+fn wait(members: &[Member<'_>]) -> Option<Verdict> {
+    let (idle, working): (Group<'_, '_>, Group<'_, '_>) =
+        members.iter().partition(|member| member.is_idle());
+    let waits = members.iter().all(|member| member.rank.is_some())
+        && (1..=idle.len()).contains(&working.len())
+        && shortest(&idle) >= LEAST_WAIT_SECONDS;
+    waits.then(|| {
+        let what =
+            say(&working, "works while the others wait for it", "work while the others wait");
+        let verdict = Verdict::new(Kind::Underused, what);
+        Verdict { lagging: true, ..verdict.advising("share its work out among the ranks") }
+    })
+}
+
+/// Of those that work, if any do.
+fn most_common(members: &[Member<'_>]) -> Option<Verdict> {
+    let count = |kind| members.iter().filter(|member| member.is(kind)).count();
+    let typical = members
+        .iter()
+        .rev()
+        .max_by_key(|member| (!member.is_idle(), count(member.verdict.kind)))?;
+    Some(Verdict { lagging: false, ..typical.verdict.clone() })
+}

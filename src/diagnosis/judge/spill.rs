@@ -1,0 +1,64 @@
+//! The verdict on a language model that is partly on the CPU.
+
+use super::window::LOADED_PERCENT;
+use crate::snapshot::inference::{Inference, LoadedModel, ServerKind};
+use crate::snapshot::reading::Explained;
+use crate::snapshot::units::GIB;
+use crate::snapshot::verdict::Figure;
+use crate::snapshot::{Gpu, Job, Process, Verdict, VerdictKind};
+
+/// What llama.cpp leaves free on each card by default.
+const SERVER_BUFFERS: u64 = GIB;
+
+/// It is the GPU's verdict only while no other job is at work there.
+pub fn of_gpu(gpu: &Gpu) -> Option<Verdict> {
+    let processes = gpu.processes.items();
+    processes.iter().find_map(|process| {
+        let verdict = of_own_model(process.inference.as_deref()?, gpu)?;
+        let is_other_work = |other: &Process| {
+            other.job != process.job && other.compute && other.busy_percent.get() != Some(0.0)
+        };
+        let is_idle = process.busy_percent.get() == Some(0.0);
+        let is_busy = gpu.busy_percent.get().is_some_and(|busy| busy >= LOADED_PERCENT);
+        let is_shared = processes.iter().any(is_other_work) || (is_idle && is_busy);
+        (!is_shared).then_some(verdict)
+    })
+}
+
+pub fn of_job(job: &Job, gpus: &[Gpu]) -> Option<Verdict> {
+    let mut processes = gpus.iter().flat_map(|gpu| job.processes_on(gpu).map(move |it| (gpu, it)));
+    processes.find_map(|(gpu, process)| {
+        let inference = process.inference.as_deref()?;
+        // One that is wholly on the CPU was put there on purpose.
+        let is_split = |model: &&LoadedModel| model.gpu_bytes > 0 && model.spilled_bytes() > 0;
+        let listed = inference.models.iter().find(is_split);
+        let of_listed =
+            |it: &LoadedModel| verdict(&it.name, it.spilled_bytes(), Some(it.size_bytes));
+        of_own_model(inference, gpu).or(listed.map(of_listed))
+    })
+}
+
+fn of_own_model(inference: &Inference, gpu: &Gpu) -> Option<Verdict> {
+    let spilled = inference.spilled_bytes.get().filter(|&bytes| bytes > 0)?;
+    let name = inference.model.value().map_or("the model", |name| name);
+    let is_inferred = inference.spilled_bytes.partial().is_some();
+    let verdict = verdict(name, spilled, inference.model_bytes.get()).likely_if(is_inferred);
+    let has_room = gpu.memory.free_bytes.get() > Some(spilled.saturating_add(SERVER_BUFFERS));
+    Some(match inference.engine {
+        ServerKind::LlamaCpp if has_room => {
+            verdict.advising("the rest may fit in VRAM: raise -ngl")
+        }
+        ServerKind::Vllm | ServerKind::Sglang if has_room => {
+            verdict.advising("the rest may fit in VRAM: lower --cpu-offload-gb")
+        }
+        _ => verdict,
+    })
+}
+
+fn verdict(name: &str, spilled: u64, size: Option<u64>) -> Verdict {
+    let (spilled, size) = (Figure::bytes(spilled), size.map(Figure::bytes));
+    let whole = size.map(|size| format!(" of {size}")).unwrap_or_default();
+    Verdict::new(VerdictKind::Spilling, format!("{spilled}{whole} is on the CPU, for {name}"))
+        .quoting([spilled].into_iter().chain(size))
+        .advising("use a shorter context or a smaller quantization, or free some VRAM")
+}

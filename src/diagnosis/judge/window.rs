@@ -1,0 +1,164 @@
+//! One GPU's last seconds, as every rule sees them, and the phrases that several rules quote.
+
+use super::sample::{Pipe, Sample, mean};
+use crate::snapshot::text::join;
+use crate::snapshot::units::plain;
+use crate::snapshot::{Gpu, Throttle, Unit, VerdictKind};
+
+pub const IDLE_PERCENT: f64 = 5.0;
+pub const LOADED_PERCENT: f64 = 50.0;
+/// The previous verdict keeps its place until a figure is past its threshold by this factor.
+const MARGIN: f64 = 0.9;
+const THROTTLED_PERCENT: f64 = 50.0;
+/// A card far below its limit is not held back by it, whatever flag it raises.
+const NEAR_POWER_LIMIT_PERCENT: f64 = 70.0;
+/// If load or power changes by more points within the window, a job is starting or stopping.
+const STEADY_WORK_RANGE: f64 = 60.0;
+const STEADY_POWER_RANGE: f64 = 30.0;
+
+pub struct GpuWindow<'a> {
+    pub gpu: &'a Gpu,
+    /// Those of the long window.
+    pub samples: &'a [Sample],
+    /// Those of the short window.
+    pub recent: &'a [Sample],
+    /// The means over `recent`.
+    pub busy: f64,
+    pub work: f64,
+    pub now: f64,
+    /// Since when it has had a compute job, and no work.
+    pub quiet_since: f64,
+    pub peak_bandwidth: Option<f64>,
+    pub previous_verdict: Option<VerdictKind>,
+    /// For how long that verdict has stood.
+    pub verdict_seconds: f64,
+}
+
+impl GpuWindow<'_> {
+    /// The factor by which the thresholds of a verdict are eased.
+    pub fn margin(&self, kind: VerdictKind) -> f64 {
+        if self.previous_verdict == Some(kind) { MARGIN } else { 1.0 }
+    }
+
+    pub fn reaches(&self, kind: VerdictKind, value: f64, threshold: f64) -> bool {
+        value >= threshold * self.margin(kind)
+    }
+
+    pub fn is_under(&self, kind: VerdictKind, value: f64, threshold: f64) -> bool {
+        value < threshold / self.margin(kind)
+    }
+
+    pub fn mean(&self, value: impl Fn(&Sample) -> Option<f64>) -> Option<f64> {
+        mean(self.recent, value)
+    }
+
+    /// Whether the means tell of one state, and not of two. The previous verdict needs no such proof.
+    pub fn is_steady(&self, kind: VerdictKind) -> bool {
+        let work = range(self.recent.iter().flat_map(|sample| sample.steps.iter().copied()));
+        let watts = range(self.recent.iter().filter_map(|sample| sample.watts));
+        let power_is_steady =
+            self.power().is_none_or(|(_, limit)| watts / limit * 100.0 <= STEADY_POWER_RANGE);
+        self.previous_verdict == Some(kind) || (work <= STEADY_WORK_RANGE && power_is_steady)
+    }
+
+    pub fn is_throttled(&self, kind: VerdictKind, causes: &[Throttle]) -> bool {
+        let share = self.mean(|sample| {
+            let throttled = sample.throttle.iter().any(|cause| causes.contains(cause));
+            Some(if throttled { 100.0 } else { 0.0 })
+        });
+        // A card at its limit raises and clears the flag from one sample to the next.
+        let ease = if self.previous_verdict == Some(kind) { 0.5 } else { 1.0 };
+        share.is_some_and(|share| share >= THROTTLED_PERCENT * ease)
+    }
+
+    pub fn is_power_capped(&self) -> bool {
+        let kind = VerdictKind::PowerCapped;
+        let near_limit = |share| self.reaches(kind, share, NEAR_POWER_LIMIT_PERCENT);
+        self.is_throttled(kind, &[Throttle::Power, Throttle::Current])
+            && self.power_percent().is_none_or(near_limit)
+    }
+
+    /// The mean draw and the limit.
+    fn power(&self) -> Option<(f64, f64)> {
+        let limit = self.gpu.power_limit_watts.get().filter(|&limit| limit > 0.0)?;
+        Some((self.mean(|sample| sample.watts)?, limit))
+    }
+
+    pub fn power_percent(&self) -> Option<f64> {
+        self.power().map(|(watts, limit)| watts / limit * 100.0)
+    }
+
+    pub fn power_text(&self) -> Option<String> {
+        let figures = self.power().map(|(watts, limit)| format!("{watts:.0} of {limit:.0} W"));
+        match figures {
+            Some(figures) if self.is_power_capped() => {
+                Some(format!("at its power limit, {figures}"))
+            }
+            None if self.is_power_capped() => Some("at its power limit".into()),
+            figures => figures,
+        }
+    }
+
+    pub fn clock_text(&self) -> Option<String> {
+        let (now, max) = self.gpu.clock_mhz.get().zip(self.gpu.max_clock_mhz.get())?;
+        Some(format!("{now} of {max} MHz"))
+    }
+
+    pub fn busy_text(&self) -> Option<String> {
+        self.paced_text().or_else(|| Some(format!("{:.0}% busy", self.busy)))
+    }
+
+    pub fn work_text(&self) -> String {
+        self.paced_text().unwrap_or_else(|| format!("{:.0}% busy", self.work))
+    }
+
+    fn paced_text(&self) -> Option<String> {
+        let highest = self.gpu.pace().and(self.gpu.max_clock_mhz.get())?;
+        // The mean over the time that it was on.
+        let mhz = self.mean(|sample| Some(sample.clock_mhz? * sample.busy))? / self.busy.max(0.1);
+        let (work, busy) = (self.work, self.busy);
+        Some(format!("{work:.0}% used: on {busy:.0}% of the time, at {mhz:.0} of {highest} MHz"))
+    }
+
+    pub fn sm_text(&self) -> Option<String> {
+        self.mean(|sample| sample.sm).map(|percent| format!("SMs {percent:.0}% active"))
+    }
+
+    /// DRAM traffic where that is counted, else the memory's load.
+    pub fn memory_percent(&self) -> Option<f64> {
+        self.mean(|sample| sample.dram.or(sample.memory_load))
+    }
+
+    pub fn memory_text(&self) -> Option<String> {
+        let Some(percent) = self.mean(|sample| sample.dram) else {
+            let load = self.mean(|sample| sample.memory_load)?;
+            return Some(format!("memory {load:.0}% busy"));
+        };
+        let peak =
+            self.peak_bandwidth.map_or("peak".into(), |peak| plain(Unit::BytesPerSecond, peak));
+        Some(format!("DRAM at {percent:.0}% of {peak}"))
+    }
+
+    /// The mean activity of each kind of arithmetic unit that is counted.
+    pub fn pipes(&self) -> impl Iterator<Item = (Pipe, f64)> {
+        let activity = |pipe| Some((pipe, self.mean(|sample| sample.pipe(pipe))?));
+        Pipe::ALL.into_iter().filter_map(activity)
+    }
+
+    pub fn busiest_pipe_text(&self) -> Option<String> {
+        self.pipes().reduce(|a, b| if b.1 > a.1 { b } else { a }).map(pipe_text)
+    }
+}
+
+fn range(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    values.clone().reduce(f64::max).unwrap_or(0.0) - values.reduce(f64::min).unwrap_or(0.0)
+}
+
+pub fn pipe_text((pipe, percent): (Pipe, f64)) -> String {
+    format!("{} at {percent:.0}%", pipe.name())
+}
+
+/// The clauses that are known, as one line.
+pub fn clauses(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    join(parts.into_iter().flatten(), ", ")
+}

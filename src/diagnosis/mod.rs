@@ -1,0 +1,5 @@
+//! Diagnosis.
+
+pub mod idleness;
+pub mod jobs;
+pub mod judge;

@@ -1,0 +1,204 @@
+//! One file of snapshots, read one at a time. It finds a time by bisecting the file.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::iter;
+use std::path::Path;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::foreign;
+use super::members::{Members, is_zipped, seek_to_member};
+use crate::snapshot::{Snapshot, Text};
+use crate::sources::lines::{Line, Lines, ReadError, Selection};
+use crate::sources::time_range::TimeRange;
+
+/// Bisecting stops at a stretch this short, which is quicker read through.
+const SHORT_STRETCH: u64 = 16 * 1024;
+/// A file that another program zipped has no members to find, and is not searched to its end.
+pub const MAX_SEARCH: u64 = 4 << 20;
+/// A file is taken to be in order if it is at so many places.
+const PROBES: u64 = 32;
+pub const SMALLEST_BISECTED: u64 = PROBES * SHORT_STRETCH;
+/// The samples of several hosts are written slightly out of order.
+const DISORDER: SignedDuration = SignedDuration::from_secs(60);
+const MAX_WARNINGS: usize = 20;
+
+pub struct RecordingReader {
+    file: File,
+    zipped: bool,
+    input_text: Box<dyn TextInput>,
+    lines: Lines,
+    warnings: Vec<Text>,
+    skipped: usize,
+    wanted: Selection,
+    /// Whether no later line can be earlier than the last one read.
+    is_in_order: bool,
+    /// The latest snapshot that was passed over for being too early.
+    pub passed_over: Option<Timestamp>,
+}
+
+impl RecordingReader {
+    /// Whether it is zipped is told by its content, not its name.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::of_file(File::open(path)?)
+    }
+
+    pub fn of_file(file: File) -> io::Result<Self> {
+        let mut input = BufReader::new(file.try_clone()?);
+        let zipped = is_zipped(&mut input)?;
+        let mut input_text = unzipped(input, zipped);
+        if let Some(cause) = foreign::cause(input_text.fill_buf()?, zipped) {
+            return Err(io::Error::other(cause));
+        }
+        Ok(Self {
+            file,
+            zipped,
+            input_text,
+            lines: Lines::from_start(),
+            warnings: Vec::new(),
+            skipped: 0,
+            wanted: Selection::default(),
+            is_in_order: false,
+            passed_over: None,
+        })
+    }
+
+    pub fn read(&mut self) -> Result<Option<Snapshot>, ReadError> {
+        loop {
+            match self.lines.next(&mut self.input_text, self.wanted)? {
+                Some(Line::Outside(time)) if time < self.wanted.range.since => {
+                    self.passed_over = self.passed_over.max(Some(time));
+                }
+                Some(Line::Outside(time)) => {
+                    if self.is_in_order && time.duration_since(self.wanted.range.until) > DISORDER {
+                        return Ok(None);
+                    }
+                }
+                Some(Line::Snapshot(snapshot)) => return Ok(Some(*snapshot)),
+                Some(Line::Skipped(warning)) => {
+                    self.skipped += 1;
+                    match self.skipped {
+                        ..MAX_WARNINGS => self.warnings.push(warning),
+                        MAX_WARNINGS => self
+                            .warnings
+                            .push(format!("{warning}; later ones go unreported").into()),
+                        _ => {}
+                    }
+                }
+                None => return Ok(None),
+            }
+        }
+    }
+
+    pub fn take_warnings(&mut self) -> Vec<Text> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// The bytes of the file that lie before the last snapshot read.
+    pub fn offset(&mut self) -> u64 {
+        self.input_text.offset().unwrap_or(0)
+    }
+
+    /// From now on it gives only these snapshots. Call it before the first is read.
+    pub fn select(&mut self, wanted: Selection) -> io::Result<()> {
+        self.wanted = wanted;
+        let metadata = self.file.metadata()?;
+        if wanted.range == TimeRange::default()
+            || !metadata.is_file()
+            || metadata.len() < SMALLEST_BISECTED
+        {
+            return Ok(());
+        }
+        self.is_in_order = self.looks_in_order(metadata.len())?;
+        let (mut low, mut high) = (0, if self.is_in_order { metadata.len() } else { 0 });
+        while high - low > SHORT_STRETCH {
+            let middle = low + (high - low) / 2;
+            let is_earlier = self
+                .time_at(middle)?
+                .is_some_and(|time| wanted.range.since.duration_since(time) > DISORDER);
+            *(if is_earlier { &mut low } else { &mut high }) = middle;
+        }
+        self.enter_at(low).map(drop)
+    }
+
+    /// Files that were joined with `cat` need not be.
+    fn looks_in_order(&mut self, length: u64) -> io::Result<bool> {
+        let mut latest = Timestamp::MIN;
+        for probe in 0..PROBES {
+            match self.time_at(length / PROBES * probe)? {
+                Some(time) if latest.duration_since(time) <= DISORDER => latest = time.max(latest),
+                // The last member may be a long one.
+                None if probe > PROBES / 2 => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Of the first snapshot from `offset` on.
+    fn time_at(&mut self, offset: u64) -> io::Result<Option<Timestamp>> {
+        Ok(if self.enter_at(offset)? { self.next_time().ok() } else { None })
+    }
+
+    /// Of the next snapshot, which is passed over.
+    pub fn next_time(&mut self) -> Result<Timestamp, ReadError> {
+        let range = TimeRange { since: Timestamp::MAX, until: Timestamp::MIN };
+        loop {
+            match self.lines.next(&mut self.input_text, Selection { range, ..self.wanted })? {
+                Some(Line::Outside(time)) => return Ok(time),
+                Some(_) => {}
+                None => return Err(ReadError::NoSnapshots),
+            }
+        }
+    }
+
+    /// The latest time near the end of the file, which is read from ever further back until one is found.
+    pub fn last_time(mut self) -> Option<Timestamp> {
+        let (length, mut tail) = (self.file.metadata().ok()?.len(), SHORT_STRETCH);
+        loop {
+            let offset = length.saturating_sub(tail);
+            let is_entered = self.enter_at(offset).ok()?;
+            let last = iter::from_fn(|| is_entered.then(|| self.next_time().ok())?).max();
+            if last.is_some() || offset == 0 {
+                return last;
+            }
+            tail = tail.saturating_mul(8);
+        }
+    }
+
+    /// Starts reading at the first whole line or member from `offset` on.
+    fn enter_at(&mut self, offset: u64) -> io::Result<bool> {
+        let mut input = BufReader::new(self.file.try_clone()?);
+        input.seek(SeekFrom::Start(offset))?;
+        let found = match self.zipped {
+            _ if offset == 0 => true,
+            true => seek_to_member(&mut input, offset, offset + MAX_SEARCH)?,
+            false => input.skip_until(b'\n')? > 0,
+        };
+        self.input_text = unzipped(input, self.zipped);
+        self.lines = if offset == 0 { Lines::from_start() } else { Lines::from_middle() };
+        Ok(found)
+    }
+}
+
+/// The recording's text, and where in the file it comes from.
+trait TextInput: BufRead + Send {
+    fn offset(&mut self) -> Option<u64>;
+}
+
+impl TextInput for BufReader<File> {
+    fn offset(&mut self) -> Option<u64> {
+        self.stream_position().ok()
+    }
+}
+
+impl TextInput for Members {
+    fn offset(&mut self) -> Option<u64> {
+        self.chunk_offset
+    }
+}
+
+fn unzipped(input: BufReader<File>, zipped: bool) -> Box<dyn TextInput> {
+    if zipped { Box::new(Members::new(input)) } else { Box::new(input) }
+}

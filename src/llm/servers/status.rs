@@ -1,0 +1,82 @@
+//! All that is known of one server after its latest answer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::arguments::Arguments;
+use super::http;
+use super::weights::Loaded;
+use crate::llm::weights::Weights;
+use crate::snapshot::inference::{Inference, ServerKind};
+use crate::snapshot::{Reason, Why};
+
+pub const SPECULATES: Why =
+    Why::new(Reason::Unsupported, "with speculation, a pass can make several tokens");
+const QUANTIZES: Why = Why::new(
+    Reason::Unsupported,
+    "with --quantization, the weights may be smaller than their files",
+);
+const UNKNOWN_ROUTING: Why =
+    Why::new(Reason::Unsupported, "the ceiling is as if each token read all the experts");
+const SHARED_EXPERTS: Why =
+    Why::new(Reason::Unsupported, "its replicas share the experts, so each reads less");
+const ELSEWHERE: Why = Why::new(Reason::Unsupported, "it uses other machines' GPUs too");
+
+#[derive(Clone)]
+pub struct Status {
+    /// Without what depends on its GPUs.
+    pub inference: Inference,
+    pub loaded: Option<Loaded>,
+    /// The most requests that ran at either end of the time that the rate covers.
+    pub batch: u32,
+    pub replicas: u32,
+    pub arguments: Arc<Arguments>,
+    /// Whether another request would add nothing that is missing.
+    pub is_complete: bool,
+    /// When the server will have something newer. Nothing if it gave no values.
+    pub next_update: Option<Instant>,
+}
+
+impl Status {
+    pub fn failed(kind: ServerKind, pid: u32, why: &Why) -> Self {
+        Self {
+            inference: Inference::unread(kind, pid, why),
+            loaded: None,
+            batch: 1,
+            replicas: 1,
+            arguments: Arc::new(Arguments::new(Vec::new())),
+            is_complete: true,
+            next_update: None,
+        }
+    }
+
+    /// Drops the values if newer ones are this much overdue.
+    pub fn expire(&mut self, overdue: Duration) {
+        if self.next_update.is_some_and(|next_update| next_update.elapsed() > overdue) {
+            self.fail(&http::SLOW);
+        }
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.next_update.is_some()
+    }
+
+    pub fn fail(&mut self, why: &Why) {
+        self.inference = Inference::unread(self.inference.engine, self.inference.server_pid, why);
+        (self.batch, self.next_update) = (1, None);
+    }
+
+    /// Why the ceiling may be higher than its model's files make it.
+    pub fn caveat(&self) -> Option<Why> {
+        let arguments = &self.arguments;
+        let weights = self.loaded.as_ref().and_then(|loaded| loaded.weights.value());
+        let caveats = [
+            (arguments.speculates(), SPECULATES),
+            (weights.is_some_and(Weights::has_unknown_routing), UNKNOWN_ROUTING),
+            (self.replicas > 1 && arguments.shares_experts(), SHARED_EXPERTS),
+            (arguments.quantizes(), QUANTIZES),
+            (arguments.uses_other_machines(), ELSEWHERE),
+        ];
+        caveats.into_iter().find_map(|(applies, why)| applies.then_some(why))
+    }
+}

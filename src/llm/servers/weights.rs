@@ -1,0 +1,123 @@
+//! Finds the files of the model that a server runs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::arguments::Arguments;
+use crate::llm::model_file::{gguf, safetensors};
+use crate::llm::weights::Weights;
+use crate::platform::ProcessView;
+use crate::snapshot::inference::ServerKind;
+use crate::snapshot::{Reading, Reason, Text, Why};
+
+/// A file whose size differs from the server's figure by more than this share is another model.
+const SIZE_TOLERANCE: f64 = 0.05;
+
+pub const NO_FILES: Why = Why::new(
+    Reason::Unsupported,
+    "the model's files cannot be read; `gputop specs --weights SIZE` gives a ceiling",
+);
+const BY_SIZE: Why = Why::new(
+    Reason::Unsupported,
+    "the ceiling is from the model's whole size, and a token may read less",
+);
+
+/// What is known of the model that a server has loaded.
+#[derive(Clone)]
+pub struct Loaded {
+    pub name: Option<Text>,
+    pub weights: Reading<Weights>,
+    pub layers: Option<u64>,
+}
+
+/// Without the files, there is no telling how much of it a token reads.
+pub fn by_size(bytes: Option<u64>, parameters: u64) -> Reading<Weights> {
+    match bytes.filter(|&bytes| bytes > 0) {
+        Some(bytes) => Reading::Partial(Weights::dense(bytes, parameters), BY_SIZE.into()),
+        None => Reading::Missing(NO_FILES),
+    }
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    data: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    id: Text,
+    meta: Option<Meta>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct Meta {
+    size: Option<u64>,
+    n_params: u64,
+}
+
+/// `listing` is its answer at `/v1/models`.
+pub fn of_llama_cpp(process: &ProcessView, arguments: &Arguments, listing: &str) -> Loaded {
+    let listing = serde_json::from_str::<Listing>(listing).ok();
+    let entry = listing.and_then(|listing| listing.data.into_iter().next());
+    let meta = entry.as_ref().and_then(|entry| entry.meta).unwrap_or_default();
+    // One that it downloaded is not in its command line.
+    let mapped = process.mapped_files();
+    let mapped = mapped.iter().filter(|path| path.ends_with(".gguf") || path.contains("/blobs/"));
+    let paths = arguments.model(ServerKind::LlamaCpp).into_iter().chain(mapped.map(|it| &**it));
+    let mut files = paths.filter_map(|path| gguf::read(&process.path(path)).ok());
+    let is_loaded = |size: u64| {
+        meta.size.is_none_or(|own| own.abs_diff(size) as f64 <= own as f64 * SIZE_TOLERANCE)
+    };
+    let file = files.find(|file| is_loaded(file.weights.bytes()));
+    Loaded {
+        name: entry.map(|entry| entry.id),
+        layers: file.as_ref().map(|file| file.layers),
+        weights: file.map_or(by_size(meta.size, meta.n_params), |it| Reading::Value(it.weights)),
+    }
+}
+
+/// `model` is a folder, a GGUF file or a name on Hugging Face.
+pub fn read(process: &ProcessView, model: &str) -> Option<Weights> {
+    let path = process.path(model);
+    if path.is_file() {
+        return Some(gguf::read(&path).ok()?.weights);
+    }
+    let folder = if path.is_dir() { path } else { in_hub_cache(process, model)? };
+    safetensors::read(&folder).inspect_err(|error| log::debug!("{model}: {error:#}")).ok()
+}
+
+/// The revision that was downloaded last.
+fn in_hub_cache(process: &ProcessView, name: &str) -> Option<PathBuf> {
+    let places = [
+        ("HF_HUB_CACHE", ""),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+        ("HOME", ".cache/huggingface/hub"),
+    ];
+    let cache = places
+        .into_iter()
+        .find_map(|(variable, below)| Some(Path::new(&process.variable(variable)?).join(below)))?;
+    let revisions =
+        process.path(cache).join(format!("models--{}/snapshots", name.replace('/', "--")));
+    let folders = fs::read_dir(revisions).ok()?.flatten().map(|entry| entry.path());
+    folders.max_by_key(|folder| folder.metadata().and_then(|it| it.modified()).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let folder = crate::testing::Folder::new();
+        let process = ProcessView::new(&crate::platform::Root::at(folder.dir().path()), 42);
+        let seed = r#"{"data":[{"id":"a.gguf","meta":{"size":4000000000,"n_params":7000000000}}]}"#;
+        crate::testing::fuzz_text(&[seed], |listing| {
+            let loaded = of_llama_cpp(&process, &Arguments::new(Vec::new()), listing);
+            _ = loaded.weights.value().map(|weights| weights.read_bytes(7));
+        });
+    }
+}

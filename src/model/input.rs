@@ -1,7 +1,0 @@
-//! Values as people type them, in a flag, a file or the live view. Each kind is parsed here alone.
-
-pub mod duration;
-pub mod gpu_selector;
-pub mod list;
-pub mod quantity;
-pub mod time;

@@ -1,0 +1,218 @@
+//! `gputop run`: like `time`, for what a command does on the GPUs. It can reserve them too.
+
+mod child;
+mod crash_handler;
+mod descendants;
+mod group_signals;
+mod observer;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, ValueHint};
+
+use self::child::ChildCommand;
+use self::observer::Observer;
+use super::pick::{self, NeedArgs, Reserve};
+use crate::backends::Demand;
+use crate::command::feed::Wakeup;
+use crate::command::flags::{Cards, Flags, Interval, LocalFlags, Monitoring, ProcessFilter};
+use crate::command::{Context, Exit, Feed, UsageError, warn};
+use crate::export::{Event, LAST_WAIT, Notifier};
+use crate::history::{PRIVATE_MODE, Recorder, render_report};
+use crate::input::values::recording;
+use crate::platform::secrets::command_line;
+use crate::snapshot::{Snapshot, Text};
+
+/// The shell's statuses for a command that cannot be run, and for one that is not found.
+const CANNOT_RUN: i32 = 126;
+const NOT_FOUND: i32 = 127;
+const AT_ONCE: Duration = Duration::from_millis(50);
+
+#[derive(Args)]
+#[command(mut_arg("number", |arg| arg.help("Reserve this many free GPUs, and give it only those")))]
+#[command(mut_arg("gpu", |arg| arg.help("Run on these GPUs, or with -n on some of them; by index (0-3,7), PCI address or UUID")))]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub need: NeedArgs,
+    /// Write the report to this file, and not to stderr
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Also append every sample to a recording; gzipped if the name ends in .gz
+    #[arg(long, value_name = "FILE", value_parser = recording(), value_hint = ValueHint::AnyPath)]
+    pub record: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+    /// Write the report as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub interval: Interval,
+    #[command(flatten)]
+    pub local: LocalFlags,
+    #[command(flatten)]
+    pub processes: ProcessFilter,
+    #[command(flatten)]
+    pub cards: Cards,
+    #[command(flatten)]
+    pub monitoring: Monitoring,
+}
+
+impl RunArgs {
+    pub fn flags(&self) -> Flags {
+        // Only its processes tell which GPUs the command used, so `-P` applies just to the report.
+        let mut processes = self.processes.clone();
+        processes.no_processes = false;
+        Flags {
+            interval: self.interval.clone(),
+            processes,
+            cards: self.cards.clone(),
+            monitoring: self.monitoring.clone(),
+            runs_a_program: true,
+            ..self.local.flags()
+        }
+    }
+}
+
+pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
+    let (program, arguments) = args.command.split_first().context("no command was given")?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    // A file that cannot be written should not come to light after hours of waiting or work.
+    let recorder = args.record.as_deref().map(Recorder::start).transpose()?;
+    let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
+    let is_one_file = real(&args.output).is_some_and(|path| Some(path) == real(&args.record));
+    ensure!(!is_one_file, UsageError("-o and --record name the same file".into()));
+    let output = args.output.as_deref().map(open).transpose()?;
+    let interval = context.interval();
+    let demand = if recorder.is_some() { Demand::everything } else { Demand::gauges };
+
+    let (reserved, chooser) = reserve(context, &args.need, &mut command)?.unzip();
+    crash_handler::install();
+    let mut feed = match chooser {
+        Some(feed) => feed.after_choosing(context, demand(interval.min(pick::SAMPLE_INTERVAL))),
+        None => Feed::open(context, demand(interval), None)?.awaiting_processes(),
+    };
+    let first = feed.next().unwrap_or_default();
+    let no_gpus = context.require_gpus(&first).err();
+    let events = feed.sender.clone();
+    let started =
+        ChildCommand::start(command, move |status| drop(events.send(Wakeup::Stop(status))));
+    let program = command_line(&program.to_string_lossy());
+    let job = match started {
+        Ok(job) => job,
+        Err(error) => return Ok(cannot_run(context, &program, &error, first.last())),
+    };
+    if let Some((path, file)) = args.output.as_deref().zip(output.as_ref()) {
+        drop_earlier_report(path, file);
+    }
+    feed.demand(Demand { servers: context.servers(), ..demand(interval) });
+    let mut observer = Observer::new(reserved.unwrap_or_default(), recorder, Notifier::of(context));
+    let interval_seconds = interval.as_secs_f64();
+    let mut add = |snapshot| observer.add(Snapshot { interval_seconds, ..snapshot });
+    first.into_iter().chain(feed.by_ref().flatten()).for_each(&mut add);
+    // The time since the last sample counts too. For a short command it is all there is.
+    feed.demand(Demand::gauges(AT_ONCE));
+    feed.next().into_iter().flatten().for_each(add);
+
+    let Exit(status) = feed.finish();
+    let (mut report, notifier) = observer.finish(&program, status);
+    if args.processes.no_processes {
+        for gpu in &mut report.gpus {
+            gpu.processes = Vec::new();
+            gpu.processes_left_out = 0;
+            gpu.events.kept.retain(|event| !event.kind.is_of_a_job());
+        }
+    }
+    let held_any = report.total.as_ref().is_some_and(|total| !total.gpus_held.is_empty());
+    match no_gpus {
+        _ if args.json || held_any => {}
+        Some(problem) => warn(problem),
+        None => warn("no process of the command was seen on a GPU, so all GPUs are reported"),
+    }
+    if crash_handler::has_crashed() {
+        warn("reading the GPUs crashed, so the report is incomplete");
+    }
+    deliver(&render_report(context, &report, None, args.json)?, output);
+    if let Some(notifier) = notifier {
+        wait_for_events(notifier, status);
+    }
+    job.end_likewise_if_interrupted();
+    Ok(Exit(status))
+}
+
+/// A container or a Slurm job ends with gputop, and would take the last event's command with it.
+fn wait_for_events(mut notifier: Notifier, status: i32) {
+    child::exit_when_told_to(status);
+    notifier.finish(LAST_WAIT).into_iter().for_each(warn);
+}
+
+/// Tells of a command that could not be started, as an event too, and returns the shell's status for it.
+fn cannot_run(
+    context: &Context,
+    program: &Text,
+    error: &io::Error,
+    latest: Option<&Snapshot>,
+) -> Exit {
+    warn(format_args!("cannot run {program}: {error}"));
+    let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
+    if let Some((mut notifier, latest)) = Notifier::of(context).zip(latest) {
+        notifier.tell(&Event::exit_of(program, status, None, latest));
+        wait_for_events(notifier, status);
+    }
+    Exit(status)
+}
+
+/// Returns the ids of the GPUs, which stay reserved until gputop exits, and the feed by which they
+/// were chosen.
+fn reserve(
+    context: &Context,
+    need: &NeedArgs,
+    command: &mut Command,
+) -> Result<Option<(Vec<Text>, Feed)>> {
+    let taken = if need.is_given() {
+        Some(pick::take(context, need, pick::Among::Gpus, Reserve::Yes)?)
+    } else if context.filter.gpus.is_empty() {
+        None
+    } else {
+        pick::take_named(context)?
+    };
+    let Some((taken, feed)) = taken else { return Ok(None) };
+    command.envs(taken.environment()?);
+    taken.held.keep()?;
+    Ok(Some((taken.gpus.into_iter().map(|gpu| gpu.id).collect(), feed)))
+}
+
+/// An earlier report stays until the command has started.
+fn open(path: &Path) -> Result<File> {
+    ensure!(path != "-", UsageError("-o takes a file; for stdout, give /dev/stdout".into()));
+    let file = File::options().append(true).create(true).mode(PRIVATE_MODE).open(path);
+    file.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Only from a plain file: `/dev/stdout` may lead to a log that has more in it.
+fn drop_earlier_report(path: &Path, file: &File) {
+    if path.symlink_metadata().is_ok_and(|entry| entry.is_file())
+        && let Err(error) = file.set_len(0)
+    {
+        warn(format_args!("cannot empty {}: {error}", path.display()));
+    }
+}
+
+/// The command's status matters more than a report that nobody reads.
+fn deliver(report: &str, file: Option<File>) {
+    if let Some(mut file) = file {
+        match file.write_all(report.as_bytes()) {
+            Ok(()) => return,
+            Err(error) => warn(format_args!("cannot write the report ({error}), so here it is:")),
+        }
+    }
+    let _ = io::stderr().write_all(report.as_bytes());
+}

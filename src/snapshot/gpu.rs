@@ -1,0 +1,305 @@
+//! One GPU, in the same terms for every vendor.
+
+mod activity;
+mod hardware;
+mod memory;
+pub mod metrics;
+pub mod partition;
+pub mod pcie;
+mod temperature;
+mod vendor;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, IntoStaticStr};
+
+pub use self::hardware::Hardware;
+pub use self::memory::{Memory, MemoryKind, SystemMemory};
+use self::metrics::METRICS;
+use self::partition::Partition;
+pub use self::pcie::{Pcie, link_bytes_per_second};
+pub use self::temperature::{Temperature, is_cold};
+pub use self::vendor::Vendor;
+use super::health::Health;
+use super::notes::Notes;
+use super::reading::Explained;
+use super::{Engine, Process, Reading, Reason, Section, Text, Verdict, Why};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gpu {
+    pub id: Text,
+    pub index: u32,
+    pub uuid: Reading<Text>,
+    pub vendor: Vendor,
+    pub driver: Reading<Text>,
+    pub name: Text,
+    pub kind: GpuKind,
+    pub arch: Reading<Text>,
+    pub state: GpuState,
+    pub busy_percent: Reading<f64>,
+    pub memory: Memory,
+    pub memory_busy_percent: Reading<f64>,
+    pub temperature_celsius: Reading<f64>,
+    pub hotspot_celsius: Reading<f64>,
+    pub memory_temperature_celsius: Reading<f64>,
+    pub power_watts: Reading<f64>,
+    pub power_limit_watts: Reading<f64>,
+    pub fan_percent: Reading<f64>,
+    pub fan_rpm: Reading<u64>,
+    pub clock_mhz: Reading<u64>,
+    pub max_clock_mhz: Reading<u64>,
+    pub memory_clock_mhz: Reading<u64>,
+    pub pcie: Pcie,
+    pub engines: Reading<Vec<Engine>>,
+    pub throttle: Reading<Vec<Throttle>>,
+    pub faults: Reading<Vec<Fault>>,
+    pub counters: Reading<Counters>,
+    /// Read only while something shows or stores it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<Health>,
+    pub hardware: Hardware,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<Partition>,
+    pub processes: Reading<Vec<Process>>,
+    pub verdict: Reading<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Reservation>,
+    pub detail: Vec<Section>,
+    #[serde(skip_serializing_if = "Notes::is_empty")]
+    pub missing: Notes,
+    #[serde(skip_serializing_if = "Notes::is_empty")]
+    pub partial: Notes,
+    /// The load in the driver's own, shorter steps since the last snapshot. Like the fields
+    /// after it, it is not stored or sent.
+    #[serde(skip)]
+    pub busy_steps: Vec<f64>,
+    /// Before its processes were filtered.
+    #[serde(skip)]
+    pub had_compute_process: bool,
+    /// Empty where `temperature_celsius` is all that is known.
+    #[serde(skip)]
+    pub temperatures: Vec<Temperature>,
+    #[serde(skip)]
+    pub awake_cause: Option<AwakeCause>,
+    /// nvidia-smi's number for it now, which unlike `index` shifts when another GPU drops out.
+    #[serde(skip)]
+    pub nvml_index: Option<u32>,
+}
+
+/// Hardware counters by their short name, each in its base unit.
+pub type Counters = BTreeMap<Text, Reading<f64>>;
+
+impl Gpu {
+    /// The same GPU with what identifies it and nothing that was measured.
+    pub fn identity(&self) -> Self {
+        Self {
+            id: self.id.clone(),
+            index: self.index,
+            uuid: self.uuid.clone(),
+            vendor: self.vendor,
+            driver: self.driver.clone(),
+            name: self.name.clone(),
+            kind: self.kind,
+            arch: self.arch.clone(),
+            memory: Memory { kind: self.memory.kind, ..Memory::default() },
+            hardware: self.hardware.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The name without the words that tell no card from another.
+    pub fn short_name(&self) -> &str {
+        let shared = [
+            "NVIDIA ",
+            "GeForce ",
+            "AMD ",
+            "Instinct ",
+            "Intel ",
+            "Qualcomm ",
+            "Broadcom ",
+            "Arm ",
+        ];
+        let name = shared.iter().fold(&*self.name, |name, word| name.trim_start_matches(word));
+        let name =
+            name.strip_prefix("Radeon ").filter(|rest| rest.starts_with("RX")).unwrap_or(name);
+        let trailers = [" HBM3", " HBM3e", " Series", " Controller", " Graphics", " Integrated"];
+        let name = trailers.iter().fold(name, |name, word| {
+            name.strip_suffix(word).filter(|rest| rest.len() > 6).unwrap_or(name)
+        });
+        if name.starts_with("GPU") { &self.name } else { name }
+    }
+
+    pub fn set_kind(&mut self, kind: GpuKind) {
+        self.kind = kind;
+        self.memory.kind = match kind {
+            GpuKind::Discrete => MemoryKind::Dedicated,
+            GpuKind::Integrated | GpuKind::Npu => MemoryKind::Unified,
+        };
+    }
+
+    /// Whether the GPU's driver is not answering, or has not finished starting.
+    pub fn is_unresponsive(&self) -> bool {
+        let timed_out =
+            self.busy_percent.missing().is_some_and(|why| why.reason == Reason::TimedOut);
+        self.state == GpuState::Stale || (self.state == GpuState::Unavailable && timed_out)
+    }
+
+    pub fn counter(&self, name: &str) -> Option<f64> {
+        self.counters.value()?.get(name)?.get()
+    }
+
+    /// What still holds of it once it cannot be read: its identity, faults and Xids.
+    pub fn remembered(&self) -> Self {
+        let health = self.health.as_ref().and_then(Health::remembered);
+        Self { faults: self.faults.clone(), health, ..self.identity() }
+    }
+
+    /// The same GPU in a state where nothing can be measured, all for one reason. It keeps the
+    /// faults and Xids that it had, and may have had more since.
+    pub fn unread(&self, state: GpuState, why: &Why) -> Self {
+        let mut gpu = Self { state, ..self.remembered() };
+        gpu.visit_readings(&mut |_, reading| {
+            if reading.missing().is_some() {
+                reading.set_missing(why.clone());
+            }
+        });
+        gpu.faults.set_partial(why.clone());
+        gpu
+    }
+
+    /// Gives a more telling reason to each value that nothing has set.
+    pub fn explain_unreported(&mut self, why: &Why) {
+        self.visit_readings(&mut |_, reading| {
+            if reading.missing() == Some(&Why::NOT_REPORTED) {
+                reading.set_missing(why.clone());
+            }
+        });
+    }
+
+    /// Calls `visit` with the dotted path of every reading but those inside a process.
+    pub fn visit_readings(&mut self, visit: &mut dyn FnMut(&str, &mut dyn Explained)) {
+        visit("uuid", &mut self.uuid);
+        visit("driver", &mut self.driver);
+        visit("arch", &mut self.arch);
+        for metric in METRICS {
+            visit(metric.key, (metric.get_mut)(self));
+        }
+        Engine::visit_readings(&mut self.engines, visit);
+        visit("throttle", &mut self.throttle);
+        visit("faults", &mut self.faults);
+        visit("counters", &mut self.counters);
+        for (name, counter) in self.counters.value_mut().into_iter().flatten() {
+            visit(&format!("counters.{name}"), counter);
+        }
+        for (number, partition) in self.partitions.iter_mut().enumerate() {
+            let path = |field: &str| format!("partitions.{number}.{field}");
+            visit(&path("busy_percent"), &mut partition.busy_percent);
+            visit(&path("process_count"), &mut partition.process_count);
+            visit(&path("memory.total_bytes"), &mut partition.memory.total_bytes);
+            visit(&path("memory.used_bytes"), &mut partition.memory.used_bytes);
+            visit(&path("memory.free_bytes"), &mut partition.memory.free_bytes);
+        }
+        visit("processes", &mut self.processes);
+        visit("verdict", &mut self.verdict);
+    }
+
+    /// As in `0:3`, for a process in the fourth partition of GPU 0.
+    pub fn place_of(&self, process: &Process) -> String {
+        let is_its_own = |partition: &Partition| process.partition.as_ref() == Some(&partition.id);
+        match self.partitions.iter().position(is_its_own) {
+            Some(number) => format!("{}:{number}", self.index),
+            None => self.index.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum GpuKind {
+    Integrated,
+    Npu,
+    #[default]
+    #[serde(other)]
+    Discrete,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum GpuState {
+    #[default]
+    Active,
+    Asleep,
+    /// Idle, and left unread so that it can fall asleep.
+    Resting,
+    /// Its driver has not answered for too long.
+    Stale,
+    Lost,
+    #[serde(other)]
+    Unavailable,
+}
+
+impl GpuState {
+    pub fn is_dormant(self) -> bool {
+        matches!(self, Self::Asleep | Self::Resting)
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumIter,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Throttle {
+    Power,
+    Thermal,
+    Current,
+    /// Application clocks or locked clocks.
+    Setting,
+    #[serde(other)]
+    Hardware,
+}
+
+/// Why an idle discrete GPU is not suspended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum AwakeCause {
+    /// A screen on the connector of this name.
+    Display(Text),
+    /// The kernel's runtime power management is off for it.
+    Policy,
+    /// Its driver will not suspend it.
+    Driver,
+    WakeFlag,
+    /// Nothing forbids it, so at most its processes do.
+    Clients,
+}
+
+/// An error that the GPU itself reported.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub detail: Text,
+    /// False for one that an application usually causes, and that leaves the GPU fit for use.
+    pub serious: bool,
+}
+
+/// A claim of `gputop run` or `gputop pick` on a GPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reservation {
+    pub user: Option<Text>,
+}

@@ -1,0 +1,47 @@
+//! What a GPU is made of, and how it is joined to others.
+
+use serde::Deserialize;
+use serde::Serialize;
+
+use crate::snapshot::Text;
+
+/// What the driver says the chip is made of. The spec sheet is derived from it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hardware {
+    /// Vendor and device, as in `10de:2330`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pci_id: Option<Text>,
+    /// CUDA cores, stream processors, or execution units times their width.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fp32_lanes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_bus_bits: Option<u64>,
+    /// Per pin, at the highest memory clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_megatransfers_per_second: Option<u64>,
+    /// The last-level cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_bytes: Option<u64>,
+    /// The number that ROCm knows it by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rocm_index: Option<u32>,
+    /// What `ROCR_VISIBLE_DEVICES` takes for it: its UUID if ROCm can tell it by that, else its number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rocm_id: Option<Text>,
+    /// On an SR-IOV virtual function, the address of the GPU that it is a share of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub virtual_function_of: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub numa_node: Option<u32>,
+    /// The addresses of the GPUs and switches at the far ends of its NVLinks. They are read only to
+    /// choose several GPUs, and with its details.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nvlink_peers: Vec<Text>,
+    /// The addresses of the other GPUs in its XGMI hive.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub xgmi_peers: Vec<Text>,
+    /// The N of `/dev/nvidiaN`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub minor_number: Option<u32>,
+}

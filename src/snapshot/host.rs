@@ -1,0 +1,78 @@
+//! The machine that a snapshot is of, and the state of its backends.
+
+use serde::{Deserialize, Serialize};
+
+use super::gpu::SystemMemory;
+use super::notes::Notes;
+use super::{Attempt, Reading, Reason, Text, Vendor, Why};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    pub name: Text,
+    pub cpu_percent: Reading<f64>,
+    pub memory_used_bytes: Reading<u64>,
+    pub memory_total_bytes: Reading<u64>,
+    /// Set on a remote host that gives no data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreachable: Option<Why>,
+    #[serde(skip_serializing_if = "Notes::is_empty")]
+    pub missing: Notes,
+}
+
+impl Host {
+    pub fn measured(name: Text, cpu_percent: Attempt<f64>, memory: SystemMemory) -> Self {
+        let SystemMemory { total, available } = memory;
+        let used = total.clone().and_then(|total| Ok(total.saturating_sub(available?)));
+        Self {
+            name,
+            cpu_percent: cpu_percent.into(),
+            memory_used_bytes: used.into(),
+            memory_total_bytes: total.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_connecting(&self) -> bool {
+        self.unreachable.as_ref().is_some_and(|why| why.reason == Reason::WarmingUp)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BackendStatus {
+    pub vendor: Vendor,
+    pub available: bool,
+    #[serde(with = "detail_only")]
+    pub reason: Option<Why>,
+    pub driver_version: Option<Text>,
+    pub cuda_version: Option<Text>,
+}
+
+impl BackendStatus {
+    pub fn available(vendor: Vendor) -> Self {
+        Self { vendor, available: true, ..Self::default() }
+    }
+
+    pub fn unavailable(vendor: Vendor, why: Why) -> Self {
+        Self { vendor, reason: Some(why), ..Self::default() }
+    }
+}
+
+/// In JSON, a backend's reason is a plain string.
+mod detail_only {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::snapshot::{Reason, Text, Why};
+
+    pub fn serialize<S: Serializer>(why: &Option<Why>, serializer: S) -> Result<S::Ok, S::Error> {
+        why.as_ref().map(|why| &why.detail).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Why>, D::Error> {
+        let detail = Option::<Text>::deserialize(deserializer)?;
+        Ok(detail.map(|detail| Reason::NoDriver.because(detail)))
+    }
+}

@@ -1,0 +1,144 @@
+//! Plain data and pure functions. Nothing here does I/O or imports the rest of gputop.
+
+pub mod counters;
+pub mod detail;
+mod engine;
+pub mod fix;
+pub mod gpu;
+mod gpu_list;
+pub mod health;
+mod host;
+pub mod inference;
+pub mod job;
+pub mod moment;
+mod notes;
+pub mod possible;
+pub mod process;
+pub mod program;
+pub mod reading;
+pub mod text;
+pub mod tree;
+pub mod units;
+pub mod verdict;
+pub mod wire;
+pub mod xid;
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::Serialize;
+
+pub use self::detail::Section;
+pub use self::engine::{Engine, EngineClass};
+pub use self::fix::Fix;
+pub use self::gpu::partition::Partition;
+pub use self::gpu::{Fault, Gpu, GpuKind, GpuState, Hardware, Pcie, Throttle, Vendor};
+pub use self::host::{BackendStatus, Host};
+use self::inference::ServerKind;
+pub use self::job::Job;
+pub use self::process::{Process, ProcessState, Workload, WorkloadKind};
+pub use self::reading::{Attempt, Reading, Reason, Why};
+pub use self::text::Text;
+use self::tree::ProcessTree;
+pub use self::units::Unit;
+pub use self::verdict::{Verdict, VerdictKind};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub schema: u32,
+    /// Only documents that are no snapshots have one. It is read in order to refuse them.
+    #[serde(default, skip_serializing)]
+    pub kind: Option<Text>,
+    #[serde(with = "moment")]
+    pub time: Timestamp,
+    /// The time that the sampler aimed to leave between snapshots. A longer silence is a gap.
+    #[serde(default)]
+    pub interval_seconds: f64,
+    #[serde(default)]
+    pub demo: bool,
+    #[serde(default)]
+    pub host: Host,
+    #[serde(default)]
+    pub backends: Vec<BackendStatus>,
+    #[serde(deserialize_with = "gpu_list::bounded")]
+    pub gpus: Vec<Gpu>,
+    #[serde(default)]
+    pub jobs: Vec<Job>,
+    #[serde(skip)]
+    pub tree: ProcessTree,
+}
+
+impl Snapshot {
+    pub fn new(time: Timestamp, host: Host) -> Self {
+        Self {
+            schema: SCHEMA,
+            kind: None,
+            time,
+            interval_seconds: 1.0,
+            demo: false,
+            host,
+            backends: Vec::new(),
+            gpus: Vec::new(),
+            jobs: Vec::new(),
+            tree: ProcessTree::default(),
+        }
+    }
+
+    /// One that is on several GPUs comes once for each.
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.gpus.iter().flat_map(|gpu| gpu.processes.items())
+    }
+
+    /// The longest silence before this snapshot that its values can be taken to cover.
+    pub fn longest_step_seconds(&self) -> f64 {
+        if self.interval_seconds > 0.0 {
+            (self.interval_seconds * 3.0).clamp(2.0, 3.0 * 3600.0)
+        } else {
+            60.0
+        }
+    }
+
+    /// A server that could be asked, if none was.
+    pub fn unasked_server(&self) -> Option<ServerKind> {
+        let mut programs = self.jobs.iter().filter_map(|job| job.program.value());
+        let kind = programs.find_map(|program| ServerKind::of_program(program))?;
+        self.processes().all(|process| process.inference.is_none()).then_some(kind)
+    }
+
+    pub fn gpus_of(&self, job: &Job) -> impl Iterator<Item = &Gpu> {
+        self.gpus.iter().filter(|gpu| job.gpus.contains(&gpu.id))
+    }
+
+    pub fn job_of(&self, process: &Process) -> Option<&Job> {
+        self.jobs.iter().find(|job| job.has(process))
+    }
+
+    /// The processes that a signal to the job reaches, each with its depth. A process that has another
+    /// job below it supervises both, so the signal spares it, and goes to the job's own processes.
+    pub fn family_to_signal(&self, job: &Job) -> Vec<(usize, &Process)> {
+        let family = self.tree.subtrees(&job.roots);
+        let others = self.jobs.iter().filter(|other| other.id != job.id);
+        let of_others: HashSet<u32> = others.flat_map(|other| other.pids.iter().copied()).collect();
+        let is_others = |(_, process): &(usize, &Process)| of_others.contains(&process.pid);
+        if !family.iter().any(is_others) {
+            return family;
+        }
+        let has_no_other = |&pid: &u32| !self.tree.subtrees(&[pid]).iter().any(is_others);
+        self.tree.subtrees(&Vec::from_iter(job.pids.iter().copied().filter(has_no_other)))
+    }
+
+    /// The one that holds the most memory.
+    pub fn largest_job(&self) -> Option<&Job> {
+        self.jobs.iter().max_by_key(|job| job.memory_bytes.get())
+    }
+
+    /// Drops the jobs that have no process left in the snapshot.
+    pub fn drop_absent_jobs(&mut self) {
+        let processes = self.gpus.iter().flat_map(|gpu| gpu.processes.items());
+        let present: HashSet<_> = processes.filter_map(|process| process.job.as_ref()).collect();
+        self.jobs.retain(|job| present.contains(&job.id));
+    }
+}

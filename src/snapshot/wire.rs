@@ -1,0 +1,235 @@
+//! Schema 1: one JSON object per line. The same lines are the stream, the recording and the
+//! ssh wire.
+
+mod limits;
+mod outline;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::limits::MAX_LINE;
+use super::notes::Notes;
+use super::reading::Explained;
+use super::{Host, SCHEMA, Snapshot, Text};
+
+/// How each gzip member of a recording begins: the magic number, deflate, no flags and no time.
+/// A reader finds its place by it, after a jump or after damage.
+pub const MEMBER_START: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0";
+
+type Visit<'a> = &'a mut dyn FnMut(&str, &mut dyn Explained);
+
+struct Gathered {
+    missing: Notes,
+    partial: Notes,
+}
+
+/// The `missing` and `partial` maps of all that `visit_readings` reaches.
+fn gather(visit_readings: impl FnOnce(Visit<'_>)) -> Gathered {
+    let (mut missing, mut partial) = (Notes::default(), Notes::default());
+    visit_readings(&mut |path, reading| {
+        missing.note(path, reading.missing());
+        partial.note(path, reading.partial());
+    });
+    Gathered { missing, partial }
+}
+
+fn scatter(mut missing: Notes, mut partial: Notes, visit_readings: impl FnOnce(Visit<'_>)) {
+    if missing.is_empty() && partial.is_empty() {
+        return;
+    }
+    visit_readings(&mut |path, reading| {
+        if let Some(why) = missing.0.remove(path).filter(|_| reading.missing().is_some()) {
+            reading.set_missing(why);
+        } else if let Some(why) = partial.0.remove(path) {
+            reading.set_partial(why);
+        }
+    });
+}
+
+fn visit_host(host: &mut Host, visit: Visit<'_>) {
+    visit("cpu_percent", &mut host.cpu_percent);
+    visit("memory_used_bytes", &mut host.memory_used_bytes);
+    visit("memory_total_bytes", &mut host.memory_total_bytes);
+}
+
+/// One line, with its newline.
+pub fn encode(mut snapshot: Snapshot) -> serde_json::Result<Vec<u8>> {
+    line_of(&mut snapshot)
+}
+
+/// A line that [`decode`] takes, with as many of the processes as there is room for.
+pub fn encode_within_limits(mut snapshot: Snapshot) -> Result<Vec<u8>, Text> {
+    loop {
+        let line = limits::enforce(&mut snapshot).and_then(|()| {
+            let line = line_of(&mut snapshot).map_err(|error| error.to_string())?;
+            limits::check_line(&line).map(|()| line)
+        });
+        if line.is_ok() || !limits::shrink(&mut snapshot) {
+            return line;
+        }
+    }
+}
+
+fn line_of(snapshot: &mut Snapshot) -> serde_json::Result<Vec<u8>> {
+    snapshot.host.missing = gather(|visit| visit_host(&mut snapshot.host, visit)).missing;
+    for gpu in &mut snapshot.gpus {
+        let notes = gather(|visit| gpu.visit_readings(visit));
+        gpu.missing = notes.missing;
+        gpu.partial = notes.partial;
+        for process in gpu.processes.items_mut() {
+            process.program = process.program_name();
+            let notes = gather(|visit| {
+                process.visit_readings(visit);
+                visit("program", &mut process.program);
+            });
+            process.missing = notes.missing;
+            process.partial = notes.partial;
+        }
+    }
+    for job in &mut snapshot.jobs {
+        Gathered { missing: job.missing, partial: job.partial } =
+            gather(|visit| job.visit_readings(visit));
+    }
+    let mut line = serde_json::to_vec(snapshot)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// One line of something other than a snapshot. Its `kind` keeps it from being taken for one.
+pub fn document(kind: &str, body: &impl Serialize) -> serde_json::Result<String> {
+    #[derive(Serialize)]
+    struct Document<'a, T> {
+        schema: u32,
+        kind: &'a str,
+        #[serde(flatten)]
+        body: T,
+    }
+    Ok(serde_json::to_string(&Document { schema: SCHEMA, kind, body })? + "\n")
+}
+
+/// A host in such a document: an object, as it is in a snapshot.
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct HostName {
+    pub name: Text,
+}
+
+impl From<&Host> for HostName {
+    fn from(host: &Host) -> Self {
+        Self { name: host.name.clone() }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum DecodeError {
+    NewerSchema(u64),
+    OtherKind(Text),
+    /// It is a snapshot, but of more than any machine has.
+    Excessive(Text),
+    Corrupt(Text),
+}
+
+/// How much of a line is decoded.
+#[derive(Clone, Copy, Default)]
+pub enum Depth {
+    #[default]
+    Whole,
+    /// What a report needs, which is quicker to parse.
+    Outline,
+}
+
+/// The time of a line that begins as gputop's do, without parsing the rest.
+pub fn peek_time(line: &[u8]) -> Option<Timestamp> {
+    let rest = line.strip_prefix(br#"{"schema":1,"time":""#)?;
+    str::from_utf8(rest.split(|&byte| byte == b'"').next()?).ok()?.parse().ok()
+}
+
+pub fn decode(line: &[u8], depth: Depth) -> Result<Snapshot, DecodeError> {
+    use std::mem::take;
+
+    limits::check_line(line).map_err(DecodeError::Excessive)?;
+    let parsed = match depth {
+        Depth::Whole => serde_json::from_slice(line),
+        Depth::Outline => outline::parse(line),
+    };
+    let mut snapshot = match parsed {
+        Ok(snapshot) if snapshot.schema == SCHEMA && snapshot.kind.is_none() => snapshot,
+        _ => return Err(diagnose(line, parsed.err())),
+    };
+    let host = &mut snapshot.host;
+    scatter(take(&mut host.missing), Notes::default(), |visit| visit_host(host, visit));
+    for gpu in &mut snapshot.gpus {
+        scatter(take(&mut gpu.missing), take(&mut gpu.partial), |visit| gpu.visit_readings(visit));
+        for process in gpu.processes.items_mut() {
+            let (missing, partial) = (take(&mut process.missing), take(&mut process.partial));
+            scatter(missing, partial, |visit| process.visit_readings(visit));
+        }
+    }
+    for job in &mut snapshot.jobs {
+        scatter(take(&mut job.missing), take(&mut job.partial), |visit| job.visit_readings(visit));
+    }
+    limits::enforce(&mut snapshot).map_err(DecodeError::Excessive)?;
+    Ok(snapshot)
+}
+
+/// A newer schema or another kind may not parse at all, so those are looked for separately.
+fn diagnose(line: &[u8], error: Option<serde_json::Error>) -> DecodeError {
+    #[derive(Deserialize)]
+    struct Versioned {
+        schema: u64,
+        kind: Option<Text>,
+    }
+    match (serde_json::from_slice(line), error) {
+        (Ok(Versioned { schema, .. }), _) if schema > SCHEMA.into() => {
+            DecodeError::NewerSchema(schema)
+        }
+        (Ok(Versioned { kind: Some(kind), .. }), _) => DecodeError::OtherKind(kind),
+        (_, Some(error)) if error.is_eof() => DecodeError::Corrupt("it is cut short".into()),
+        (_, Some(error)) if error.is_syntax() => DecodeError::Corrupt("it is not JSON".into()),
+        _ => DecodeError::Corrupt("it is not a gputop snapshot".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::{By, Report};
+    use crate::input::filter::Filter;
+    use crate::snapshot::{GpuState, Process, Reading, Why};
+    use crate::testing::{demo_run, demo_snapshot};
+
+    #[test]
+    fn a_line_for_a_recording_is_one_that_can_be_read() {
+        for (count, command_bytes, kept) in [(3000, 4096, 3000), (30_000, 10, 7500)] {
+            let process = |pid| Process {
+                command: Reading::Value("\"".repeat(command_bytes).into()),
+                ..Process::new(pid)
+            };
+            let mut snapshot = demo_snapshot(0);
+            snapshot.gpus.truncate(1);
+            snapshot.gpus[0].processes = Reading::Value((0..count).map(process).collect());
+            assert!(decode(&encode(snapshot.clone()).unwrap(), Depth::Whole).is_err());
+            let read = decode(&encode_within_limits(snapshot).unwrap(), Depth::Whole).unwrap();
+            let processes = &read.gpus[0].processes;
+            assert_eq!(
+                (processes.items().len(), processes.partial().is_some()),
+                (kept, kept < count as usize)
+            );
+        }
+    }
+
+    #[test]
+    fn the_outline_has_all_that_a_report_uses() {
+        let mut run = demo_run(0..80);
+        run[9].gpus[1] = run[9].gpus[1].unread(GpuState::Lost, &Why::NOT_SHOWN);
+        run[9].gpus[2].power_watts.set_partial(Why::NOT_SHOWN);
+        let lines: Vec<_> = run.into_iter().map(|snapshot| encode(snapshot).unwrap()).collect();
+        let [whole, outline] = [Depth::Whole, Depth::Outline].map(|depth| {
+            let mut report = Report::with_accounts(By::Job);
+            for line in &lines {
+                report.add_filtered(decode(line, depth).unwrap(), &Filter::default());
+            }
+            serde_json::to_string(&(&report, report.accounts.as_ref().unwrap().groups())).unwrap()
+        });
+        assert!(whole == outline);
+    }
+}

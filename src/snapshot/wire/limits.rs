@@ -1,0 +1,140 @@
+//! Bounds on what one line may hold, far above any real machine's. Nothing further in has to
+//! think about sizes.
+
+use std::cmp::Reverse;
+
+use crate::snapshot::reading::Explained;
+use crate::snapshot::{Engine, Gpu, Job, Process, Reading, Reason, Snapshot, Text, Verdict, Why};
+
+pub const MAX_LINE: u64 = 16 << 20;
+const MAX_PROCESSES: usize = 20_000;
+/// About what the longest line holds, if gputop wrote it.
+const MAX_VALUES: usize = 1_200_000;
+/// Of any other list.
+const MAX_ITEMS: usize = 1024;
+const MAX_NAME: usize = 256;
+
+/// A value takes up to a hundred times more memory than text, so they are counted before parsing.
+pub fn check_line(line: &[u8]) -> Result<(), Text> {
+    if line.len() <= MAX_VALUES {
+        return Ok(());
+    }
+    at_most(MAX_LINE as usize, line.trim_ascii_end().len(), "bytes")?;
+    let (mut values, mut quoted, mut bytes) = (0, false, line.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => quoted = !quoted,
+            b'\\' => _ = bytes.next(),
+            b'{' | b'[' | b',' if !quoted => values += 1,
+            _ => {}
+        }
+    }
+    at_most(MAX_VALUES, values, "values")
+}
+
+/// Cuts long commands, or else drops the smaller half of the processes. False if there are none.
+pub fn shrink(snapshot: &mut Snapshot) -> bool {
+    const LEFT_OUT: Why = Why::new(Reason::Failed, "there were too many processes to record");
+    let is_long = |process: &Process| process.command.value().is_some_and(|it| it.len() > MAX_NAME);
+    let (has_long, has_any) =
+        (snapshot.processes().any(is_long), snapshot.processes().next().is_some());
+    for gpu in &mut snapshot.gpus {
+        let Some(processes) = gpu.processes.value_mut().filter(|it| !it.is_empty()) else {
+            continue;
+        };
+        if has_long {
+            cut_names(processes.iter_mut().map(|process| process.command.value_mut()));
+        } else {
+            processes.sort_by_key(|process| Reverse(process.memory_bytes.get()));
+            processes.truncate(processes.len() / 2);
+            gpu.processes.set_partial(LEFT_OUT);
+        }
+    }
+    snapshot.drop_absent_jobs();
+    has_any
+}
+
+/// Refuses a list that is too long, and cuts a name that is.
+pub fn enforce(snapshot: &mut Snapshot) -> Result<(), Text> {
+    let processes = snapshot.gpus.iter().map(|gpu| gpu.processes.items().len()).sum();
+    at_most(MAX_PROCESSES, processes, "processes")?;
+    at_most(MAX_ITEMS, snapshot.backends.len(), "backends")?;
+    snapshot.host.name.truncate(MAX_NAME);
+    for backend in &mut snapshot.backends {
+        cut_names([backend.driver_version.as_mut(), backend.cuda_version.as_mut()]);
+    }
+    at_most(MAX_PROCESSES, snapshot.jobs.len(), "jobs")?;
+    snapshot.jobs.iter_mut().try_for_each(on_job)?;
+    snapshot.gpus.iter_mut().try_for_each(on_gpu)
+}
+
+fn on_job(job: &mut Job) -> Result<(), Text> {
+    let workload = job.workload.as_mut().map(|workload| &mut workload.id);
+    cut_names([Some(&mut job.id), job.user.value_mut(), workload]);
+    at_most(MAX_ITEMS, job.gpus.len(), "GPUs in a job")?;
+    cut_names(job.gpus.iter_mut().map(Some));
+    on_verdict(&job.verdict)
+}
+
+fn on_verdict(verdict: &Reading<Verdict>) -> Result<(), Text> {
+    let figures = verdict.value().map_or(0, |verdict| verdict.figures.len());
+    at_most(MAX_ITEMS, figures, "figures in a verdict")
+}
+
+fn on_gpu(gpu: &mut Gpu) -> Result<(), Text> {
+    let rows = gpu.detail.iter().map(|section| 1 + section.rows.len()).sum();
+    at_most(MAX_ITEMS, rows, "rows of detail on a GPU")?;
+    at_most(MAX_ITEMS, gpu.faults.items().len(), "faults on a GPU")?;
+    at_most(MAX_ITEMS, gpu.throttle.items().len(), "throttle causes on a GPU")?;
+    on_verdict(&gpu.verdict)?;
+    at_most(MAX_ITEMS, gpu.hardware.nvlink_peers.len(), "NVLink peers of a GPU")?;
+    at_most(MAX_ITEMS, gpu.hardware.xgmi_peers.len(), "XGMI peers of a GPU")?;
+    if let Some(health) = &gpu.health {
+        let xids = health.xids.as_ref().map_or(0, Vec::len);
+        at_most(MAX_ITEMS, health.counts.len() + xids, "counts on a GPU")?;
+    }
+    cut_names([gpu.reservation.as_mut().and_then(|reservation| reservation.user.as_mut())]);
+    if let Some(counters) = gpu.counters.value_mut() {
+        at_most(MAX_ITEMS, counters.len(), "counters on a GPU")?;
+        // Cut, the name would still match no counter.
+        counters.retain(|name, _| name.len() <= MAX_NAME);
+    }
+    cut_names([Some(&mut gpu.id), Some(&mut gpu.name), gpu.hardware.pci_id.as_mut()]);
+    cut_names([gpu.hardware.rocm_id.as_mut(), gpu.hardware.virtual_function_of.as_mut()]);
+    cut_names([&mut gpu.uuid, &mut gpu.driver, &mut gpu.arch].map(Reading::value_mut));
+    for section in &mut gpu.detail {
+        section.title.truncate(MAX_NAME);
+        cut_names(section.rows.iter_mut().map(|row| Some(&mut row.label)));
+    }
+    at_most(MAX_ITEMS, gpu.partitions.len(), "partitions of a GPU")?;
+    for partition in &mut gpu.partitions {
+        cut_names([Some(&mut partition.id), Some(&mut partition.name)]);
+    }
+    on_engines(gpu.engines.items_mut())?;
+    gpu.processes.items_mut().iter_mut().try_for_each(on_process)
+}
+
+fn on_process(process: &mut Process) -> Result<(), Text> {
+    let workload = process.workload.as_mut().map(|workload| &mut workload.id);
+    cut_names([process.user.value_mut(), process.name.value_mut(), workload, process.job.as_mut()]);
+    cut_names([process.partition.as_mut()]);
+    if let Some(inference) = &mut process.inference {
+        at_most(MAX_ITEMS, inference.models.len(), "models in a server")?;
+        cut_names([inference.model.value_mut()]);
+        cut_names(inference.models.iter_mut().map(|model| Some(&mut model.name)));
+    }
+    on_engines(process.engines.items_mut())
+}
+
+fn on_engines(engines: &mut [Engine]) -> Result<(), Text> {
+    cut_names(engines.iter_mut().map(|engine| Some(&mut engine.name)));
+    at_most(MAX_ITEMS, engines.len(), "engines in a list")
+}
+
+fn cut_names<'a>(names: impl IntoIterator<Item = Option<&'a mut Text>>) {
+    names.into_iter().flatten().for_each(|name| name.truncate(MAX_NAME));
+}
+
+fn at_most(limit: usize, count: usize, what: &str) -> Result<(), Text> {
+    if count <= limit { Ok(()) } else { Err(format!("it has more than {limit} {what}").into()) }
+}

@@ -19,5 +19,5 @@ pub use self::record::RecordArgs;
 pub use self::recorder::{PRIVATE_MODE, Recorder};
 pub use self::replay::ReplayArgs;
 pub use self::report::command::{ReportArgs, render_report, run_report};
-pub use self::report::{By, Report, Total};
+pub use self::report::{Report, Total};
 pub use self::tee::{FilteredRecorder, Tee};

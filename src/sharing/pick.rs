@@ -18,11 +18,11 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::Args;
 
-pub use self::choice::Among;
 use self::choice::vendor_of;
 pub use self::claimant::Reserve;
 pub use self::named::take_named;
 pub use self::search::{NeedArgs, SAMPLE_INTERVAL, take};
+pub use self::suitability::Among;
 use self::taken::Taken;
 use self::visible::{CUDA, DEVICE_ORDER, HIP, ROCR};
 use crate::command::flags::{Flags, Interval, LocalFlags};

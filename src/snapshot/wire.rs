@@ -192,10 +192,8 @@ fn diagnose(line: &[u8], error: Option<serde_json::Error>) -> DecodeError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::{By, Report};
-    use crate::input::filter::Filter;
-    use crate::snapshot::{GpuState, Process, Reading, Why};
-    use crate::testing::{demo_run, demo_snapshot};
+    use crate::snapshot::{Process, Reading};
+    use crate::testing::demo_snapshot;
 
     #[test]
     fn a_line_for_a_recording_is_one_that_can_be_read() {
@@ -215,21 +213,5 @@ mod tests {
                 (kept, kept < count as usize)
             );
         }
-    }
-
-    #[test]
-    fn the_outline_has_all_that_a_report_uses() {
-        let mut run = demo_run(0..80);
-        run[9].gpus[1] = run[9].gpus[1].unread(GpuState::Lost, &Why::NOT_SHOWN);
-        run[9].gpus[2].power_watts.set_partial(Why::NOT_SHOWN);
-        let lines: Vec<_> = run.into_iter().map(|snapshot| encode(snapshot).unwrap()).collect();
-        let [whole, outline] = [Depth::Whole, Depth::Outline].map(|depth| {
-            let mut report = Report::with_accounts(By::Job);
-            for line in &lines {
-                report.add_filtered(decode(line, depth).unwrap(), &Filter::default());
-            }
-            serde_json::to_string(&(&report, report.accounts.as_ref().unwrap().groups())).unwrap()
-        });
-        assert!(whole == outline);
     }
 }

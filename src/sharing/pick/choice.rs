@@ -5,9 +5,9 @@ use std::slice;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::partitions;
 use super::suitability::{Objection, check_permanent};
 use super::visible::VisibleDevices;
+use super::{Among, partitions};
 use crate::command::{Context, UsageError};
 use crate::input::filter::Filter;
 use crate::sharing::reservations::Reservations;
@@ -15,12 +15,6 @@ use crate::snapshot::text::join;
 use crate::snapshot::{Gpu, GpuKind, Snapshot, Vendor};
 
 pub type Objections<'a> = Vec<(&'a Gpu, Objection)>;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Among {
-    Gpus,
-    Partitions,
-}
 
 pub struct Choice<'a> {
     context: &'a Context,

@@ -1,6 +1,5 @@
 //! What speaks against taking a GPU.
 
-use super::Among;
 use crate::presentation::phrases::state_word;
 use crate::snapshot::units::plain;
 use crate::snapshot::{Gpu, GpuKind, GpuState, Reading, Reason, Text, Unit, Vendor, VerdictKind};
@@ -9,6 +8,13 @@ const IDLE_LOAD: f64 = 5.0;
 const LOW_LOAD: f64 = 15.0;
 
 pub type Objection = String;
+
+/// What a caller chooses among.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Among {
+    Gpus,
+    Partitions,
+}
 
 /// What no waiting can change.
 pub fn check_permanent(gpu: &Gpu, among: Among, wanted_free: Option<u64>) -> Result<(), Objection> {

@@ -1,4 +1,4 @@
-//! A simulated machine. Its values are a function of the time.
+//! The simulated machine behind `--demo`. Its values are a function of the time.
 
 mod scenario;
 mod simulation;
@@ -19,7 +19,8 @@ use crate::snapshot::units::GIB;
 use crate::snapshot::{BackendStatus, Host, Reading, Snapshot, Vendor};
 use crate::specs::Specs;
 
-/// Enough for the default chart, and for every verdict to have formed.
+/// How much past is simulated at start-up: enough to fill the default chart, and for every verdict
+/// to have formed.
 const PAST_SECONDS: i64 = 150;
 
 #[derive(Clone, Copy, Default, ValueEnum, Display)]
@@ -88,7 +89,7 @@ impl Demo {
         snapshot
     }
 
-    /// One snapshot a second, up to just before `now`.
+    /// Simulates the recent past, with one snapshot a second up to just before `now`.
     pub fn lead_up(&mut self, now: Timestamp, servers: bool) -> Vec<Snapshot> {
         let demand = Demand { servers, ..Demand::gauges(std::time::Duration::from_secs(1)) };
         let times = (1..=PAST_SECONDS)

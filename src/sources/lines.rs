@@ -1,4 +1,4 @@
-//! Reads JSON lines that nobody vouches for: a recording, or what another host sends.
+//! Reads snapshots from untrusted JSON lines: a recording, or what another host sends.
 
 use std::fmt;
 use std::io::{self, BufRead, Read};
@@ -10,14 +10,15 @@ use crate::platform::secrets::Masker;
 use crate::snapshot::wire::{self, DecodeError, Depth, MAX_LINE};
 use crate::snapshot::{SCHEMA, Snapshot, Text};
 
-/// Room for a damaged start or a login banner. After more than this, no snapshot is coming.
+/// How many bad lines may precede the first snapshot, which leaves room for a damaged start or a
+/// login banner. Input with more is taken to hold no snapshots.
 const MAX_LEADING_JUNK: usize = 200;
 const MAX_LEADING_LINES: u64 = 100_000;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub enum Line {
     Snapshot(Box<Snapshot>),
-    /// A snapshot of this time, which is not wanted.
+    /// The time of a snapshot that lies outside the wanted range.
     Outside(Timestamp),
     Skipped(Text),
 }
@@ -29,7 +30,7 @@ pub struct Selection {
     pub depth: Depth,
 }
 
-/// Why nothing more can be read.
+/// An error after which no more lines can be read.
 #[derive(Debug)]
 pub enum ReadError {
     NewerSchema(u64),
@@ -62,7 +63,7 @@ impl fmt::Display for ReadError {
 
 impl std::error::Error for ReadError {}
 
-/// A line's number, which is unknown after a jump.
+/// A line's number for use in messages. The number is unknown after a seek.
 #[derive(Clone, Copy, Debug)]
 pub struct Place(Option<u64>);
 
@@ -78,7 +79,7 @@ impl fmt::Display for Place {
 pub struct Lines {
     buffer: Vec<u8>,
     place: Place,
-    /// How many lines were skipped, until the first snapshot.
+    /// How many lines have been skipped so far, or `None` once the first snapshot is found.
     leading_junk: Option<usize>,
     masker: Masker,
 }
@@ -172,7 +173,7 @@ mod tests {
         std::iter::from_fn(|| lines.next(&mut bytes, Selection::default()).transpose()).collect()
     }
 
-    /// Without what never leaves the machine.
+    /// Removes the fields that are never serialized.
     fn as_stored(mut snapshot: Snapshot) -> Snapshot {
         snapshot.gpus.iter_mut().for_each(|gpu| gpu.temperatures.clear());
         snapshot.jobs.iter_mut().for_each(|job| job.roots.clear());

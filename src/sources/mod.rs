@@ -1,4 +1,13 @@
-//! Where snapshots come from: this machine, a simulation, a recording, or other hosts.
+//! Where snapshots come from. Every view and every output polls a [`Source`], and need not know
+//! whether its snapshots are of this machine, a simulation, a recording or other hosts.
+//!
+//! Live data flows from a sampler to the consumer: `local` reads this machine's GPUs, or `demo`
+//! simulates some; `periodic` runs that sampler on a thread, queues its snapshots and calls the
+//! [`Waker`]; the consumer then takes them with [`Source::poll`].
+//!
+//! The sources for recordings and for other hosts live with their features, in `history` and
+//! `remote`. Both parse their input with `lines`. `time_range` selects a part of a recording, and
+//! `playback` holds the state and the controls of a replay.
 
 pub mod demo;
 pub mod lines;
@@ -13,20 +22,21 @@ use self::playback::{Control, Playback};
 use crate::backends::Demand;
 use crate::snapshot::{Snapshot, Text};
 
-/// Every view and every output works with each source.
+/// A stream of snapshots. Every view and every output works with any source.
 pub trait Source: Send {
-    /// The snapshots made since the last call, oldest first. Never blocks.
+    /// Returns the snapshots made since the last call, oldest first. Never blocks.
     fn poll(&mut self) -> Vec<Snapshot>;
 
-    /// Says what the consumer needs from now on. A source that cannot adapt may ignore it.
+    /// Tells the source what the consumer needs from here on. A source that cannot adapt may ignore
+    /// the demand.
     fn demand(&mut self, _demand: Demand) {}
 
-    /// Something that the user should know about the source itself, such as a corrupt line.
+    /// Takes a warning for the user about the source itself, such as a corrupt line.
     fn take_warning(&mut self) -> Option<Text> {
         None
     }
 
-    /// Where a source that can be paused and moved stands.
+    /// Returns the state of playback, if this source can be paused and moved through time.
     fn playback(&self) -> Option<Playback> {
         None
     }
@@ -34,8 +44,8 @@ pub trait Source: Send {
     fn control(&mut self, _control: Control) {}
 }
 
-/// Called from any thread when [`Source::poll`] has something new.
+/// A callback that a source calls, from any thread, when [`Source::poll`] has something new.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
 
-/// Ends a source's thread: nothing takes its snapshots any more.
+/// The error that ends a source's thread once the consumer of its snapshots has gone.
 pub struct Disconnected;

@@ -11,10 +11,11 @@ use crate::backends::Demand;
 use crate::platform::panics;
 use crate::snapshot::{Host, Snapshot, Text};
 
-/// From the end of the first sample to the second. NVML's counters need over 100 ms.
+/// The time from the end of the first sample to the second. NVML's counters need over 100 ms.
 const RATE_WINDOW: Duration = Duration::from_millis(105);
 const START_UP_POLL: Duration = Duration::from_millis(50);
-/// For a driver that has been quick so far. One that hangs delays one sample by this much.
+/// The shortest wait for a driver that has been quick so far. A driver that hangs delays one sample
+/// by this much.
 const MIN_USUAL_WAIT: Duration = Duration::from_millis(500);
 const MAX_USUAL_WAIT: Duration = Duration::from_secs(2);
 
@@ -22,7 +23,7 @@ pub trait Sampler: Send + 'static {
     /// Takes a sample, waiting for slow drivers only as long as `timeouts` allows.
     fn sample(&mut self, demand: Demand, timeouts: Timeouts) -> Snapshot;
 
-    /// Snapshots from before the start, to fill the charts with.
+    /// Returns snapshots from before start-up, with which to fill the charts.
     fn past(&mut self) -> Vec<Snapshot> {
         Vec::new()
     }
@@ -35,7 +36,7 @@ pub trait Sampler: Send + 'static {
 #[derive(Clone, Copy, PartialEq)]
 pub enum StartUp {
     Waiting,
-    /// A driver that was slow to start is now ready, and worth a sample ahead of time.
+    /// A driver that was slow to start has become ready, so the next sample is taken early.
     Progressed,
     Done,
 }
@@ -45,7 +46,7 @@ pub enum StartUp {
 pub struct Timeouts {
     pub start: Duration,
     pub answer: Duration,
-    /// For an inference server to give a rate, which takes it two answers.
+    /// The wait for an inference server's rate, which takes two answers from the server.
     pub servers: Duration,
 }
 
@@ -55,7 +56,7 @@ pub enum FirstSnapshot {
     Prompt,
     /// Make the first snapshot a whole one, waiting this long for drivers to start and answer.
     Complete(Duration),
-    /// The same, where no second one will be taken.
+    /// Like `Complete`, for a consumer that takes no second snapshot.
     Only(Duration),
 }
 
@@ -71,7 +72,7 @@ impl Periodic {
         first_snapshot: FirstSnapshot,
         waker: Waker,
     ) -> io::Result<Self> {
-        // A short queue: while nobody takes snapshots, none are made.
+        // The queue is short, so that sampling pauses while the consumer takes no snapshots.
         let (outbox, snapshots) = mpsc::sync_channel(2);
         let (demands, inbox) = mpsc::channel();
         let mut sample_loop =
@@ -89,7 +90,7 @@ impl Source for Periodic {
     }
 
     fn demand(&mut self, demand: Demand) {
-        // The sampler ends only after this side is dropped.
+        // Sending cannot fail, as the sampler's thread ends only after `self` is dropped.
         let _ = self.demands.send(demand);
     }
 }
@@ -100,12 +101,13 @@ struct SampleLoop<S> {
     outbox: SyncSender<Vec<Snapshot>>,
     inbox: Receiver<Demand>,
     waker: Waker,
-    /// The name in the latest snapshot.
+    /// The host's name in the latest snapshot.
     host: Text,
 }
 
 impl<S: Sampler> SampleLoop<S> {
-    /// A panic costs one sample, which says so. Otherwise the consumer would wait for ever.
+    /// Runs the loop, and restarts it after a panic. The panic is published as a snapshot of an
+    /// unreachable host, as the consumer would otherwise wait for ever.
     fn run_on(&mut self, first_snapshot: FirstSnapshot) {
         while let Err(panic) = panics::catch(|| self.run(first_snapshot)) {
             let host =
@@ -117,7 +119,7 @@ impl<S: Sampler> SampleLoop<S> {
         }
     }
 
-    /// Returns when the consumer has gone.
+    /// Samples and publishes until the consumer has gone.
     fn run(&mut self, first_snapshot: FirstSnapshot) -> Result<(), Disconnected> {
         let mut timeouts = match first_snapshot {
             FirstSnapshot::Prompt => {
@@ -188,7 +190,7 @@ mod tests {
 
     use super::*;
 
-    /// Counts its samples, and panics in the third.
+    /// A sampler that counts its samples, and panics in the third.
     struct Faulty(u32);
 
     impl Sampler for Faulty {

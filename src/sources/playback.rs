@@ -1,4 +1,4 @@
-//! Where a replay stands, and how to move it.
+//! The state of a replay, and the controls that change it.
 
 use jiff::Timestamp;
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 pub struct Playback {
     pub paused: bool,
     pub speed: u32,
-    /// The share of the file that lies behind.
+    /// The share of the recording that has been played, from 0 to 1.
     pub progress: f64,
     pub ended: bool,
     pub seeking: bool,
@@ -20,6 +20,6 @@ pub enum Control {
     Faster,
     Slower,
     Jump(Timestamp),
-    /// The seconds of the past that the charts show.
+    /// Sets how many seconds of the past the charts show.
     Window(u32),
 }

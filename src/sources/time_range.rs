@@ -1,11 +1,11 @@
-//! A stretch of time.
+//! A range of time, which selects a part of a recording.
 
 use jiff::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TimeRange {
     pub since: Timestamp,
-    /// It is a part of the range.
+    /// The end of the range, inclusive.
     pub until: Timestamp,
 }
 

@@ -1,4 +1,4 @@
-//! The machines of `assets/demo.toml`.
+//! The types into which the simulated machines of `assets/demo.toml` are parsed.
 
 use std::collections::BTreeMap;
 
@@ -49,13 +49,13 @@ pub struct GpuScenario {
     pub tensor: Option<f64>,
     #[serde(default)]
     pub nvlink_bytes_per_second: f64,
-    /// For a GPU without counters.
+    /// The memory load in percent, for a GPU that has no counters to derive it from.
     pub memory_load: Option<f64>,
     pub power: Option<f64>,
     pub throttle: Option<Throttle>,
     #[serde(default)]
     pub bursts: bool,
-    /// It stutters now and then, and its throttling comes and goes.
+    /// Whether the GPU runs a game, which stutters at times and whose throttling comes and goes.
     #[serde(default)]
     pub game: bool,
     pub processes: Vec<Program>,
@@ -70,12 +70,12 @@ pub struct Program {
     pub mib: f64,
     pub system_mib: Option<u64>,
     pub engine: Option<Text>,
-    /// Of the GPU's load.
+    /// The program's share of the GPU's load, from 0 to 1.
     pub share: Option<f64>,
     pub workload: Option<(WorkloadKind, Text)>,
     pub age_minutes: u32,
     pub rank: Option<u32>,
-    /// Its PID and command.
+    /// The PID and the command of the process that launched the program.
     pub launcher: Option<(u32, Text)>,
     pub serves: Option<Service>,
 }

@@ -1,4 +1,4 @@
-//! What the GPUs and programs of a scenario read at a given time.
+//! Computes the readings of a scenario's GPUs and programs at a given time.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -21,9 +21,9 @@ use crate::specs::{Spec, Specs};
 const HEAT_CYCLE_SECONDS: f64 = 100.0;
 const STUTTER_EVERY_SECONDS: f64 = 17.0;
 
-/// A smooth wander between -1 and 1, different for each `seed`.
+/// Returns a value that wanders smoothly between -1 and 1, on a different path for each `seed`.
 pub fn noise(seconds: f64, seed: f64) -> f64 {
-    // Two parabolas make a sine good enough, and spare every user the maths library.
+    // Two parabolas approximate a sine well enough, and avoid linking the maths library.
     let wave = |period: f64, phase: f64| {
         let turn = (seconds / period + seed * phase) / std::f64::consts::TAU;
         let x = 2.0 * (turn - turn.floor()) - 1.0;
@@ -48,7 +48,8 @@ impl GpuScenario {
         let seed = f64::from(index);
         let (busy, drift) = (self.load(seconds, seed), noise(seconds / 4.0, seed));
         let effort = busy / 100.0;
-        // It falls from 1 to 0, rises again, and stays there for the last two fifths of the cycle.
+        // Warmth falls from 1 to 0, rises again, and stays at 1 for the last two fifths of the
+        // cycle.
         let phase = seconds.rem_euclid(HEAT_CYCLE_SECONDS) / HEAT_CYCLE_SECONDS;
         let warmth = ((phase - 0.3).abs() / 0.3).min(1.0);
         let throttle = self.throttle.filter(|_| !self.game || warmth == 1.0);
@@ -141,7 +142,7 @@ impl GpuScenario {
 }
 
 impl Model {
-    /// Nothing is wrong with it.
+    /// Returns the health of a card that has no faults.
     fn health(&self) -> Health {
         let mut health = Health::default();
         let mut counts =
@@ -197,7 +198,7 @@ impl Model {
 impl Service {
     pub fn simulate(&self, pid: u32, specs: &Specs, seconds: f64) -> Inference {
         let wander = noise(seconds, 5.0);
-        // A pass reads all the weights once, and makes a token for each request.
+        // A forward pass reads all the weights once, and makes one token for each request.
         let ceiling = specs.value(Spec::MemoryBytesPerSecond).ok_or(Why::NOT_REPORTED);
         let ceiling =
             ceiling.map(|rate| rate / self.weight_bytes as f64 * f64::from(self.requests));
@@ -217,7 +218,7 @@ impl Service {
 }
 
 impl Program {
-    /// Gives the process its start and its parent.
+    /// Sets the process's start time and parent, and adds the process and its launcher to `tree`.
     pub fn place(&self, process: &mut Process, origin: Timestamp, tree: &mut ProcessTree) {
         let started = origin.checked_sub(SignedDuration::from_mins(self.age_minutes.into()));
         process.started = Reading::Value(Moment(started.unwrap_or(origin)));

@@ -7,7 +7,7 @@ use crate::snapshot::{Gpu, GpuState, Reason};
 #[derive(Default)]
 pub struct FailureLog {
     state: Option<GpuState>,
-    /// The dotted paths of those that failed last time.
+    /// The dotted paths of the readings that failed in the previous sample.
     failing: BTreeSet<String>,
 }
 
@@ -30,7 +30,7 @@ impl FailureLog {
             return;
         }
         gpu.visit_readings(&mut |path, reading| {
-            // The verdict is made later.
+            // The verdict is always missing here, as the GPU is judged later.
             let Some(why) = reading.missing().filter(|_| path != "verdict") else { return };
             let level = match why.reason {
                 Reason::WarmingUp | Reason::NotRequested => return,

@@ -1,5 +1,5 @@
-//! Asks one GPU's worker for samples. It never blocks past a deadline, and never passes an earlier
-//! sample's values off as the present ones.
+//! The handle through which one GPU's worker is asked for samples. The handle never blocks past a
+//! deadline, and never passes an earlier sample's values off as the present ones.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +11,8 @@ use crate::platform::ReportedPid;
 use crate::platform::worker::Worker;
 use crate::snapshot::{Gpu, GpuState, Reason, Why};
 
-/// A first answer takes longer, as the GPU is opened for it.
+/// How long the first answer may take before the GPU counts as stale. That answer is slower than
+/// the rest, as the GPU must be opened for it.
 const FIRST_ANSWER_DUE: Duration = Duration::from_secs(2);
 
 const SILENT: Why = Why::new(
@@ -24,12 +25,12 @@ pub struct GpuHandle {
     pub backend: Arc<dyn Backend>,
     pub found: FoundGpu,
     pub index: u32,
-    /// Absent while the backend is still starting.
+    /// `None` while the backend is still starting.
     worker: Option<Worker<SampleRequest, SampleResponse>>,
     latest: Gpu,
     has_answered: bool,
     watches_holders: bool,
-    /// When the sample that is being taken began.
+    /// When the current sample began. An answer with another start belongs to an earlier sample.
     started: Option<Instant>,
     /// How long the last answer took.
     took: Duration,
@@ -53,7 +54,7 @@ impl GpuHandle {
         }
     }
 
-    /// A row for a GPU that nothing can read yet.
+    /// Creates a handle with no worker, so that a GPU that cannot be read yet still gets a row.
     pub fn placeholder(backend: &Arc<dyn Backend>, found: FoundGpu, why: &Why) -> Self {
         Self::unread(backend, found, GpuState::Unavailable, why)
     }
@@ -74,7 +75,7 @@ impl GpuHandle {
         }
     }
 
-    /// Whether its worker reads this very GPU, whose number may have changed.
+    /// Whether this handle's worker reads `gpu`. The GPU's number is ignored, as it can change.
     pub fn reads(&self, gpu: &FoundGpu) -> bool {
         self.worker.is_some() && self.found.id == gpu.id && self.found.device == gpu.device
     }
@@ -85,7 +86,7 @@ impl GpuHandle {
         self.watches_holders || (self.backend.needs_clients() && is_read)
     }
 
-    /// Those of its own GPU among these.
+    /// Returns the processes that `gpus` lists for this handle's GPU.
     pub fn reported_pids(&self, gpus: &[Gpu]) -> impl Iterator<Item = ReportedPid> {
         let device_files = self.backend.device_files();
         let own = gpus.iter().find(|gpu| gpu.id == self.found.id);
@@ -95,7 +96,8 @@ impl GpuHandle {
 
     pub fn ask(&mut self, request: SampleRequest) {
         self.started = Some(request.started);
-        // An answer that came too late still tells how long to wait for the next.
+        // Take in an answer that came too late, as its duration tells how long to wait for the
+        // next.
         if self.worker.as_ref().is_some_and(Worker::has_answer) {
             self.receive(Instant::now());
         }
@@ -104,13 +106,14 @@ impl GpuHandle {
         }
     }
 
-    /// The GPU as of the request that was `asked` last. A driver that has shown itself slow gets
-    /// more than the `usual_wait`.
+    /// Waits for the answer to the request sent at `asked`, and returns the GPU. A driver that has
+    /// proved slow is given longer than `usual_wait`.
     pub fn answer(&mut self, asked: Instant, usual_wait: Duration) -> Gpu {
         let slow = if self.took <= self.timeout { self.took * 2 } else { Duration::ZERO };
         self.receive(asked + usual_wait.max(slow.min(self.timeout)));
         self.log.observe(&mut self.latest);
-        // After its first answer, no value of one sample is shown again in the next.
+        // Once the worker has answered, the readings are dropped after use, so that the next sample
+        // cannot show them again.
         let kept = match self.has_answered {
             true => Gpu { state: self.latest.state, ..self.latest.remembered() },
             false => self.latest.clone(),

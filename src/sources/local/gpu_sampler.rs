@@ -1,4 +1,5 @@
-//! One GPU's worker: decides whether the card may be touched, reads it, and checks what it read.
+//! The work of one GPU's thread: decides whether the card may be touched, reads it, and checks the
+//! readings.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use crate::snapshot::{Attempt, Fix, Gpu, GpuKind, GpuState, Reason, Vendor, Why}
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(30);
-/// Above this load it is plain why a card is awake.
+/// From this load upwards, work explains why a card is awake, so no other cause is looked up.
 const NEARLY_IDLE_PERCENT: f64 = 20.0;
 const RECHECK_AWAKE_CAUSE: Duration = Duration::from_secs(10);
 
@@ -21,7 +22,7 @@ const ASLEEP: Why =
 const RESTING: Why =
     Why::new(Reason::NotRequested, "idle, and left unread so that it can sleep; --wake reads it");
 
-/// What the sampler sends for one sample.
+/// What a GPU's worker is sent for one sample.
 pub struct SampleRequest {
     pub demand: Demand,
     pub started: Instant,
@@ -29,16 +30,16 @@ pub struct SampleRequest {
 }
 
 pub struct SampleResponse {
-    /// Each call that passed it by value would take kilobytes of its thread's stack.
+    /// The GPU is boxed, as each call that passed it by value would take kilobytes of stack.
     pub gpu: Box<Gpu>,
     /// Whether the next request should say who has the card open.
     pub watches_holders: bool,
-    /// That of its request.
+    /// The `started` of the request that this response answers.
     pub started: Instant,
     pub took: Duration,
 }
 
-/// What is known of a GPU before anything is read.
+/// Returns a GPU with only what its device tells, before any driver is asked.
 pub fn blank(vendor: Vendor, found: &FoundGpu) -> Gpu {
     let mut gpu = Gpu { id: found.id.clone(), vendor, ..Gpu::default() };
     if let Some(device) = &found.device {
@@ -71,7 +72,7 @@ pub struct GpuSampler {
     backoff: Option<Backoff>,
     rest: Rest,
     plausibility: Plausibility,
-    /// When it was last looked up, and what it was.
+    /// When the reason for the card being awake was last looked up, and the result.
     awake_cause: Option<(Instant, Option<AwakeCause>)>,
 }
 
@@ -167,7 +168,8 @@ impl GpuSampler {
         let context = SampleContext { demand: request.demand, started: request.started, clients };
         let mut gpu = Box::new(self.known.identity());
         if let Err(why) = collector.sample(&context, &mut gpu) {
-            // The last faults, such as the Xid for falling off the bus, explain why it is lost.
+            // Keep the last faults, such as the Xid for falling off the bus, as they explain why
+            // the GPU is lost.
             if !gpu.faults.items().is_empty() {
                 (self.known.faults, self.known.health) = (gpu.faults, gpu.health);
             }

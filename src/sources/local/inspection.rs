@@ -28,7 +28,7 @@ pub struct Inspection {
     latest: Answer,
     /// The processes of the jobs that gave a GPU too little to do in the last sample.
     slow: Vec<u32>,
-    /// Whether the processes are a container's.
+    /// Whether gputop sees only the processes of a container.
     contained: bool,
 }
 
@@ -81,7 +81,8 @@ impl Inspection {
         snapshot.tree = std::mem::take(&mut processes.tree);
     }
 
-    /// Returns why the latest answer is not to this question, if it is not.
+    /// Asks the worker and waits for its answer. If `self.latest` does not then answer this
+    /// question, returns the reason.
     fn ask(&mut self, question: Question, timeout: Duration) -> Option<Why> {
         let asked = question.asked;
         self.worker.ask(question);
@@ -96,7 +97,8 @@ impl Inspection {
         }
     }
 
-    /// Reading every thread is dear, so it is done only where it can explain a verdict.
+    /// Picks the processes whose threads the next sample reads. Reading every thread is costly, so
+    /// it is done only for jobs whose verdict the threads can explain.
     pub fn watch_slow_jobs(&mut self, judged: &Snapshot) {
         let is_slow = |job: &&Job| {
             let mut verdicts = judged.gpus_of(job).filter_map(|gpu| gpu.verdict.value());

@@ -1,4 +1,13 @@
-//! This machine: finds its GPUs, samples each on its own worker, and joins the results.
+//! Samples this machine: finds its GPUs, reads each on its own worker thread, and joins the results
+//! into a snapshot. A sample takes these steps:
+//!
+//! - `registry` asks the backends for their GPUs, and keeps a `gpu_handle` for each.
+//! - A scan of the processes finds who has each GPU open.
+//! - Each handle asks its worker, a `gpu_sampler`, for a reading. The worker leaves an idle card
+//!   alone if `rest` says so, and has `plausibility` check what the driver gave. `failure_log` logs
+//!   the readings that failed.
+//! - `inspection` adds the host's load and the details of each process.
+//! - Each [`Extension`] adds its part, and the [`Judge`] adds jobs and verdicts.
 
 mod failure_log;
 mod gpu_handle;
@@ -31,7 +40,7 @@ type FilesByGpu = HashMap<Text, OpenFiles>;
 
 /// Lets a feature add what it knows of this machine to each snapshot.
 pub trait Extension: Send {
-    /// Is called once the snapshot has its GPUs and processes, and before `judge` is given it.
+    /// Adds to a snapshot that has its GPUs and processes, before `judge` judges it.
     fn extend(
         &mut self,
         snapshot: &mut Snapshot,
@@ -65,8 +74,8 @@ impl Local {
         }
     }
 
-    /// The GPUs and their jobs, with no verdicts, from one reading that ends by `deadline` whatever
-    /// a driver does.
+    /// Takes a single reading of the GPUs and their jobs, with no verdicts. Returns by `deadline`,
+    /// whatever a driver does.
     pub fn read_by(mut self, deadline: Instant, demand: Demand) -> Snapshot {
         let left = || deadline.saturating_duration_since(Instant::now());
         self.registry.refresh(left() * 3 / 4);
@@ -75,7 +84,8 @@ impl Local {
         snapshot
     }
 
-    /// The wait for `/proc` begins when the drivers have answered, so its length is asked for then.
+    /// Reads the GPUs and then their processes. `for_processes` is a closure because the time left
+    /// for `/proc` is known only once the drivers have answered.
     fn read(
         &mut self,
         demand: Demand,
@@ -93,7 +103,8 @@ impl Local {
         snapshot
     }
 
-    /// One pass over the processes for all GPUs, and none if no GPU needs it.
+    /// Finds who has each GPU open, in one pass over the processes. The pass is skipped if no GPU
+    /// needs it.
     fn scan(&mut self, timeout: Duration) -> Attempt<FilesByGpu> {
         let targets = self.registry.targets();
         if !targets.iter().any(|target| target.wanted) {

@@ -1,14 +1,16 @@
-//! Checks a driver's figures against each other. `docs/hardware.md` lists the cards that need it.
+//! Checks a driver's figures against each other, and drops or corrects impossible ones.
+//! `docs/hardware.md` lists the cards that need these checks.
 
 use crate::snapshot::gpu::is_cold;
 use crate::snapshot::reading::{Explained, tenths};
 use crate::snapshot::{Engine, Gpu, GpuKind, Reading, Reason, Throttle, Vendor, Why};
 
-/// A boost can pass the limit for a moment, but by less than this factor.
+/// A boost can exceed the power limit for a moment, but by less than this factor.
 const MAX_POWER_OVER_LIMIT: f64 = 2.5;
-/// The highest of any laptop GPU, for the many that report none.
+/// The highest power limit of any laptop GPU, assumed for the many that report no limit.
 const LAPTOP_LIMIT_WATTS: f64 = 175.0;
-/// An idle card draws about a hundredth of its limit at the least.
+/// A power below this share of the limit is impossible: even an idle card draws about a hundredth
+/// of its limit.
 const MIN_POWER_SHARE: f64 = 0.0025;
 const MIN_WATTS: f64 = 0.5;
 const MAX_CLOCK_OVER_RATED: u64 = 2;
@@ -18,7 +20,7 @@ const WORKING_PERCENT: f64 = 20.0;
 const RATED_CLOCK: Why =
     Why::new(Reason::Unsupported, "the highest clock seen; the driver gives a lower, rated one");
 
-/// Remembers what one GPU has shown so far.
+/// Checks one GPU's readings, and remembers the highest clock that the GPU has shown.
 #[derive(Default)]
 pub struct Plausibility {
     highest_clock_mhz: u64,
@@ -53,7 +55,8 @@ fn check_power(gpu: &mut Gpu) {
     let limit = gpu.power_limit_watts.get().filter(|&limit| limit > 0.0);
     let usual_limit = gpu.name.contains("Laptop").then_some(LAPTOP_LIMIT_WATTS);
     let too_high = limit.or(usual_limit).is_some_and(|limit| watts > limit * MAX_POWER_OVER_LIMIT);
-    // Other integrated GPUs count only their own part of the chip, which can draw next to nothing.
+    // Integrated GPUs other than AMD's count only their own part of the chip, which can draw next
+    // to nothing.
     let counts_whole_chip = match gpu.kind {
         GpuKind::Discrete => true,
         GpuKind::Integrated => gpu.vendor == Vendor::Amd,
@@ -67,7 +70,8 @@ fn check_power(gpu: &mut Gpu) {
     }
 }
 
-/// Drops the causes that limit nothing: idle cards report a power cap, and cold ones heat.
+/// Drops throttle causes that limit nothing: idle cards report a power cap, and cold cards report
+/// thermal throttling.
 fn check_throttle(gpu: &mut Gpu) {
     let idle = gpu.work_at_most_percent() < WORKING_PERCENT;
     let cold = is_cold(gpu);
@@ -81,11 +85,11 @@ fn check_throttle(gpu: &mut Gpu) {
     causes.dedup();
 }
 
-/// Processes that take turns on an engine each count the time that they wait for it. Their loads
-/// are scaled to add up to what the engine has to give.
+/// Scales the processes' loads on each engine down to that engine's capacity. Their sum can exceed
+/// it, as processes that take turns on an engine each count the time that they wait for it.
 fn check_process_loads(gpu: &mut Gpu) {
     let vendor = gpu.vendor;
-    // NVML has one figure for both compute and graphics, and it is the GPU's load.
+    // NVML has one figure for both compute and graphics, which is the GPU's load.
     let shares_cores = |engine: &Engine| vendor == Vendor::Nvidia && engine.class.uses_cores();
     let is_same = |a: &Engine, b: &Engine| a.name == b.name || (shares_cores(a) && shares_cores(b));
     let cores_percent = gpu.busy_percent.get().unwrap_or(100.0);
@@ -106,7 +110,8 @@ fn check_process_loads(gpu: &mut Gpu) {
         }
     }
     for sum in sums {
-        // The GPU's load and a process's are sampled apart, so one process may show more.
+        // The GPU's load and a process's load are sampled separately, so a single process may show
+        // more than the GPU.
         let capacity =
             if shares_cores(&sum.engine) { cores_percent.max(sum.largest_percent) } else { 100.0 };
         if sum.percent <= capacity {

@@ -25,22 +25,23 @@ const NOT_STARTED: Why = Why::new(
 
 pub struct GpuRegistry {
     options: Options,
-    /// All of them, as one that a filter leaves out still claims its devices.
+    /// All backends. A backend that a filter leaves out is kept, as it still claims its devices.
     backends: Vec<Arc<dyn Backend>>,
     lister: Worker<(), Vec<Device>>,
     devices: Vec<Device>,
     probed: Vec<ProbedBackend>,
     last_discovery: Option<Instant>,
-    /// The index of each GPU seen since start-up. One that is unplugged keeps its own.
+    /// The index of each GPU seen since start-up. An unplugged GPU keeps its index.
     indices: HashMap<Text, u32>,
 }
 
 /// A backend that the filters admit, and its GPUs.
 struct ProbedBackend {
     backend: Arc<dyn Backend>,
-    /// It is asked with the devices that the backend has claimed, and all others.
+    /// The worker that finds the backend's GPUs. Its question holds the devices that the backend
+    /// has claimed, and then all other devices.
     discovery: Worker<(Vec<Device>, Vec<Device>), Discovery>,
-    /// Absent until it has answered for the first time.
+    /// `None` until the backend has answered for the first time.
     status: Option<BackendStatus>,
     gpus: Vec<GpuHandle>,
 }
@@ -52,7 +53,8 @@ impl GpuRegistry {
             let mut list = DeviceList::new(&root);
             move |()| list.devices()
         });
-        // A backend of no one vendor may have a device of any.
+        // A backend that belongs to no single vendor is always probed, as it may have a device of
+        // any vendor.
         let is_probed = |vendor| vendor == Vendor::Other || admits(options, vendor);
         let probed = backends.iter().filter(|backend| is_probed(backend.vendor()));
         Self {
@@ -74,7 +76,8 @@ impl GpuRegistry {
         self.probed.iter_mut().flat_map(|probed| &mut probed.gpus)
     }
 
-    /// Every device for the scan of processes, those that a filter leaves out included.
+    /// Returns every device as a target for the scan of processes, even devices that a filter
+    /// leaves out.
     pub fn targets(&self) -> Vec<Target> {
         let target = |device: &Device| Target {
             device: device.clone(),
@@ -151,8 +154,9 @@ impl GpuRegistry {
         }
     }
 
-    /// NVIDIA's GPUs keep nvidia-smi's numbers, the rest follow by address, and NPUs come last.
-    /// Devices of a vendor that is not probed still count, so that a filter never renumbers.
+    /// Numbers the GPUs. NVIDIA's keep nvidia-smi's numbers, the rest follow by address, and NPUs
+    /// come last. Devices of a vendor that is not probed still count, so that a filter never
+    /// changes the numbers.
     fn number(&mut self) {
         let (nvidia, others): (Vec<&Device>, Vec<&Device>) =
             self.devices.iter().partition(|device| {
@@ -173,9 +177,10 @@ impl GpuRegistry {
         }
     }
 
-    /// Gives each GPU the index that it had, and a newcomer one that no other has had.
+    /// Gives each known GPU the index that it had, and each new GPU an index that no other has had.
     fn hold_indices(&mut self) {
-        // A GPU that has no device yet may come back under its address.
+        // A GPU with no device yet is not given a lasting index, as it may come back with its
+        // address as its id.
         let is_held = |gpu: &&mut GpuHandle| gpu.found.device.is_some();
         for gpu in self.probed.iter_mut().flat_map(|probed| &mut probed.gpus).filter(is_held) {
             let is_taken = self.indices.values().any(|&index| index == gpu.index);

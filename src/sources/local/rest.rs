@@ -1,5 +1,5 @@
-//! Decides when to leave an idle card alone. Reading one restarts its autosuspend timer, so a
-//! monitor that never pauses never lets it sleep.
+//! Decides when to pause the reading of an idle card. Each read restarts the card's autosuspend
+//! timer, so a monitor that never pauses never lets the card sleep.
 
 use std::time::{Duration, Instant};
 
@@ -8,15 +8,17 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::{Gpu, Reading, Reason};
 
 const IDLE_BEFORE_REST: Duration = Duration::from_secs(2);
-/// A first snapshot takes two readings, however long a slow neighbour makes it wait between them.
+/// No pause begins before this many readings. The first snapshot needs two, however long a slow
+/// neighbouring GPU delays the second.
 const READINGS_BEFORE_REST: u32 = 2;
-/// For drivers that keep their own timer, as NVIDIA's does.
+/// The autosuspend delay assumed for drivers that keep their own timer, as NVIDIA's does.
 const ASSUMED_DELAY: Duration = Duration::from_secs(10);
 const MARGIN: Duration = Duration::from_secs(3);
 const RECHECK_POLICY: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_secs(600);
 const MAX_DOUBLINGS: u32 = 5;
-/// Our own reads take a GPU out of its idle state for moments.
+/// A GPU that is awake for up to this share of the time counts as unused, as gputop's own reads
+/// take it out of its idle state for moments.
 const UNUSED_AWAKE_PERCENT: f64 = 5.0;
 
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub struct Rest {
     /// The processes that had the card open at the last scan.
     holders: Option<Vec<u32>>,
     not_before: Option<Instant>,
-    /// The last pause ran out with the card awake, and no reading has yet shown why.
+    /// Whether the last pause ran out with the card still awake, and no reading has yet shown why.
     stayed_awake: bool,
     failed_rests: u32,
 }
@@ -35,7 +37,8 @@ pub struct Rest {
 impl Rest {
     pub fn observe(&mut self, gpu: &Gpu, may_rest: bool, now: Instant) {
         let Some(idle) = is_idle(gpu) else { return self.interrupt() };
-        // A card that had work to do has not shown that it cannot sleep.
+        // Put off the next pause only if the card stayed awake while idle. A card that had work to
+        // do may still be able to sleep.
         if std::mem::take(&mut self.stayed_awake) && idle {
             self.not_before = Some(now + FIRST_RETRY * (1 << self.failed_rests));
             self.failed_rests = (self.failed_rests + 1).min(MAX_DOUBLINGS);
@@ -44,7 +47,7 @@ impl Rest {
         self.idle = (may_rest && idle).then_some((since, readings.saturating_add(1)));
     }
 
-    /// A card that cannot be read is not known to be idle.
+    /// Restarts the count of idle time, as a card that cannot be read is not known to be idle.
     pub fn interrupt(&mut self) {
         self.idle = None;
     }
@@ -55,7 +58,8 @@ impl Rest {
             || (self.idle.is_some() && self.is_allowed(now) && device.may_suspend())
     }
 
-    /// Whether to leave the card unread this time. `holders` are the processes that have it open.
+    /// Whether to leave the card unread in this sample. `holders` are the processes that have the
+    /// card open.
     pub fn continues(&mut self, device: &Device, holders: Option<Vec<u32>>, now: Instant) -> bool {
         let newcomer = holders.is_some_and(|holders| {
             let is_new = |pid| self.holders.as_ref().is_some_and(|before| !before.contains(pid));
@@ -93,11 +97,12 @@ impl Rest {
     }
 }
 
-/// Unknown while its load is.
+/// Whether the GPU is idle, or `None` while its load is unknown.
 fn is_idle(gpu: &Gpu) -> Option<bool> {
     let never_measured =
         gpu.busy_percent.missing().is_some_and(|why| why.reason == Reason::Unsupported);
-    // A partial load leaves out the hidden processes, but they too keep the GPU from idling.
+    // A partial load leaves out hidden processes, so their work is detected by the time that the
+    // GPU spends awake.
     let residency = gpu.counters.value().and_then(|counters| counters.get("idle_residency"));
     let hidden_work = match (&gpu.busy_percent, residency.map(Reading::attempt)) {
         (Reading::Partial(..), Some(Ok(_))) => gpu.awake_percent() > Some(UNUSED_AWAKE_PERCENT),
@@ -115,7 +120,7 @@ mod tests {
     use crate::platform::linux::devices::PciId;
     use crate::snapshot::{Attempt, Why};
 
-    /// The seconds at which a pause begins, on a card that may suspend and never does.
+    /// Returns the seconds at which a pause begins, on a card that may suspend but never does.
     fn pauses(
         seconds: impl Iterator<Item = u64>,
         busy: impl Fn(u64) -> f64,
@@ -172,7 +177,8 @@ mod tests {
 
     #[test]
     fn a_pause_lasts_for_the_devices_own_delay_and_a_negative_one_forbids_it() {
-        // The pause, its margin, and ten minutes until the next.
+        // The second pause follows the first by the delay, its margin, and a back-off of ten
+        // minutes.
         assert_eq!(pauses_with_delay("60000", 0..700, |_| 0.0, 0), [2, 2 + 60 + 3 + 600]);
         assert_eq!(pauses_with_delay("-1", 0..700, |_| 0.0, 0), [0; 0]);
     }

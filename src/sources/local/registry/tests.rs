@@ -8,7 +8,7 @@ use crate::sources::local::gpu_sampler::SampleRequest;
 
 const LONG_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Each of its GPUs holds this folder open, and then does as its id says.
+/// A backend whose GPUs each hold the given folder open, and then behave as their ids say.
 struct Scripted(PathBuf);
 
 struct Holder {
@@ -71,7 +71,8 @@ impl Bench {
         self.probed.gpus.iter_mut().map(sample).collect()
     }
 
-    /// Workers let go in their own time.
+    /// Waits until exactly this many descriptors are open in the folder, as workers close theirs
+    /// asynchronously.
     fn settles_at(&self, descriptors: usize) {
         let folder = self.folder.path().canonicalize().unwrap();
         let held = || {

@@ -1,4 +1,9 @@
-//! `gputop pick`.
+//! `gputop pick`: finds free GPUs, optionally reserves them, and prints their ids.
+//!
+//! `search` drives the loop. For each sample, `choice` lists the candidates, within what `visible`
+//! allows, and `suitability` says which of them are free. `claimant` queues for those and takes the
+//! group that `topology` finds closest. The result is a `taken::Taken`, whose reservation a
+//! `holder` process keeps after the command has exited.
 
 mod choice;
 mod claimant;

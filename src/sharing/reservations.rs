@@ -1,8 +1,9 @@
 //! Reservations of GPUs, and the queue for them, with no daemon and no file.
 //!
-//! Each is a listening Unix socket with a name in Linux's abstract namespace. Only one process can
-//! have a name, any user can take one, and the kernel frees it when its holder dies. No data is
-//! sent or read: the kernel itself says who holds a socket.
+//! A reservation, or a ticket in the queue, is a listening Unix socket with a name in Linux's
+//! abstract namespace. Only one process can have a name, any user can take one, and the kernel
+//! frees the name when its holder dies. No data is sent or read: the kernel itself says who holds a
+//! socket.
 
 mod postings;
 
@@ -22,28 +23,32 @@ pub use self::postings::Vacancy;
 use crate::platform::native::{bind_name, holder_of_name};
 use crate::platform::{Root, SocketHolder, ancestor_pids, startup};
 
-/// A caller that is stopped while it has the lock holds the others up for no longer.
+/// The longest wait for the lock, so that a caller that is stopped while holding it cannot block
+/// the others.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
-/// Likewise for one that is stopped in the queue.
+/// How long a ticket counts without being renewed, so that a caller that is stopped in the queue
+/// cannot block the others.
 const TICKET_LIFE: SignedDuration = SignedDuration::from_secs(15);
 const RETRY_ACCEPT: Duration = Duration::from_secs(1);
-/// Ends the name of a GPU that is shared out within a `gputop run`.
+/// The suffix of a reservation's name when it is made from within a `gputop run` that holds the
+/// GPU.
 const WITHIN: char = '+';
 const QUEUE: &str = "/queue/";
 
-/// The names that belong to one machine, or to one stand-in for a machine.
+/// The socket names that belong to one machine, or to one stand-in for a machine.
 #[derive(Clone)]
 pub struct Reservations {
     prefix: String,
 }
 
-/// Lasts until it is dropped, or its process dies.
+/// Socket names that stay taken until this value is dropped, or its process dies.
 #[derive(Default)]
 pub struct Held(Vec<UnixListener>);
 
 impl Reservations {
     pub fn of(root: &Root) -> Self {
-        // Another tree's GPUs may have this machine's addresses.
+        // A stand-in root gets its own prefix, as its GPUs may have the same addresses as this
+        // machine's.
         let tree = root.dir("").path().canonicalize().ok().filter(|_| !root.is_live());
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
         let scope = tree.map(|tree| format!("-{:x}", hasher.hash_one(tree)));
@@ -58,12 +63,13 @@ impl Reservations {
         outermost_holder(&format!("{}/gpu/{gpu}", self.prefix))
     }
 
-    /// As [`Self::holder`], for a caller that may run within a `gputop run`.
+    /// Like [`Self::holder`], but ignores a `gputop run` that this caller runs within.
     pub fn other_holder(&self, gpu: &str) -> Option<SocketHolder> {
         outermost_holder(&self.own_name(gpu))
     }
 
-    /// What a `gputop run` holds is there for its command to share out, under names of its own.
+    /// Returns the name under which this caller reserves `gpu`. A command may share out the GPUs
+    /// that its `gputop run` holds, so each such ancestor adds a [`WITHIN`] to the name.
     fn own_name(&self, gpu: &str) -> String {
         let mut name = format!("{}/gpu/{gpu}", self.prefix);
         let is_above = |pid| ancestor_pids(std::process::id()).any(|ancestor| ancestor == pid);
@@ -73,7 +79,8 @@ impl Reservations {
         name
     }
 
-    /// Lets one caller at a time look and choose, so that two do not each get half of what they need.
+    /// Lets one caller at a time look and choose, so that two callers do not each get half of what
+    /// they need.
     pub fn lock(&self) -> Held {
         let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
@@ -86,12 +93,13 @@ impl Reservations {
         }
     }
 
-    /// All of them or none.
+    /// Reserves all of `gpus`, or none.
     pub fn reserve(&self, gpus: &[&str]) -> io::Result<Held> {
         gpus.iter().map(|gpu| bind_name(&self.own_name(gpu))).collect::<io::Result<_>>().map(Held)
     }
 
-    /// Queues for these GPUs, as a caller that came at that time. It has to be renewed.
+    /// Queues for `gpus`, as a caller that has waited since `since`. The tickets expire unless they
+    /// are renewed by another call.
     pub fn queue(&self, gpus: &[&str], since: Timestamp) -> Held {
         let [since, renewed] = [since, Timestamp::now()].map(Timestamp::as_microsecond);
         let ticket = format!("{QUEUE}{since:x}/{renewed:x}/{:x}", std::process::id());
@@ -100,7 +108,8 @@ impl Reservations {
         )
     }
 
-    /// Those of these GPUs that a caller from before that time queues for, with the PID it gives.
+    /// Returns which of `gpus` a caller that came before `before` queues for, each with the PID on
+    /// that caller's ticket.
     pub fn awaited<'a>(&self, gpus: &[&'a str], before: Timestamp) -> HashMap<&'a str, u32> {
         let names = names_starting_with(&self.prefix);
         let tickets = names.iter().filter_map(|name| name.split_once(QUEUE));
@@ -111,7 +120,7 @@ impl Reservations {
     }
 }
 
-/// The names in the abstract namespace that anyone holds now.
+/// Lists the names with this prefix that any process holds in the abstract namespace.
 fn names_starting_with(prefix: &str) -> Vec<String> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
@@ -125,7 +134,8 @@ fn is_fresh(renewed: i64, life: SignedDuration) -> bool {
         .is_ok_and(|it| Timestamp::now().duration_since(it).abs() < life)
 }
 
-/// Nothing if the ticket is later, or has not been renewed.
+/// Returns the ticket's PID, unless the ticket has expired or its caller did not come before
+/// `before`.
 fn earlier_caller(ticket: &str, before: Timestamp) -> Option<u32> {
     let mut numbers = ticket.split('/').map(|digits| i64::from_str_radix(digits, 16).ok());
     let (since, renewed, pid) = (numbers.next()??, numbers.next()??, numbers.next()??);
@@ -134,19 +144,22 @@ fn earlier_caller(ticket: &str, before: Timestamp) -> Option<u32> {
         .filter(|_| since < before.as_microsecond() && is_fresh(renewed, TICKET_LIFE))
 }
 
-/// A caller within a `gputop run` may outlive it.
+/// Returns the holder of `name`, or else of the name within it, as a caller within a `gputop run`
+/// may outlive that run.
 fn outermost_holder(name: &str) -> Option<SocketHolder> {
     holder_of_name(name).or_else(|| holder_of_name(&format!("{name}{WITHIN}")))
 }
 
 impl Held {
-    /// Takes what [`Self::hand_to`] gave this process. Call this once, before any socket is opened.
+    /// Takes the sockets that [`Self::hand_to`] gave this process. Call this once, before any
+    /// socket is opened.
     pub fn inherited() -> Self {
         Self(startup::inherited_listeners())
     }
 
-    /// Keeps the reservation for as long as this process lives. Each question about its holder stays in the
-    /// socket's backlog until it is accepted, and a full backlog tells nobody who the holder is.
+    /// Keeps the reservation for as long as this process lives. A thread accepts connections, as
+    /// each look-up of the holder stays in the socket's backlog until accepted, and look-ups fail
+    /// once the backlog is full.
     pub fn keep(self) -> io::Result<()> {
         for listener in self.0 {
             let answer = move || {
@@ -159,7 +172,7 @@ impl Held {
         Ok(())
     }
 
-    /// Hands it to this command, which outlives this process.
+    /// Starts `holder` and passes it the sockets, so that the reservation outlives this process.
     pub fn hand_to(self, mut holder: Command) -> io::Result<()> {
         startup::close_all_on_exec();
         self.0.iter().try_for_each(|listener| fcntl_setfd(listener, FdFlags::empty()))?;

@@ -1,4 +1,8 @@
-//! `gputop run`: like `time`, for what a command does on the GPUs. It can reserve them too.
+//! `gputop run`: like `time`, for what a command does on the GPUs. It can reserve GPUs too.
+//!
+//! `child` starts the command and relays signals to it. Until the command ends, each snapshot goes
+//! to the `observer`, which keeps only the command's `descendants` and builds the report.
+//! `crash_handler` keeps a crash in gputop from harming the command.
 
 mod child;
 mod crash_handler;
@@ -67,7 +71,8 @@ pub struct RunArgs {
 
 impl RunArgs {
     pub fn flags(&self) -> Flags {
-        // Only its processes tell which GPUs the command used, so `-P` applies just to the report.
+        // Processes are always read, as only they tell which GPUs the command used. So `-P` applies
+        // just to the report.
         let mut processes = self.processes.clone();
         processes.no_processes = false;
         Flags {
@@ -85,7 +90,8 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     let (program, arguments) = args.command.split_first().context("no command was given")?;
     let mut command = Command::new(program);
     command.args(arguments);
-    // A file that cannot be written should not come to light after hours of waiting or work.
+    // Open the files first, so that an unwritable file does not come to light after hours of
+    // waiting or work.
     let recorder = args.record.as_deref().map(Recorder::start).transpose()?;
     let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
     let is_one_file = real(&args.output).is_some_and(|path| Some(path) == real(&args.record));
@@ -118,7 +124,8 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     let interval_seconds = interval.as_secs_f64();
     let mut add = |snapshot| observer.add(Snapshot { interval_seconds, ..snapshot });
     first.into_iter().chain(feed.by_ref().flatten()).for_each(&mut add);
-    // The time since the last sample counts too. For a short command it is all there is.
+    // Take a last sample to cover the time since the one before. For a short command, that is its
+    // whole run.
     feed.demand(Demand::gauges(AT_ONCE));
     feed.next().into_iter().flatten().for_each(add);
 
@@ -148,13 +155,15 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     Ok(Exit(status))
 }
 
-/// A container or a Slurm job ends with gputop, and would take the last event's command with it.
+/// Waits for the commands that events have started. A container or a Slurm job ends with gputop,
+/// and would kill the last event's command.
 fn wait_for_events(mut notifier: Notifier, status: i32) {
     child::exit_when_told_to(status);
     notifier.finish(LAST_WAIT).into_iter().for_each(warn);
 }
 
-/// Tells of a command that could not be started, as an event too, and returns the shell's status for it.
+/// Reports a command that could not be started, also as an event, and returns the status that a
+/// shell would give.
 fn cannot_run(
     context: &Context,
     program: &Text,
@@ -170,8 +179,8 @@ fn cannot_run(
     Exit(status)
 }
 
-/// Returns the ids of the GPUs, which stay reserved until gputop exits, and the feed by which they
-/// were chosen.
+/// Reserves the GPUs that the flags ask for, until gputop exits, and confines `command` to them.
+/// Returns their ids, and the feed by which they were chosen.
 fn reserve(
     context: &Context,
     need: &NeedArgs,
@@ -190,14 +199,16 @@ fn reserve(
     Ok(Some((taken.gpus.into_iter().map(|gpu| gpu.id).collect(), feed)))
 }
 
-/// An earlier report stays until the command has started.
+/// Opens the report's file without emptying it, so that an earlier report stays until the command
+/// has started.
 fn open(path: &Path) -> Result<File> {
     ensure!(path != "-", UsageError("-o takes a file; for stdout, give /dev/stdout".into()));
     let file = File::options().append(true).create(true).mode(PRIVATE_MODE).open(path);
     file.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Only from a plain file: `/dev/stdout` may lead to a log that has more in it.
+/// Empties the report's file, but only if it is a plain file: `/dev/stdout` may lead to a log that
+/// has more in it.
 fn drop_earlier_report(path: &Path, file: &File) {
     if path.symlink_metadata().is_ok_and(|entry| entry.is_file())
         && let Err(error) = file.set_len(0)
@@ -206,7 +217,8 @@ fn drop_earlier_report(path: &Path, file: &File) {
     }
 }
 
-/// The command's status matters more than a report that nobody reads.
+/// Writes the report to `file`, or else to stderr. A failure is not an error, as the command's exit
+/// status matters more than the report.
 fn deliver(report: &str, file: Option<File>) {
     if let Some(mut file) = file {
         match file.write_all(report.as_bytes()) {

@@ -47,7 +47,7 @@ impl<'a> Choice<'a> {
         }
     }
 
-    /// The name that messages give the candidates, as in "GPUs in CUDA_VISIBLE_DEVICES".
+    /// Returns what messages call the candidates, such as "GPUs in CUDA_VISIBLE_DEVICES".
     pub fn noun(&self) -> String {
         let noun = if self.among == Among::Gpus { "GPUs" } else { "partitions" };
         match &self.visible {
@@ -56,7 +56,8 @@ impl<'a> Choice<'a> {
         }
     }
 
-    /// `snapshot` has all of the vendor's GPUs, as CUDA's numbers depend on all of them.
+    /// Returns the GPUs or partitions that the caller may take. `snapshot` must have all of the
+    /// vendor's GPUs, as CUDA's numbers depend on all of them.
     pub fn candidates(&self, mut snapshot: Snapshot) -> Result<Vec<Gpu>> {
         let visible = self.visible.as_ref().filter(|_| !snapshot.gpus.is_empty());
         let names_partitions =

@@ -1,4 +1,4 @@
-//! One caller among the others that want GPUs.
+//! Queues for GPUs and reserves them for one caller, in turn with the other callers.
 
 use std::collections::HashMap;
 use std::io;
@@ -13,7 +13,8 @@ use crate::sharing::owners::NAME_TIMEOUT;
 use crate::sharing::reservations::{Held, Reservations};
 use crate::snapshot::{Gpu, Text};
 
-/// A caller that waits for a job that never ends must not keep the other GPUs idle for ever.
+/// How long a waiting caller may keep an idle GPU from others. Without a limit, a caller that waits
+/// for a job that never ends would keep the other GPUs idle for ever.
 const LONGEST_IDLE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +35,7 @@ pub struct Claimant {
 
 pub enum Outcome<'a> {
     Taken(Vec<&'a Gpu>, Held),
-    /// With those that are another caller's.
+    /// Too few GPUs were available. Lists the free GPUs that other callers have claimed.
     TooFew(Vec<(&'a Gpu, Objection)>),
 }
 
@@ -50,9 +51,11 @@ impl Claimant {
         Self { reservations, reserve, wanted, since, tickets, idle_since, user_names }
     }
 
-    /// Queues for the GPUs that it would take of these, or for all if they are too few. So a
-    /// caller that needs many is not at once overtaken by those that need one.
-    /// Returns whether it is this caller's turn, as no earlier caller claims the idle GPUs that it needs.
+    /// Queues for the `idle` GPUs that this caller would take. If they are too few, queues for all
+    /// that recently came free, so that a caller that needs many GPUs is not at once overtaken by
+    /// callers that need one.
+    ///
+    /// Returns whether it is this caller's turn: no earlier caller claims the GPUs that it needs.
     pub fn queue_for(&mut self, idle: &[&Gpu]) -> bool {
         let recently_idle = self.recently_idle(idle, Instant::now());
         if idle.is_empty() {
@@ -91,7 +94,8 @@ impl Claimant {
         }
     }
 
-    /// Those that no other caller has a claim on, and the rest.
+    /// Splits `gpus` into the available GPUs and those that another caller has reserved or queued
+    /// for.
     pub fn split_by_claim<'a>(
         &mut self,
         gpus: &[&'a Gpu],

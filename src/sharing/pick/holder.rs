@@ -16,11 +16,12 @@ use crate::sharing::reservations::Held;
 use crate::snapshot::Gpu;
 use crate::snapshot::text::join;
 
-/// Long enough for a framework to load and take its GPUs.
+/// How long GPUs are held if `--reserve` gives no time: long enough for a framework to load and
+/// take them.
 const IMPLIED_TIME: Duration = Duration::from_secs(60);
 const INTERVAL: Duration = Duration::from_millis(500);
 
-/// This very call again, as the holder of these GPUs.
+/// Returns a command that repeats this invocation of gputop, as the holder of `gpus`.
 pub fn command(gpus: &[Gpu]) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("gputop").args(env::args_os().skip(1).filter(|word| word != "--"));
@@ -28,15 +29,18 @@ pub fn command(gpus: &[Gpu]) -> Command {
     command
 }
 
-/// The reservation is in the descriptors that it has inherited, and ends when it does.
+/// Acts as the holder. The reservation is a set of inherited sockets, so it ends when this process
+/// does.
 pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
     Held::inherited().keep()?;
-    // Where GPUs are shared, another's job says nothing of ours.
+    // With `--free` the GPUs are shared, so a job seen on them may be someone else's. They are then
+    // held for a fixed time.
     if let Some(time) = args.reserve.or(args.need.free.map(|_| IMPLIED_TIME)) {
         thread::sleep(time);
         return Ok(Exit::SUCCESS);
     }
-    // The job keeps others off once it has started, and the next caller need not wait after it.
+    // Release the GPUs once the job has started on them. The job itself then keeps others off, and
+    // the next caller need not wait after it has ended.
     let (deadline, mut unused) = (Instant::now() + IMPLIED_TIME, args.hold.clone());
     let feed = Feed::for_choosing(context, &[vendor_of(context)?], Demand::gauges(INTERVAL))?;
     for snapshot in feed.flatten() {

@@ -1,4 +1,4 @@
-//! Takes the very GPUs that `--gpu` names, for `gputop run` without `-n`.
+//! Takes exactly the GPUs that `--gpu` names, for `gputop run` without `-n`.
 
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ use crate::command::{Context, Feed, UsageError, warn};
 use crate::input::filter::Unmatched;
 use crate::snapshot::{Gpu, GpuKind, Vendor};
 
-/// The user has chosen, so a GPU that is in use is taken too, with a warning. One that is broken or
-/// reserved is not. Returns nothing for GPUs that no variable confines a program to, such as Intel's.
+/// Reserves the named GPUs. As the user has chosen them, a GPU that is in use is taken too, with a
+/// warning, but a broken or reserved GPU is refused. Returns `None` for GPUs to which no variable
+/// can confine a program, such as Intel's.
 pub fn take_named(context: &Context) -> Result<Option<(Taken, Feed)>> {
     let demand = Demand::gauges(Duration::from_secs(1));
     let mut feed = Feed::for_choosing(context, &context.filter.vendors, demand)?.silent();
@@ -63,7 +64,8 @@ pub fn take_named(context: &Context) -> Result<Option<(Taken, Feed)>> {
     }
 }
 
-/// A Jetson up to Orin has one GPU, with no UUID.
+/// Whether an environment variable can select this GPU. A UUID is not required, as a Jetson up to
+/// Orin has one GPU and no UUID.
 fn can_be_named_to_a_program(gpu: &Gpu) -> bool {
     let has_driver = gpu.driver.value().is_some_and(|driver| gpu.vendor.has_driver(driver));
     match gpu.vendor {

@@ -1,4 +1,4 @@
-//! MIG instances and Instinct partitions, as GPUs to choose among.
+//! Presents MIG instances and Instinct partitions as GPUs to choose among.
 
 use crate::snapshot::reading::Explained;
 use crate::snapshot::{Gpu, Reading, Reason, VerdictKind, Why};
@@ -8,7 +8,7 @@ const ELSEWHERE: Why = Why::new(
     "it is in use, by a process that is listed under another or hidden",
 );
 
-/// Each is named as a refusal should name it.
+/// Returns each partition of `gpus` as a GPU, under the name that a refusal shows for it.
 pub fn of(gpus: &[Gpu]) -> Vec<Gpu> {
     let places = gpus.iter().flat_map(|gpu| (0..gpu.partitions.len()).map(move |it| (gpu, it)));
     places.map(|(gpu, number)| as_gpu(gpu, number)).collect()
@@ -27,7 +27,7 @@ fn as_gpu(gpu: &Gpu, number: usize) -> Gpu {
     }
     match partition.process_count.attempt() {
         Err(why) => share.processes.set_missing(why.clone()),
-        // Without GPM the load is unknown, but with no process there is none.
+        // Without GPM counters the load is unknown, but a partition with no process has no load.
         Ok(0) => {
             share.processes = Reading::Value(Vec::new());
             share.busy_percent = Reading::Value(0.0);

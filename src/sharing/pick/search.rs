@@ -24,11 +24,13 @@ use crate::snapshot::{Gpu, GpuKind};
 /// A GPU must be free for this long: one sample could fall between two bursts.
 const IDLE_TIME: Duration = Duration::from_secs(2);
 pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(200);
-/// A caller that waits must queue for a GPU before a newcomer has watched it for long enough. That
-/// takes up to one sample of the watcher's, and one look at its postings.
+/// The longest time between a waiting caller's samples. That caller must queue for a GPU before a
+/// newcomer has watched it for [`IDLE_TIME`], and queueing takes up to one sample by the watcher
+/// and one look at the watcher's postings.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 const POSTINGS_INTERVAL: Duration = Duration::from_millis(500);
-/// A caller looks for itself after this time, as the watcher may be able to see less than it can.
+/// How long a caller relies on the watcher's postings before it samples for itself, as the watcher
+/// may see less than the caller can.
 const LONGEST_REST: Duration = Duration::from_secs(300);
 
 /// The GPUs of each sample, the newest first.
@@ -60,7 +62,8 @@ impl NeedArgs {
     }
 }
 
-/// Also returns the feed that it has watched, for a caller that goes on reading the GPUs.
+/// Takes the GPUs that `need` asks for, waiting if it allows. Also returns the feed of samples, for
+/// a caller that goes on reading the GPUs.
 pub fn take(
     context: &Context,
     need: &NeedArgs,
@@ -124,7 +127,8 @@ pub fn take(
     }
 }
 
-/// Keeps the caller's place in the queue by another caller's samples, until it has to take its own.
+/// Keeps the caller's place in the queue from the watcher's postings, with no sampling. Returns
+/// when the caller has to sample for itself.
 fn rest(
     claimant: &mut Claimant,
     watch: &mut SharedWatch,
@@ -140,7 +144,8 @@ fn rest(
         }
         let offered = candidates.iter().filter(|gpu| watch.offers(gpu, need.free));
         let has_turn = claimant.queue_for(&best_first(offered));
-        // At the first look, a caller that came earlier may not have queued yet.
+        // The turn must hold for two looks, as at the first an earlier caller may not have queued
+        // yet.
         if has_turn && had_turn {
             return;
         }
@@ -148,14 +153,14 @@ fn rest(
     }
 }
 
-/// Returns whether the samples now cover the time for which a GPU must be free.
+/// Adds a sample, and returns whether the samples cover [`IDLE_TIME`].
 fn add_sample(recent: &mut Recent, gpus: Vec<Gpu>) -> bool {
     recent.push_front((Instant::now(), gpus));
     let oldest = recent.iter().position(|(then, _)| then.elapsed() >= IDLE_TIME);
     oldest.inspect(|oldest| recent.truncate(oldest + 1)).is_some()
 }
 
-/// The GPUs that were free in every sample, and what speaks against the others.
+/// Returns the GPUs that were free in every sample, and the objections to the others.
 fn split_free(recent: &Recent, wanted_free: Option<u64>) -> (Vec<&Gpu>, Objections<'_>) {
     let latest = &recent[0].1;
     let against = objections(latest, |gpu| {
@@ -166,7 +171,7 @@ fn split_free(recent: &Recent, wanted_free: Option<u64>) -> (Vec<&Gpu>, Objectio
     (best_first(free), against)
 }
 
-/// Discrete ones come first, and of each kind the emptiest.
+/// Sorts discrete GPUs before integrated ones, and within each kind by most free memory.
 fn best_first<'a>(gpus: impl Iterator<Item = &'a Gpu>) -> Vec<&'a Gpu> {
     let mut gpus: Vec<&Gpu> = gpus.collect();
     gpus.sort_by_key(|gpu| (gpu.kind == GpuKind::Integrated, Reverse(gpu.memory.free_bytes.get())));

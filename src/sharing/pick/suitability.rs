@@ -1,4 +1,4 @@
-//! What speaks against taking a GPU.
+//! Checks whether a GPU can be taken, and words the objection if it cannot.
 
 use crate::presentation::phrases::state_word;
 use crate::snapshot::units::plain;
@@ -16,9 +16,9 @@ pub enum Among {
     Partitions,
 }
 
-/// What no waiting can change.
+/// Objects to a GPU that cannot become suitable, however long the caller waits.
 pub fn check_permanent(gpu: &Gpu, among: Among, wanted_free: Option<u64>) -> Result<(), Objection> {
-    // The driver's reserve is in neither.
+    // Memory that the driver reserves counts as neither used nor free.
     let memory = gpu.memory.used_bytes.get().zip(gpu.memory.free_bytes.get());
     let usable = memory.map(|(used, free)| used.saturating_add(free));
     let most = if gpu.kind == GpuKind::Integrated { gpu.memory.total_bytes.get() } else { usable };
@@ -62,7 +62,7 @@ pub fn check(gpu: &Gpu, wanted_free: Option<u64>) -> Result<(), Objection> {
     if work > wanted_free.map_or(IDLE_LOAD, |_| LOW_LOAD) {
         return Err(format!("{work:.0}% busy"));
     }
-    // It is between two bursts now.
+    // A starved GPU has a low load only because it is between two bursts of work.
     if gpu.verdict.value().is_some_and(|verdict| verdict.kind == VerdictKind::Starved) {
         return Err("busy in bursts".into());
     }
@@ -79,7 +79,7 @@ fn size(bytes: u64) -> String {
     plain(Unit::Bytes, bytes as f64)
 }
 
-/// What CUDA or ROCm knows it by, however they number their GPUs.
+/// Returns the id by which CUDA or ROCm knows the GPU, however they number their GPUs.
 pub fn uuid(gpu: &Gpu) -> Result<Text, Objection> {
     match gpu.vendor {
         Vendor::Amd => gpu.hardware.rocm_id.clone().ok_or_else(|| "ROCm does not list it".into()),
@@ -87,7 +87,8 @@ pub fn uuid(gpu: &Gpu) -> Result<Text, Objection> {
     }
 }
 
-/// What is unknown is never taken for free.
+/// Returns the reading's value, or an objection: a GPU with an unknown reading never counts as
+/// free.
 fn known<'a, T>(gpu: &Gpu, what: &str, reading: &'a Reading<T>) -> Result<&'a T, Objection> {
     reading.attempt().map_err(|why| match gpu.state {
         GpuState::Active => format!("its {what} is unknown: {why}"),

@@ -1,4 +1,4 @@
-//! The GPUs that a caller has got, and how to tell a program of them.
+//! The GPUs that a caller has taken, and the ids and variables that hand them to a program.
 
 use anyhow::{Context as _, Result, anyhow};
 
@@ -26,7 +26,8 @@ impl Taken {
         Ok(join(uuids.map_err(|objection| anyhow!(objection))?, ","))
     }
 
-    /// Lists the GPUs' numbers in rising order. NVIDIA's numbers hold if `CUDA_DEVICE_ORDER` is `PCI_BUS_ID`.
+    /// Lists the GPUs' numbers in rising order. NVIDIA's numbers are valid if `CUDA_DEVICE_ORDER`
+    /// is `PCI_BUS_ID`.
     pub fn indices(&self) -> Result<String> {
         let number = |gpu: &Gpu| {
             let [counting_lost, skipping_lost] = cuda_numbers(gpu, &self.machine);
@@ -42,15 +43,15 @@ impl Taken {
         are_alike(&self.machine)
     }
 
-    /// The variables that give a program these GPUs and no others.
+    /// Returns the environment variables that give a program these GPUs and no others.
     pub fn environment(&self) -> Result<Vec<(&'static str, String)>> {
         if self.gpus.iter().any(|gpu| gpu.vendor == Vendor::Amd) {
-            // HIP counts within what ROCr leaves. Ray fails on ROCr's variable alone, and vLLM unless
-            // the other two are equal.
+            // HIP numbers only the GPUs that ROCr's variable leaves visible. Ray fails if that
+            // variable is set alone, and vLLM fails unless HIP's and CUDA's are equal.
             let all = join(0..self.gpus.len(), ",");
             return Ok(vec![(ROCR, self.indices()?), (HIP, all.clone()), (CUDA, all)]);
         }
-        // DeepSpeed and some versions of vLLM fail on UUIDs, so those are the last resort.
+        // DeepSpeed and some versions of vLLM fail on UUIDs, so UUIDs are the last resort.
         let list = self.indices().or_else(|problem| {
             warn(format_args!("{problem}; {CUDA} has UUIDs instead"));
             self.uuids()

@@ -2,10 +2,12 @@
 
 use crate::snapshot::Gpu;
 
-/// Pairs that are joined by NVLink, and then pairs on one NUMA node.
+/// How many pairs of a group are joined by NVLink, and how many share a NUMA node. Groups are
+/// compared in that order.
 type Closeness = (usize, usize);
 
-/// `free` has the better GPUs first, which decides between groups that are as close.
+/// Chooses `wanted` GPUs that are close to each other. `free` lists the better GPUs first, which
+/// decides between equally close groups.
 pub fn closest<'a>(free: &[&'a Gpu], wanted: usize) -> Option<Vec<&'a Gpu>> {
     let groups = free.iter().rev().filter_map(|seed| grown_from(seed, free, wanted));
     groups.max_by_key(|(closeness, _)| *closeness).map(|(_, group)| group)

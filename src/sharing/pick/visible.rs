@@ -1,4 +1,4 @@
-//! The GPUs that the inherited `CUDA_VISIBLE_DEVICES` and its like allow.
+//! Works out which GPUs the inherited `CUDA_VISIBLE_DEVICES` and its ROCm equivalents allow.
 
 use std::env;
 
@@ -15,11 +15,11 @@ pub const DEVICE_ORDER: (&str, &str) = ("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
 
 pub struct VisibleDevices {
     vendor: Vendor,
-    /// Variables and their values. Each list counts within what the one before it leaves.
+    /// Variables and their values. Each list numbers only the GPUs that the list before it leaves.
     lists: Vec<(&'static str, String)>,
 }
 
-/// GPUs by the number that a list would give each.
+/// GPUs, each with the number by which a list would name it.
 type Numbered<'a> = Vec<(u32, &'a Gpu)>;
 
 pub fn is_ordered_by_address() -> bool {
@@ -27,7 +27,8 @@ pub fn is_ordered_by_address() -> bool {
 }
 
 impl VisibleDevices {
-    /// HIP obeys CUDA's variable if its own is unset (`Device::init` in ROCm's `rocdevice.cpp`).
+    /// Reads the vendor's variables, if any is set. HIP obeys CUDA's variable if its own is unset
+    /// (`Device::init` in ROCm's `rocdevice.cpp`).
     pub fn inherited(vendor: Vendor) -> Option<Self> {
         let read = |name| Some((name, env::var_os(name)?.to_string_lossy().into_owned()));
         let lists: Vec<_> = match vendor {
@@ -45,7 +46,8 @@ impl VisibleDevices {
         self.lists.iter().any(|(_, list)| list.to_lowercase().contains("mig-"))
     }
 
-    /// ROCm counts every partition as a GPU.
+    /// Whether the lists name partitions. ROCm's always do, as ROCm counts every partition as a
+    /// GPU.
     pub fn has_partitions(&self) -> bool {
         self.vendor == Vendor::Amd || self.names_mig_instances()
     }
@@ -76,7 +78,8 @@ impl VisibleDevices {
             };
             gpus.iter().filter_map(|gpu| Some((number(gpu)?, gpu))).collect()
         };
-        // Beside a lost GPU, only what both ways of counting allow is certain to be the caller's.
+        // CUDA may count a lost GPU or skip it. Only a GPU that is allowed both ways is certain to
+        // be the caller's.
         let mut allowed = self.narrow(numbered(0));
         let names_any = !allowed.is_empty();
         if has_numbers {
@@ -96,7 +99,8 @@ impl VisibleDevices {
         Ok(allowed.into_iter().map(|gpu| gpu.id.clone()).collect())
     }
 
-    /// As for CUDA and ROCm, a list ends at an entry that names no GPU, or several.
+    /// Applies each list in turn. As in CUDA and ROCm, a list ends at an entry that names no GPU,
+    /// or several.
     fn narrow<'a>(&self, mut gpus: Numbered<'a>) -> Vec<&'a Gpu> {
         for (_, list) in &self.lists {
             let list = list.to_lowercase();
@@ -111,7 +115,8 @@ impl VisibleDevices {
     }
 }
 
-/// `entry` is a number, or the start of a UUID in lower case.
+/// Returns the GPU that `entry` names, if it names exactly one. `entry` is a number, or the start
+/// of a UUID in lower case.
 fn only_match<'a>(entry: &str, gpus: &Numbered<'a>) -> Option<&'a Gpu> {
     let mut named = gpus.iter().filter(|(number, gpu)| {
         let has_uuid = || gpu.uuid.value().is_some_and(|it| it.to_lowercase().starts_with(entry));
@@ -124,7 +129,7 @@ fn is_uuid(entry: &str) -> bool {
     entry.starts_with("gpu-") || entry.starts_with("mig-")
 }
 
-/// Whether the driver has not said which GPU this is, as with one that is lost or hung.
+/// Whether the driver has not given this GPU's UUID, as when the GPU is lost or hung.
 fn is_unread(gpu: &Gpu) -> bool {
     gpu.vendor == Vendor::Nvidia && gpu.uuid.value().is_none()
 }
@@ -133,16 +138,17 @@ fn is_lost(gpu: &Gpu) -> bool {
     gpu.state == GpuState::Lost
 }
 
-/// CUDA's number for a GPU in the order of addresses: if it counts the lost ones among `all`, and if
-/// it skips them. The driver does not say which way CUDA counts.
+/// Returns CUDA's two possible numbers for a GPU, in the order of addresses: first if CUDA counts
+/// the lost GPUs among `all`, then if it skips them. The driver does not say which way CUDA counts.
 pub fn cuda_numbers(gpu: &Gpu, all: &[Gpu]) -> [u32; 2] {
     let number = |gpu: &Gpu| gpu.nvml_index.unwrap_or(gpu.index);
     let lost_before = all.iter().filter(|it| is_lost(it) && number(it) < number(gpu)).count();
     [number(gpu), number(gpu).saturating_sub(lost_before as u32)]
 }
 
-/// CUDA puts the fastest GPU first unless it is told otherwise. A GPU that cannot be read is left out, as it may have
-/// only the name that the list of PCI ids gives it.
+/// Whether all NVIDIA GPUs are of one model. If not, CUDA's numbers may differ from nvidia-smi's,
+/// as CUDA puts the fastest GPU first unless told otherwise. An unreadable GPU is left out, as it
+/// may have only the name from the list of PCI ids.
 pub fn are_alike(gpus: &[Gpu]) -> bool {
     let has_own_driver = |gpu: &&Gpu| gpu.driver.value().is_some_and(|name| *name == "nvidia");
     let read = || gpus.iter().filter(has_own_driver).filter(|gpu| !is_lost(gpu) && !is_unread(gpu));

@@ -1,7 +1,8 @@
-//! Lets one of the callers that wait watch the GPUs for all of them.
+//! Lets one of the waiting callers, the watcher, sample the GPUs for all of them.
 //!
-//! The watcher posts what each GPU has to offer. The others queue by those postings, and ask the driver
-//! themselves only when their turn has come. If the postings stop, the first to notice takes over.
+//! The watcher posts what each GPU has to offer. The other callers queue by those postings, and ask
+//! the driver themselves only when their turn has come. If the postings stop, the first caller to
+//! notice becomes the watcher.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -13,11 +14,12 @@ pub struct SharedWatch {
     reservations: Reservations,
     /// The ids of all the GPUs, or all the partitions, in this caller's last sample.
     ids: Vec<Text>,
-    /// Callers share a watcher only if they see the same list, as a container may hide GPUs.
+    /// A hash of the list of GPUs. Callers share a watcher only if they see the same list, as a
+    /// container may hide GPUs.
     list: u64,
     /// The latest vacancy of each GPU, from a sample or from the watcher.
     vacancies: Vec<Vacancy>,
-    /// Only the watcher has postings.
+    /// This caller's postings, if it is the watcher.
     postings: Option<Held>,
 }
 
@@ -26,9 +28,10 @@ impl SharedWatch {
         Self { reservations, ids: Vec::new(), list: 0, vacancies: Vec::new(), postings: None }
     }
 
-    /// Takes in a sample of this caller's own, and posts it unless another caller watches.
+    /// Takes in a sample that this caller took, and posts it unless another caller is the watcher.
     pub fn publish(&mut self, gpus: &[Gpu]) {
-        // A loss changes the list, so every caller looks again, and fails if it can no longer be served.
+        // A lost GPU changes the hash, so that every caller samples again, and fails if too few
+        // GPUs are left for it.
         let mut hasher = DefaultHasher::new();
         gpus.iter().for_each(|gpu| (&gpu.id, gpu.state == GpuState::Lost).hash(&mut hasher));
         self.list = hasher.finish();
@@ -41,13 +44,14 @@ impl SharedWatch {
         }
     }
 
-    /// Takes in the watcher's postings. Returns false if this caller has to sample, as the watcher that it is
-    /// or has just become.
+    /// Takes in the watcher's postings. Returns false if this caller has to sample, because it is
+    /// the watcher or has just become the watcher.
     pub fn follow(&mut self) -> bool {
         if self.postings.is_some() {
             return false;
         }
-        // A watcher renews its postings under the lock, and has none for a moment.
+        // If no postings are found, look again under the lock: the watcher has none for a moment
+        // while it renews them under that lock.
         let mut lock = None;
         let posted = self.posted().or_else(|| {
             lock = Some(self.reservations.lock());

@@ -1,7 +1,7 @@
-//! Posts what one waiting caller sees of the GPUs for the others, so that they need not ask the driver.
+//! Posts what one waiting caller sees of the GPUs, so that the others need not ask the driver.
 //!
-//! A posting is a socket's name, as a ticket is. Anyone can write one, so a caller takes it only as a
-//! reason to look for itself.
+//! Like a ticket, a posting is the name of a socket. Anyone can write a posting, so a caller takes
+//! it only as a reason to sample for itself.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Held, Reservations, is_fresh, names_starting_with};
 use crate::platform::native::bind_name;
 
-/// A watcher that is stopped is replaced after this time.
+/// How long a posting counts without being renewed. A stopped watcher is replaced after this time.
 const POSTING_LIFE: SignedDuration = SignedDuration::from_secs(5);
 
 /// The room that a GPU has to offer.
@@ -22,7 +22,8 @@ pub struct Vacancy {
 }
 
 impl Reservations {
-    /// `list` stands for the list of GPUs, of which there is a vacancy for each. Postings have to be renewed.
+    /// Posts a vacancy for each GPU of the list whose hash is `list`. The postings expire unless
+    /// they are renewed by another call.
     pub fn post(&self, list: u64, vacancies: &[Vacancy]) -> Held {
         let (start, renewed) = (self.start_of_postings(list), Timestamp::now().as_microsecond());
         let name = |(place, vacancy): (usize, &Vacancy)| {
@@ -49,7 +50,8 @@ impl Reservations {
     }
 }
 
-/// The microsecond at which a posting was renewed, its GPU's place in the list, and the vacancy.
+/// Parses a posting into the microsecond at which it was renewed, its GPU's place in the list, and
+/// the vacancy.
 fn parse(posting: &str) -> Option<(i64, u64, Vacancy)> {
     let mut numbers = posting.split('/').map(|digits| u64::from_str_radix(digits, 16).ok());
     let mut next = || numbers.next().flatten();

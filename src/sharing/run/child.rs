@@ -1,4 +1,4 @@
-//! A command, which behaves as if gputop were not in between.
+//! Runs the user's command so that it behaves as if gputop were not in between.
 
 use std::ffi::c_int;
 use std::process::{Child, Command};
@@ -20,7 +20,8 @@ use super::group_signals::GroupSignals;
 use crate::platform::native;
 use crate::platform::signal::{is_from_us, is_ignored, send_to_child};
 
-/// Each would otherwise end gputop, and leave the command with nobody to wait for it.
+/// Returns the signals that are passed on to the command. Any of them would otherwise end gputop,
+/// and leave the command with nobody to wait for it.
 fn relayed_signals() -> Vec<c_int> {
     let portable = [
         SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU,
@@ -35,11 +36,12 @@ pub struct ChildCommand {
 }
 
 impl ChildCommand {
-    /// Calls `ended` with its status as a shell would give it.
+    /// Starts the command. When it ends, calls `ended` with its status as a shell would give it.
     pub fn start(command: Command, ended: impl FnOnce(c_int) + Send + 'static) -> io::Result<Self> {
         native::adopt_orphans();
         let job = Self { got_interrupt: Arc::default(), ended_by_interrupt: Arc::default() };
-        // The command inherits a signal as ignored only if we leave it so, and `nohup` counts on that.
+        // Ignored signals get no handler, as only then does the command inherit them as ignored.
+        // `nohup` counts on that.
         let relayed = relayed_signals();
         let signals = SignalsInfo::new(relayed.iter().filter(|&&signal| !is_ignored(signal)))?;
         if !is_ignored(SIGINT) {
@@ -66,7 +68,8 @@ impl ChildCommand {
         Ok(job)
     }
 
-    /// A shell leaves its loop at Ctrl-C only if the command dies of it, and not if it exits with 130.
+    /// Ends gputop by SIGINT if Ctrl-C ended the command. A shell leaves its loop at Ctrl-C only if
+    /// its child dies of the signal, and not if the child exits with 130.
     pub fn end_likewise_if_interrupted(&self) {
         if self.got_interrupt.load(SeqCst) && self.ended_by_interrupt.load(SeqCst) {
             drop(signal_hook::low_level::emulate_default_handler(SIGINT));
@@ -74,7 +77,8 @@ impl ChildCommand {
     }
 }
 
-/// Once no command is left to pass a signal to, a request to stop ends gputop with this status.
+/// Makes a signal to stop end gputop with `status`. This is for when no command is left to pass the
+/// signal to.
 pub fn exit_when_told_to(status: c_int) {
     for signal in [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal)) {
         let always = Arc::new(AtomicBool::new(true));
@@ -82,7 +86,7 @@ pub fn exit_when_told_to(status: c_int) {
     }
 }
 
-/// A shell takes a file that has no `#!` for one of its scripts.
+/// Spawns the command. As in a shell, an executable file that has no `#!` is run as a shell script.
 fn spawn(mut command: Command) -> io::Result<Child> {
     match command.spawn() {
         Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
@@ -99,7 +103,8 @@ fn spawn(mut command: Command) -> io::Result<Child> {
 
 fn relay(mut signals: SignalsInfo<WithRawSiginfo>, child: Pid, mut group_signals: GroupSignals) {
     for info in &mut signals {
-        // The terminal has sent Ctrl-C to the command as well, and our own limits are not its.
+        // Some signals from the kernel are not relayed: the terminal has sent Ctrl-C to the command
+        // as well, and gputop's own limits and timers do not concern the command.
         let is_not_its = matches!(info.si_signo, SIGINT | SIGQUIT | SIGXCPU | SIGPROF | SIGVTALRM)
             && native::is_from_kernel(&info);
         let shared = group_signals.got(info.si_signo) && getpgid(Some(child)) == Ok(getpgrp());

@@ -1,6 +1,6 @@
-//! Keeps a crash in gputop from costing the job or its status. The thread that crashed stays in its
-//! signal handler, so to the rest it is a driver that hangs. If the rest does not get to exit with
-//! the job's status, that thread does.
+//! Keeps a crash in gputop from killing the job or losing its exit status. The thread that crashed
+//! stays in its signal handler, so to the other threads it looks like a driver that hangs. If they
+//! fail to exit with the job's status, the crashed thread does so.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
@@ -11,7 +11,8 @@ use signal_hook::low_level::exit;
 
 use crate::platform::crash;
 
-/// For the last sample and the report.
+/// How long a crashed thread gives the main thread, after the job's end, for the last sample and
+/// the report.
 const GRACE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);
 const NO_REPORT: &[u8] = b"gputop: reading the GPUs crashed, so there is no report\n";
@@ -25,7 +26,7 @@ thread_local! {
     static IS_MAIN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
-/// Call it on the thread that will start the job.
+/// Installs the handler. Call this on the thread that will start the job.
 pub fn install() {
     IS_MAIN.set(true);
     crash::on_crash(wait_for_job);

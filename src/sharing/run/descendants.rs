@@ -1,11 +1,11 @@
-//! Knows which processes descend from this one.
+//! Finds out which processes descend from gputop's own process.
 
 use std::collections::HashMap;
 
 use crate::platform::ancestor_pids;
 use crate::snapshot::Process;
 
-/// By their PID and start.
+/// A cache of whether each process is a descendant, keyed by its PID and start time.
 #[derive(Default)]
 pub struct Descendants(HashMap<(u32, u64), bool>);
 

@@ -1,4 +1,5 @@
-//! Tells a signal to the whole job from one to gputop alone, which look the same to gputop.
+//! Distinguishes a signal sent to the whole job from one sent to gputop alone. Both look the same
+//! to gputop, so an idle shell in the same process group serves as a witness.
 
 use std::collections::HashSet;
 use std::ffi::c_int;
@@ -8,16 +9,20 @@ use std::process::{Child, Command, Stdio};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
-/// Time for a sender such as systemd to go through all of a job's processes.
+/// How long to wait for the shell to get a signal too, as a sender such as systemd goes through a
+/// job's processes one by one.
 const TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
-/// Prints an empty line when it is ready, and the number of the signal that ends it.
+/// The shell's script, which prints an empty line when ready, and later the number of the signal
+/// that ends it.
 const SCRIPT: &str = r#"for n do trap "echo $n; exit" $n; done; echo; read line"#;
 
-/// An idle process in our group, which only a signal to the whole job ends. It also ends with us.
+/// An idle shell in gputop's process group, which only a signal to the whole job reaches. The shell
+/// also ends when gputop does.
 pub struct GroupSignals {
     signals: Vec<c_int>,
     shell: Option<Child>,
-    /// Those that it got, and that we have yet to be asked about: signals can overtake each other.
+    /// Signals that the shell got, and that [`Self::got`] has not been asked about yet. Signals can
+    /// overtake each other.
     unclaimed: HashSet<c_int>,
 }
 
@@ -26,7 +31,7 @@ impl GroupSignals {
         Self { shell: shell(&signals), signals, unclaimed: HashSet::new() }
     }
 
-    /// Whether it too got this signal, which has just come.
+    /// Whether the shell also got `signal`, which gputop has just received.
     pub fn got(&mut self, signal: c_int) -> bool {
         if !self.unclaimed.contains(&signal) {
             let ended_by = self.wait_for_exit();
@@ -35,7 +40,8 @@ impl GroupSignals {
         self.unclaimed.remove(&signal)
     }
 
-    /// The signal that has ended the shell, if one has. Another shell then takes its place.
+    /// Waits briefly for the shell to exit. If it does, starts another and returns the signal that
+    /// ended it.
     fn wait_for_exit(&mut self) -> Option<c_int> {
         let output = self.shell.as_mut()?.stdout.as_mut()?;
         let closed = || poll(&mut [PollFd::new(output, PollFlags::empty())], Some(&TIMEOUT));

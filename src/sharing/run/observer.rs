@@ -40,13 +40,14 @@ impl Observer {
         self.total.add(&snapshot, &self.reserved);
         self.record(&snapshot);
         self.main_job = snapshot.largest_job().cloned().or(self.main_job.take());
-        // A driver that hangs may keep the command from ever being seen on a GPU.
+        // Unresponsive GPUs are kept for events too, as a driver that hangs may keep the command
+        // from ever being seen on a GPU.
         snapshot
             .gpus
             .retain(|gpu| self.total.gpus_held.contains(&gpu.index) || gpu.is_unresponsive());
         if let Some(notifier) = &mut self.notifier {
             let mut events = notifier.events_in(&snapshot);
-            // The command's own end is told instead.
+            // `finish` sends an event for the command's own exit instead.
             events.retain(|event| event.event != EventKind::JobEnded);
             events.iter().for_each(|event| notifier.tell(event));
             notifier.take_problem().into_iter().for_each(warn);
@@ -54,7 +55,8 @@ impl Observer {
         self.latest = Some(snapshot);
     }
 
-    /// A full disk must not end the job.
+    /// Records the snapshot. A failure only stops the recording, as a full disk must not end the
+    /// job.
     fn record(&mut self, snapshot: &Snapshot) {
         let Some(recorder) = &mut self.recorder else { return };
         if let Err(error) = recorder.offer(std::slice::from_ref(snapshot)) {
@@ -63,8 +65,8 @@ impl Observer {
         }
     }
 
-    /// The report has only the GPUs that the command held, if it held any. The notifier's
-    /// last command may still be running.
+    /// Finishes the recording and sends the exit event. Returns the report, cut to the GPUs that
+    /// the command held if it held any, and the notifier, whose last command may still be running.
     pub fn finish(mut self, program: &Text, status: i32) -> (Report, Option<Notifier>) {
         if let Some(Err(error)) = self.recorder.map(Recorder::finish) {
             warn(format_args!("the recording is incomplete: {error:#}"));

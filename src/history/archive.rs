@@ -1,4 +1,8 @@
-//! Any number of recordings as one, in the order of time. A copy of a sample is dropped.
+//! Reads any number of recordings as one, in order of time, and drops duplicate samples.
+//!
+//! Each file is read by a `reader`, which unzips with `members` and refuses converted files with
+//! the help of `foreign`. `repack` makes seeking quick in a file that was gzipped whole, and `seen`
+//! finds the duplicates.
 
 mod foreign;
 mod members;
@@ -20,20 +24,21 @@ use crate::snapshot::{Snapshot, Text};
 use crate::sources::lines::Selection;
 use crate::sources::time_range::TimeRange;
 
-/// In a folder, other files are passed over.
+/// The extensions of recordings. Other files in a folder are ignored.
 const EXTENSIONS: [&str; 4] = ["gz", "jsonl", "json", "ndjson"];
 
 struct Entry {
-    /// As the user named it.
+    /// The file's name as the user gave it.
     name: PathBuf,
-    /// Of its first snapshot. Nothing for a pipe, which can be read only once.
+    /// The time of the file's first snapshot. `None` for a pipe, which can be read only once.
     start: Option<Timestamp>,
     bytes: u64,
-    /// Set at the first seek: a copy in which that is quick, if the file needs one.
+    /// Set at the first seek, to a copy in which seeking is quick if the file needs one.
     repacked: Option<Option<File>>,
 }
 
-/// A file is open only while the time of reading lies within it.
+/// An open file and its next snapshot. A file is open only while the time being read lies within
+/// it.
 struct Cursor {
     entry: usize,
     recording: RecordingReader,
@@ -41,18 +46,18 @@ struct Cursor {
 }
 
 pub struct Archive {
-    /// The earliest first.
+    /// The files, sorted by their first snapshot.
     entries: Vec<Entry>,
-    /// How many of them have been opened.
+    /// How many of `entries` have been opened.
     opened: usize,
     cursors: Vec<Cursor>,
     asked_for: Selection,
-    /// The same, from where it was last moved to.
+    /// Like `asked_for`, but starting at the target of the last seek.
     wanted: Selection,
-    /// Nothing where the reader of the snapshots drops those that overlap.
+    /// The filter of duplicates. `None` if the caller drops overlapping snapshots itself.
     seen: Option<Seen>,
     warnings: Vec<Text>,
-    /// The latest snapshot before that place.
+    /// The time of the latest snapshot that was skipped for being before `wanted`.
     passed_over: Option<Timestamp>,
     has_sought: bool,
 }
@@ -65,7 +70,7 @@ fn failure(name: &Path) -> String {
     format!("cannot read {}", name.display())
 }
 
-/// The files in a folder that may be recordings, by name.
+/// Lists the files in a folder whose names suggest a recording, sorted by name.
 pub fn recordings_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).with_context(|| failure(folder))?;
     let is_candidate = |path: &PathBuf| {
@@ -96,13 +101,13 @@ impl Entry {
     }
 
     fn open(&mut self, is_seeking: bool) -> io::Result<RecordingReader> {
-        // A socket cannot be opened by its name.
+        // Stdin is used directly, as it may be a socket, which cannot be opened by its name.
         if self.name == *"-" && self.start.is_none() {
             return RecordingReader::of_file(io::stdin().as_fd().try_clone_to_owned()?.into());
         }
         let path = path_of(&self.name);
         if is_seeking && self.repacked.is_none() {
-            // With no room for a copy, seeking is only slower.
+            // A failure, such as a full disk, is ignored: without the copy, seeking is only slower.
             self.repacked = Some(repack::into_members(path).unwrap_or(None));
         }
         let Some(Some(copy)) = &mut self.repacked else { return RecordingReader::open(path) };
@@ -112,7 +117,7 @@ impl Entry {
     }
 }
 
-/// The recordings among these files, and why each of the others is none.
+/// Returns the recordings among `files`, and the reason for refusing each other file.
 fn split_recordings(files: &[PathBuf]) -> (Vec<Entry>, Vec<Text>) {
     let (mut entries, mut refusals) = (Vec::new(), Vec::new());
     for file in files {
@@ -125,7 +130,7 @@ fn split_recordings(files: &[PathBuf]) -> (Vec<Entry>, Vec<Text>) {
 }
 
 impl Archive {
-    /// Each of `names` is a file, a folder, or `-` for stdin.
+    /// Opens recordings. Each of `names` is a file, a folder, or `-` for stdin.
     pub fn open(names: &[PathBuf]) -> Result<Self> {
         let (mut entries, mut warnings) = (Vec::new(), Vec::new());
         for name in names {
@@ -142,7 +147,8 @@ impl Archive {
         Ok(Self::new(entries, warnings, Selection::default()))
     }
 
-    /// Of those files that are recordings.
+    /// Opens the recordings among `files`. Any other file gives a warning, or an error if there is
+    /// no recording at all.
     pub fn of_candidates(files: &[PathBuf], wanted: Selection) -> Result<Self> {
         let (entries, mut refusals) = split_recordings(files);
         match refusals.pop().filter(|_| entries.is_empty()) {
@@ -166,12 +172,12 @@ impl Archive {
         }
     }
 
-    /// Call it before the first snapshot is read.
+    /// Chooses which snapshots are read. Call this before the first is read.
     pub fn select(&mut self, wanted: Selection) {
         (self.asked_for, self.wanted) = (wanted, wanted);
     }
 
-    /// Telling copies apart takes memory for each sample.
+    /// Turns off the dropping of duplicates, which takes memory for each sample.
     pub fn keeping_copies(self) -> Self {
         Self { seen: None, ..self }
     }
@@ -190,7 +196,7 @@ impl Archive {
         }
     }
 
-    /// Gives every open file its next snapshot, and opens those that may have an earlier one.
+    /// Gives every open file its next snapshot, and opens the files that may have an earlier one.
     fn fill(&mut self) -> Result<()> {
         loop {
             while let Some(place) = self.cursors.iter().position(|cursor| cursor.next.is_none()) {
@@ -211,7 +217,7 @@ impl Archive {
         }
     }
 
-    /// A file that has ended or failed is closed.
+    /// Reads a cursor's next snapshot, and closes its file if that has ended or failed.
     fn advance(&mut self, place: usize) -> Result<()> {
         let Cursor { entry, recording, next } = &mut self.cursors[place];
         let (name, read) = (&self.entries[*entry].name, recording.read());
@@ -228,7 +234,7 @@ impl Archive {
         Ok(())
     }
 
-    /// The next snapshot of each open file, but for the one that was just read from.
+    /// Returns the next snapshot of each open file, except the file that was just read from.
     pub fn next_of_others(&self) -> impl Iterator<Item = &Snapshot> {
         self.cursors.iter().filter_map(|cursor| cursor.next.as_ref())
     }
@@ -250,13 +256,13 @@ impl Archive {
         self.entries.iter().any(|entry| entry.start.is_none())
     }
 
-    /// Of the first snapshot of all, whether it is wanted or not.
+    /// Returns the time of the very first snapshot, whether or not it is selected.
     pub fn start(&self) -> Option<Timestamp> {
         self.entries.first()?.start
     }
 
-    /// The time of the last snapshot of all. Files from after `now`, as a wrong clock leaves them,
-    /// count only if there are no others.
+    /// Returns the time of the very last snapshot. Files that start after `now`, which a wrong
+    /// clock leaves behind, count only if there are no others.
     pub fn end(&self, now: Timestamp) -> Option<Timestamp> {
         let latest_start = self.start()?.max(now);
         let end_of = |entry: &Entry| RecordingReader::open(path_of(&entry.name)).ok()?.last_time();
@@ -267,12 +273,13 @@ impl Archive {
             .max()
     }
 
-    /// The time that was selected.
+    /// Returns the selected range of time.
     pub fn range(&self) -> TimeRange {
         self.asked_for.range
     }
 
-    /// Moves to the first snapshot from `time` on, and returns the time of the last one before it.
+    /// Moves to the first snapshot at or after `time`, and returns the time of the snapshot before
+    /// it.
     pub fn seek(&mut self, time: Timestamp) -> Result<Option<Timestamp>> {
         let range = self.asked_for.range;
         self.wanted.range.since = time.max(range.since).min(range.until);

@@ -6,7 +6,8 @@ use jiff::tz::TimeZone;
 
 const SUFFIX: &str = ".jsonl.gz";
 
-/// It has the machine's name in it, as many may share a folder. Days are those of UTC.
+/// Names one machine's daily files. A name includes the machine's, as many machines may share a
+/// folder. Days are in UTC.
 #[derive(Clone)]
 pub struct DailyName {
     prefix: String,
@@ -23,7 +24,7 @@ impl DailyName {
         format!("{}{}{SUFFIX}", self.prefix, TimeZone::UTC.to_datetime(time).date())
     }
 
-    /// When the day of a file ends. Nothing if it is not one of these.
+    /// Returns when a file's day ends, or `None` if the name is not one of this machine's.
     pub fn end_of(&self, file_name: &str) -> Option<Timestamp> {
         let written = file_name.strip_prefix(&self.prefix)?.strip_suffix(SUFFIX)?;
         let day = written.parse::<Date>().ok().filter(|day| day.to_string() == written)?;

@@ -1,4 +1,5 @@
-//! What the folder of `record --dir` knows of this machine's recent past.
+//! Reads this machine's recent past from the folder that `record --dir` writes, for the charts and
+//! for idle times.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -23,7 +24,7 @@ use crate::sources::periodic::Timeouts;
 use crate::sources::time_range::TimeRange;
 
 const CHARTED: SignedDuration = SignedDuration::from_hours(1);
-/// Idleness is traced back through stretches that grow from the one length to the other.
+/// Idleness is traced back in stretches that grow from this length to [`LONGEST_STRETCH`].
 const SHORTEST_STRETCH: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_STRETCH: SignedDuration = SignedDuration::from_hours(24);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -34,14 +35,15 @@ pub struct HistoryFolder {
     root: Root,
 }
 
-/// Its methods may block.
+/// The files of the history folder, and this machine's name. The methods may block on the disk.
 struct Listing {
     host: Text,
     files: Vec<PathBuf>,
 }
 
 impl HistoryFolder {
-    /// The folder that the config file names. It tells of this machine, so other sources have none.
+    /// Returns the folder that the config file names. The folder describes this machine, so other
+    /// sources get `None`.
     pub fn of(context: &Context) -> Option<Self> {
         let folder = context.config.history.clone().filter(|_| context.flags.is_this_machine())?;
         Some(Self { folder, root: context.options.root.clone() })
@@ -58,7 +60,7 @@ impl HistoryFolder {
         self.list()?.each(Selection { range, depth: Depth::Whole }, take)
     }
 
-    /// Reads on a thread, and sends what it has after each stretch.
+    /// Traces idleness back on a thread, which sends its findings after each stretch.
     pub fn trace_idleness(self) -> RecordedIdleness {
         let (sender, receiver) = mpsc::channel();
         let trace = move || {
@@ -84,7 +86,7 @@ impl Extension for RecordedIdleness {
 
 impl Listing {
     fn each(&self, wanted: Selection, mut take: impl FnMut(Snapshot)) -> Result<()> {
-        // A shared folder has the files of many machines and days, and names tell them apart.
+        // A shared folder has the files of many machines and days, so choose among them by name.
         let name = DailyName::of(&self.host);
         let end_of = |file: &Path| name.end_of(file.file_name()?.to_str()?);
         let has_own = self.files.iter().any(|file| end_of(file).is_some());

@@ -1,4 +1,4 @@
-//! Traces back through recorded samples for how long a GPU or a job has held memory and done no work.
+//! Traces back through recorded samples how long a GPU or a job has held memory and done no work.
 
 use std::collections::HashMap;
 
@@ -10,29 +10,30 @@ use crate::diagnosis::judge::{IDLE_PERCENT, QUIET_PERCENT};
 use crate::snapshot::{Reading, Snapshot, Verdict};
 use crate::sources::time_range::TimeRange;
 
-/// A recorder may be restarted, and its last samples are not yet written. Beyond that, a gap ends it.
+/// A gap up to this much longer than the sampling step does not end an idle run: a recorder may be
+/// restarted, and its latest samples are not yet written.
 const PAUSE: SignedDuration = SignedDuration::from_secs(60);
 
-/// The longest step of the slowest recording.
+/// The longest step between samples of the slowest recording. No idle run spans a longer gap.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(3);
 
 #[derive(Clone, Copy)]
 struct Run {
     since: Timestamp,
-    /// Whether earlier samples could make it longer.
+    /// Whether earlier samples could make the run longer.
     is_open: bool,
 }
 
-/// Goes back in time, a stretch after another.
+/// The idle runs found so far. The trace goes back in time, one [`Stretch`] after another.
 pub struct Trace {
     start: Timestamp,
-    /// How far back it has read.
+    /// How far back the recordings have been read.
     reached: Timestamp,
-    /// Nothing until the latest sample has been found.
+    /// `None` until the latest sample has been found.
     runs: Option<HashMap<Holder, Run>>,
 }
 
-/// The runs of idle samples that last to the end of one stretch, which is read forwards.
+/// Reads one range of time forwards, and finds the runs of idle samples that last to its end.
 pub struct Stretch {
     range: TimeRange,
     /// The time of the latest sample, and the longest gap after it that hides no work.
@@ -45,7 +46,7 @@ impl Trace {
         Self { start, reached: start, runs: None }
     }
 
-    /// The latest time that is worth reading.
+    /// Returns where the next stretch should end, or `None` if earlier samples can change nothing.
     pub fn next_to_read(&self) -> Option<Timestamp> {
         let ends = match &self.runs {
             Some(runs) => runs.values().filter(|run| run.is_open).map(|run| run.since).max()?,
@@ -63,7 +64,8 @@ impl Trace {
             self.runs = Some(if joins(self.start) { stretch.runs } else { HashMap::new() });
             return;
         };
-        // One that is known to begin before this stretch waits for its own.
+        // A run that is known to begin before this stretch is left for the stretch in which it
+        // begins.
         for (key, run) in
             runs.iter_mut().filter(|(_, run)| run.is_open && run.since > stretch.range.since)
         {
@@ -99,7 +101,8 @@ impl Stretch {
                 Some(&run) => run,
                 None => Run { since: snapshot.time, is_open: before.is_none() },
             };
-            // The recorder's own verdict saves reading what it has seen.
+            // If the recorded verdict says when the idleness began, the samples in between need not
+            // be read.
             if let Some(since) = stated.filter(|&since| run.is_open && since < run.since) {
                 run.since = since;
             }
@@ -108,7 +111,7 @@ impl Stretch {
     }
 }
 
-/// What is idle in a snapshot, and since when if its verdict says so.
+/// Lists what is idle in a snapshot, each with the start of its idleness if its verdict gives one.
 fn idle_in(snapshot: &Snapshot) -> Vec<(Holder, Option<Timestamp>)> {
     let stated = |verdict: &Reading<Verdict>| Some(verdict.value()?.since?.0);
     let mut idle = Vec::new();

@@ -1,4 +1,4 @@
-//! A recording as a source, which can be paused, stepped, sped up and moved.
+//! Plays recordings as a [`Source`] that can be paused, stepped, sped up and moved through time.
 
 mod pacing;
 #[cfg(test)]
@@ -21,7 +21,8 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// `first` is the snapshot that the caller read to see that this is a recording.
+    /// Starts playing on a thread. `first` is the snapshot that the caller has already read to
+    /// check the archive.
     pub fn start(archive: Archive, first: Snapshot, waker: Waker) -> io::Result<Self> {
         let (outbox, deliveries) = mpsc::sync_channel(1);
         let (controls, inbox) = mpsc::channel();
@@ -33,7 +34,8 @@ impl Replay {
 }
 
 impl Source for Replay {
-    /// One delivery for each wake-up, so that a fast replay cannot starve the keys.
+    /// Takes only one delivery for each wake-up, so that a fast replay cannot starve the handling
+    /// of keys.
     fn poll(&mut self) -> Vec<Snapshot> {
         let Ok(delivery) = self.deliveries.try_recv() else { return Vec::new() };
         self.playback = delivery.playback;
@@ -50,7 +52,7 @@ impl Source for Replay {
     }
 
     fn control(&mut self, control: Control) {
-        // The player ends only after this side is dropped.
+        // Sending cannot fail, as the player's thread ends only after `self` is dropped.
         let _ = self.controls.send(control);
     }
 }

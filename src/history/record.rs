@@ -1,4 +1,4 @@
-//! `gputop record`.
+//! `gputop record`: appends snapshots to a recording, or to a folder of daily recordings.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -73,7 +73,8 @@ pub fn run(context: &Context, args: &RecordArgs) -> Result<Exit> {
     Ok(Exit::SUCCESS)
 }
 
-/// A recording of other hosts does not share its files with one of this machine.
+/// Returns the machine's name for the daily files. Recordings of other hosts get an `-ssh` suffix,
+/// so that they do not share files with this machine's own.
 fn machine(context: &Context, first: &[Snapshot]) -> String {
     match first.first().filter(|_| !context.flags.is_remote()) {
         Some(snapshot) => snapshot.host.name.to_string(),

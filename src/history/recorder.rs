@@ -22,17 +22,18 @@ pub use self::daily::DailyFiles;
 use self::file::RecordingFile;
 use crate::snapshot::{Snapshot, wire};
 
-/// The longest that a line waits for its member to be written.
+/// The longest time that a line waits for its gzip member to be written.
 const MEMBER_TIME: Duration = Duration::from_millis(4400);
 const MEMBER_BYTES: usize = 1 << 20;
 const MAX_QUEUED: usize = 256;
-/// The permissions of a new file that holds command lines, which may be nobody else's business.
+/// The permissions of a new file that holds command lines, which other users should not read.
 pub const PRIVATE_MODE: u32 = 0o600;
 
-/// Writes on a thread of its own, since a disk can stall too. Dropped, it writes what is left.
+/// Writes snapshots on its own thread, since a disk can stall. Dropping the recorder writes what is
+/// left.
 pub struct Recorder {
     path: PathBuf,
-    /// The writer ends when this is closed.
+    /// The queue to the writer's thread, which ends when the queue is closed.
     queue: Option<SyncSender<Vec<Snapshot>>>,
     writer: Option<JoinHandle<Result<()>>>,
 }
@@ -42,7 +43,7 @@ impl Recorder {
         Self::spawn(open(path, None)?, None)
     }
 
-    /// Begins with the file of the day that `now` lies in.
+    /// Starts recording to daily files, beginning with the file of the day that `now` lies in.
     pub fn start_daily(files: DailyFiles, now: Timestamp) -> Result<Self> {
         Self::spawn(open_day(&files, now, Clock::Unconfirmed)?, Some(files))
     }
@@ -56,12 +57,13 @@ impl Recorder {
         Ok(Self { path, queue: Some(queue), writer: Some(writer) })
     }
 
-    /// Never blocks. Fails if an earlier write did.
+    /// Queues snapshots for writing, and never blocks. Fails if an earlier write failed or the
+    /// queue is full.
     pub fn offer(&mut self, snapshots: &[Snapshot]) -> Result<()> {
         match self.queue.as_ref().map(|queue| queue.try_send(snapshots.to_vec())) {
             Some(Ok(())) => Ok(()),
             Some(Err(TrySendError::Full(_))) => {
-                // A stuck writer is never waited for.
+                // Detach the stuck writer, so that closing does not wait for it.
                 self.writer = None;
                 bail!("the disk that holds {} has stopped answering", self.path.display())
             }
@@ -69,7 +71,7 @@ impl Recorder {
         }
     }
 
-    /// Writes what is left, and says if that failed.
+    /// Writes what is left, and returns any error in writing.
     pub fn finish(mut self) -> Result<()> {
         self.close()
     }
@@ -96,7 +98,8 @@ fn open(path: &Path, daily: Option<&DailyFiles>) -> Result<RecordingFile> {
     RecordingFile::open(path, mode).with_context(|| format!("cannot record to {}", path.display()))
 }
 
-/// Deletes old days only after it has the lock, so a recorder that is refused changes nothing.
+/// Opens a day's file, and then deletes old days. Opening takes the lock, so a recorder that is
+/// refused deletes nothing.
 fn open_day(files: &DailyFiles, time: Timestamp, clock: Clock) -> Result<RecordingFile> {
     let file = open(&files.path(time), Some(files))?;
     files.delete_old(time, clock);

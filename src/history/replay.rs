@@ -1,4 +1,4 @@
-//! `gputop replay`.
+//! `gputop replay`: prints recordings, or opens them as a source for the live view.
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
@@ -15,7 +15,8 @@ use crate::input::filter::Unmatched;
 use crate::snapshot::wire::Depth;
 use crate::sources::{Source, Waker};
 
-/// Once every host has had its count, this much more of the recording is searched for others.
+/// Once every known host has had its `--count` of samples, this much more of the recording is
+/// searched for other hosts.
 const WAIT_FOR_HOSTS: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Args)]
@@ -58,7 +59,8 @@ pub fn run(context: &Context, args: &ReplayArgs) -> Result<Exit> {
     let mut printer = Printer::new(context, &args.format, true);
     let mut limit = args.count.get().map(HostLimit::new);
     let mut last_printed = Timestamp::MIN;
-    // On a live pipe, the search would take as long as it covers.
+    // A pipe is not searched for more hosts: if it is live, the search would take as long as the
+    // time that it covers.
     let wait = if archive.has_a_pipe() { SignedDuration::ZERO } else { WAIT_FOR_HOSTS };
     let (mut any_sample, mut any_gpu) = (false, false);
     let mut unmatched = Unmatched::of(&context.filter);
@@ -69,7 +71,8 @@ pub fn run(context: &Context, args: &ReplayArgs) -> Result<Exit> {
         unmatched.see(&snapshot);
         context.filter.apply(&mut snapshot);
         (any_sample, any_gpu) = (true, any_gpu || !snapshot.gpus.is_empty());
-        // As in a stream, the count is of each host's snapshots, from when it has connected.
+        // As in a live stream, the count applies to each host's snapshots, from when the host has
+        // connected.
         if let Some(limit) = &mut limit {
             limit.include(&snapshot.host);
             if snapshot.host.is_connecting() || !limit.take(&snapshot.host) {
@@ -94,8 +97,8 @@ pub fn run(context: &Context, args: &ReplayArgs) -> Result<Exit> {
     Ok(Exit::SUCCESS)
 }
 
-/// Returns what starts the recordings as a source for the live view. A file that is no recording is
-/// refused here, before the screen is taken.
+/// Returns a function that starts the recordings as a source for the live view. A file that is no
+/// recording is refused here, before the live view takes over the screen.
 pub fn player(
     context: &Context,
     args: &ReplayArgs,

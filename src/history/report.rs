@@ -1,5 +1,10 @@
-//! What a run of snapshots adds up to, for each GPU and each process. Its size does not depend
-//! on their number.
+//! Adds snapshots up into a report on each GPU and each process. A report's size does not depend on
+//! the number of snapshots.
+//!
+//! `command` reads the recordings, has `host_names` give each machine one name, and passes each
+//! snapshot to [`Report::add_filtered`], where `coverage` drops times that have been counted. The
+//! rest is added to `statistics`, `events`, `accounts` and the other parts of the [`Report`], which
+//! is then serialized as JSON or laid out by `text`.
 
 mod accounts;
 pub mod command;
@@ -38,7 +43,7 @@ use crate::snapshot::{Gpu, Process, Snapshot, Text, VerdictKind, Workload};
 
 const MAX_GPUS: usize = 4096;
 const MAX_PROCESSES: usize = 2000;
-/// Where there are many GPUs, each gets its share of this.
+/// The limit on processes over all GPUs. Where there are many GPUs, each gets an equal share.
 const MAX_PROCESSES_IN_ALL: usize = 64 * MAX_PROCESSES;
 
 #[derive(Default, Serialize)]
@@ -55,15 +60,15 @@ pub struct Report {
     #[serde(flatten)]
     pub outages: Outages,
     pub gpus: Vec<GpuReport>,
-    /// Only `gputop run` has one.
+    /// The totals of the command, in a report of `gputop run` only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<Total>,
-    /// Only `gputop report` has them.
+    /// The usage by user or job, in a report of `gputop report` only.
     #[serde(skip)]
     pub accounts: Option<Accounts>,
     #[serde(skip)]
     coverage: Coverage,
-    /// The place in `gpus` of each host and id.
+    /// The index into `gpus` for each host name and GPU id.
     #[serde(skip)]
     places: HashMap<(Text, Text), usize>,
 }
@@ -81,12 +86,14 @@ pub struct GpuReport {
     pub memory_used_bytes: Statistics,
     pub power_watts: Statistics,
     pub temperature_celsius: Statistics,
-    /// With a filter on processes, their share. Otherwise the same as the next.
+    /// The energy of the processes that pass the filter. With no filter on processes, this equals
+    /// `whole_energy_watt_hours`.
     pub energy_watt_hours: Option<f64>,
     pub whole_energy_watt_hours: Option<f64>,
     /// The part of `seconds` in which the power was known.
     pub energy_seconds: f64,
-    /// The means leave out all but the active time, as nothing is measured in the rest.
+    /// The time spent in each state. The means cover only the active time, as nothing is measured
+    /// in the other states.
     pub state_seconds: BTreeMap<&'static str, f64>,
     pub verdict_seconds: BTreeMap<VerdictKind, f64>,
     #[serde(flatten)]
@@ -97,14 +104,14 @@ pub struct GpuReport {
     last_seen: Option<Moment>,
     #[serde(skip)]
     share_watt_hours: Option<f64>,
-    /// By the holders that pass the filter.
+    /// The usage by the holders that pass the filter.
     #[serde(skip)]
     usage: Usage,
     #[serde(skip)]
     pub was_held: bool,
     #[serde(skip)]
     jobs: JobWatch,
-    /// The place in `processes` of the latest holder of each PID.
+    /// The index into `processes` of the latest process that had each PID.
     #[serde(skip)]
     places: HashMap<u32, usize>,
 }
@@ -117,7 +124,7 @@ pub struct ProcessReport {
     pub workload: Option<Workload>,
     pub first_seen: Moment,
     pub last_seen: Moment,
-    /// From the one to the other, without the gaps.
+    /// The time from `first_seen` to `last_seen`, without the gaps.
     pub seconds: f64,
     pub busy_percent: Statistics,
     #[serde(serialize_with = "Statistics::in_whole_numbers")]
@@ -126,12 +133,14 @@ pub struct ProcessReport {
     pub inference: Option<Box<InferenceReport>>,
 }
 
-/// Adds seconds to the millisecond, which is all that a snapshot's time has.
+/// Adds `seconds` to `total`, rounded to the millisecond, which is the precision of a snapshot's
+/// time.
 fn extend(total: &mut f64, seconds: f64) {
     *total = ((*total + seconds) * 1e3).round() / 1e3;
 }
 
-/// A sample stands for the time since the one before, unless there was a gap.
+/// Returns the seconds that a sample stands for: the time since the sample before, or 0 after a
+/// gap.
 fn seconds_covered(snapshot: &Snapshot, before: Option<Moment>) -> f64 {
     before
         .map(|before| Moment(snapshot.time).seconds_since(before))
@@ -154,14 +163,14 @@ impl Report {
         Self { accounts: Some(Accounts::new(by)), ..Self::default() }
     }
 
-    /// Accounts for a snapshot with all its processes, and then adds those that pass the filter.
-    /// A time that is already covered does not count again.
+    /// Adds a snapshot to the accounts with all its processes, and then to the statistics with only
+    /// the processes that pass the filter. A time that is already covered does not count again.
     pub fn add_filtered(&mut self, mut snapshot: Snapshot, filter: &Filter) {
         if !self.coverage.keep_new(&mut snapshot) {
             return;
         }
         filter.keep_gpus(&mut snapshot);
-        // The first release stored no jobs.
+        // Recordings of the first release have no jobs, so derive them from the processes.
         if snapshot.jobs.is_empty() && snapshot.processes().any(|process| process.compute) {
             find_jobs(&mut snapshot, &mut JobIds::default());
         }
@@ -180,7 +189,8 @@ impl Report {
         self.add(&snapshot);
     }
 
-    /// Nothing if there is no room for another.
+    /// Returns the GPU's index into `gpus`, adding the GPU if it is new. Returns `None` if there is
+    /// no room for another.
     fn place_of(&mut self, gpu: &Gpu, snapshot: &Snapshot) -> Option<usize> {
         let key = (snapshot.host.name.clone(), gpu.id.clone());
         if !self.places.contains_key(&key) && self.gpus.len() < MAX_GPUS {
@@ -209,7 +219,7 @@ impl Report {
 }
 
 impl GpuReport {
-    /// Whether its energy is that of some processes only.
+    /// Whether this report's energy is only the share of the processes that pass a filter.
     pub fn is_filtered(&self) -> bool {
         self.share_watt_hours.is_some()
     }
@@ -267,7 +277,7 @@ impl GpuReport {
         self.processes.push_mut(ProcessReport::new(process.pid, time))
     }
 
-    /// Those that held the least memory for the least time.
+    /// Drops the half of the processes that held the least memory for the least time.
     fn drop_least_important_half(&mut self) {
         let usage = |known: &ProcessReport| known.memory_bytes.mean.integral;
         self.processes.sort_by(|a, b| usage(b).total_cmp(&usage(a)));
@@ -295,7 +305,7 @@ impl ProcessReport {
 
     fn add(&mut self, process: &Process, time: Moment, seconds: f64) {
         self.last_seen = time;
-        // The last sample may find it gone, and nameless.
+        // Keep the known names, as the last sample may find the process already gone and nameless.
         self.command = process.command.value().cloned().or(self.command.take());
         self.user = process.user.value().cloned().or(self.user.take());
         self.workload = process.workload.clone().or(self.workload.take());

@@ -30,7 +30,7 @@ pub struct RecordingArgs {
     pub until: Option<Bound>,
 }
 
-/// Those that are named, or else the folder of history.
+/// Returns the files named on the command line, or else the configured history folder.
 pub fn files(context: &Context, args: &RecordingArgs) -> Result<Vec<PathBuf>> {
     const NONE: &str = "give a recording or a folder of them, or set `history` in the config file";
     match &context.config.history {
@@ -48,9 +48,10 @@ pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Arc
         Some(Bound::At(time) | Bound::Ago(time)) => time,
         _ => Timestamp::MAX,
     };
-    // Finding the end opens every file.
+    // The end is found only when needed, as that opens every file.
     let end = OnceCell::new();
     let resolve = |bound: &Bound, since| {
+        // A time of day is resolved against a fixed `--until`, so that
         // `--since 06:30 --until 2026-12-30T12:00` means the morning of that day.
         let last =
             || end.get_or_init(|| archive.end(Timestamp::now())).map(|end| end.min(fixed_end));
@@ -71,14 +72,15 @@ pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Arc
     Ok(archive)
 }
 
-/// The start and the end of the time that the flags name. `--since 7d` alone reaches up to now.
+/// Returns the start and the end of the time that the flags name. `--since 7d` alone reaches up to
+/// the present.
 pub fn asked_for(args: &RecordingArgs, archive: &Archive) -> (Option<Moment>, Option<Moment>) {
     let (TimeRange { since, until }, now) = (archive.range(), Timestamp::now());
     let has_end = args.until.is_some() || matches!(args.since, Some(Bound::Ago(_)));
     (args.since.is_some().then_some(Moment(since)), has_end.then_some(Moment(until.min(now))))
 }
 
-/// Why they gave no GPU.
+/// Returns a message that explains why the recordings gave no GPU.
 pub fn nothing_in(files: &[PathBuf], archive: &Archive, had_samples: bool) -> String {
     let names = join(files.iter().take(3).map(|file| file.display()), ", ");
     match archive.start().filter(|_| !had_samples) {

@@ -1,4 +1,4 @@
-//! Records a source's snapshots on their way to whatever shows them, which may be blocked.
+//! Records a source's snapshots on their way to a consumer, even while that consumer is blocked.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, mpsc};
@@ -15,13 +15,15 @@ use crate::platform::worker::lock;
 use crate::snapshot::{Snapshot, Text};
 use crate::sources::{Source, Waker};
 
-/// While the consumer is blocked, older batches are dropped. The recording has them.
+/// The most batches queued for a blocked consumer. Older batches are dropped from the queue, but
+/// are still recorded.
 const MAX_QUEUED: usize = 256;
 
-/// Dropped, it writes what is left.
+/// Passes a source's snapshots to both a recorder and a consumer. Dropping the tee writes what is
+/// left.
 pub struct Tee(Arc<Mutex<Shared>>);
 
-/// The snapshots that have been through the tee.
+/// The consumer's end of the tee: a source of the snapshots that have passed through it.
 struct Outlet(Arc<Mutex<Shared>>);
 
 struct Shared {
@@ -60,7 +62,7 @@ impl Tee {
         let source = open(Arc::new(move || _ = wake.send(())))?;
         let shared = Shared { source, queue: VecDeque::new(), recording: None, failure: None };
         let tee = Self(Arc::new(Mutex::new(shared)));
-        // The source must end when its consumer lets go of it.
+        // The thread's reference is weak, so that the source ends when its consumer drops it.
         let weak = Arc::downgrade(&tee.0);
         thread::Builder::new().name("tee".into()).spawn(move || {
             while let Some(shared) = wakes.recv().ok().and_then(|()| weak.upgrade()) {
@@ -85,7 +87,7 @@ impl Tee {
         Box::new(Outlet(Arc::clone(&self.0)))
     }
 
-    /// It gets all that has not been polled yet.
+    /// Starts recording, beginning with the snapshots that the consumer has not polled yet.
     pub fn record(&self, mut recording: FilteredRecorder) -> Result<()> {
         let mut shared = lock(&self.0);
         shared.queue.iter().try_for_each(|batch| recording.offer(batch))?;
@@ -93,12 +95,13 @@ impl Tee {
         Ok(())
     }
 
-    /// Fails once, after the recording has stopped.
+    /// Returns the error that stopped the recording, if there was one. The error is returned only
+    /// once.
     pub fn check(&self) -> Result<()> {
         lock(&self.0).failure.take().map_or(Ok(()), Err)
     }
 
-    /// Writes what is left.
+    /// Ends the recording, and writes what is left.
     pub fn finish(self) -> Result<()> {
         let recording = lock(&self.0).recording.take();
         self.check()?;

@@ -1,4 +1,4 @@
-//! Reports and traces of recordings, sound and damaged.
+//! Tests of reports and idleness traces, on sound and on damaged snapshots.
 
 use jiff::tz::TimeZone;
 

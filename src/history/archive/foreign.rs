@@ -1,6 +1,6 @@
 //! Recognises a recording that another program has changed, and says how to undo that.
 
-/// Each format's first bytes, and the command that unpacks it.
+/// Each packed format's first bytes, its name, and the command that unpacks it.
 const PACKED: [(&[u8], &str, &str); 7] = [
     (b"\x28\xb5\x2f\xfd", "zstd", "zstd -dc"),
     (b"\xfd7zXZ\0", "xz", "xz -dc"),
@@ -12,7 +12,8 @@ const PACKED: [(&[u8], &str, &str); 7] = [
 ];
 const TAR_MAGIC_AT: usize = 257;
 
-/// `start` is the start of the file, or of what came out of gzip.
+/// Returns why a file cannot be read and how to convert it, if its format is a known foreign one.
+/// `start` is the file's first bytes, after any unzipping.
 pub fn cause(start: &[u8], was_zipped: bool) -> Option<String> {
     let source = if was_zipped { "gzip -dc FILE |" } else { "cat FILE |" };
     let mut text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start).trim_ascii_start();

@@ -7,15 +7,16 @@ use flate2::bufread::GzDecoder;
 
 use crate::snapshot::wire::MEMBER_START;
 
-/// A member up to this size is checked whole before any of it is believed.
+/// The most text unzipped at once. A member up to this size must pass its checksum before any of it
+/// is used.
 const CHUNK: u64 = 8 << 20;
-/// Stands where data was lost, so that the reader of lines reports it.
+/// A line that is inserted where data was lost, so that the line reader reports the loss.
 const CORRUPT_LINE: &[u8] = b"\0\n";
 
 type Input = BufReader<File>;
 
 pub struct Members {
-    /// Absent only for a moment, while it changes from one state to the other.
+    /// `None` while `refill` changes the state, and once the input has ended or failed.
     state: Option<State>,
     chunk: io::Cursor<Vec<u8>>,
     /// Where in the file the chunk began.
@@ -24,7 +25,7 @@ pub struct Members {
 
 enum State {
     Between(Input),
-    /// With the offset of the member's start.
+    /// Inside a member, which starts at the given offset.
     Within(Box<GzDecoder<Input>>, Option<u64>),
 }
 
@@ -63,7 +64,8 @@ impl Members {
                     let another_follows = start.map_or(Ok(false), |start| {
                         seek_to_member(&mut input, start + 1, u64::MAX)
                     })?;
-                    // Only what comes out of a member that merely ends early is what went in.
+                    // Keep the text only if the file merely ends early. After any other damage, the
+                    // text may differ from what was written.
                     if another_follows || error.kind() != ErrorKind::UnexpectedEof {
                         chunk.clear();
                     }
@@ -79,12 +81,13 @@ impl Members {
     }
 }
 
-/// A pipe may give only the first of gzip's two magic bytes, and no text starts with it.
+/// Whether the input is gzipped. Only the first magic byte is checked, as a pipe may not have the
+/// second yet, and no text starts with that byte.
 pub fn is_zipped(input: &mut Input) -> io::Result<bool> {
     Ok(input.fill_buf()?.starts_with(&MEMBER_START[..1]))
 }
 
-/// Moves to the first member that starts from `from` on and before `limit`, if there is one.
+/// Moves to the first member that starts in `from..limit`, and returns whether there is one.
 pub fn seek_to_member(input: &mut Input, from: u64, limit: u64) -> io::Result<bool> {
     input.seek(SeekFrom::Start(from))?;
     let signature = MEMBER_START.iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte));

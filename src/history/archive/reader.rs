@@ -1,4 +1,4 @@
-//! One file of snapshots, read one at a time. It finds a time by bisecting the file.
+//! Reads one recording, a snapshot at a time, and finds a time in it by bisection.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
@@ -13,14 +13,16 @@ use crate::snapshot::{Snapshot, Text};
 use crate::sources::lines::{Line, Lines, ReadError, Selection};
 use crate::sources::time_range::TimeRange;
 
-/// Bisecting stops at a stretch this short, which is quicker read through.
+/// Bisection stops at a stretch of this many bytes, which is quicker to read through.
 const SHORT_STRETCH: u64 = 16 * 1024;
-/// A file that another program zipped has no members to find, and is not searched to its end.
+/// How many bytes are searched for a member. A file that another program zipped has no members to
+/// find, and would otherwise be searched to its end.
 pub const MAX_SEARCH: u64 = 4 << 20;
-/// A file is taken to be in order if it is at so many places.
+/// A file counts as sorted if its times are in order at this many evenly spaced places.
 const PROBES: u64 = 32;
 pub const SMALLEST_BISECTED: u64 = PROBES * SHORT_STRETCH;
-/// The samples of several hosts are written slightly out of order.
+/// How far out of order a sorted file may be, as the samples of several hosts are written slightly
+/// out of order.
 const DISORDER: SignedDuration = SignedDuration::from_secs(60);
 const MAX_WARNINGS: usize = 20;
 
@@ -32,14 +34,14 @@ pub struct RecordingReader {
     warnings: Vec<Text>,
     skipped: usize,
     wanted: Selection,
-    /// Whether no later line can be earlier than the last one read.
+    /// Whether the file is sorted by time, so that reading can stop after the wanted range.
     is_in_order: bool,
-    /// The latest snapshot that was passed over for being too early.
+    /// The time of the latest snapshot that was skipped for being too early.
     pub passed_over: Option<Timestamp>,
 }
 
 impl RecordingReader {
-    /// Whether it is zipped is told by its content, not its name.
+    /// Opens a recording. Its content, and not its name, tells whether it is gzipped.
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::of_file(File::open(path)?)
     }
@@ -95,12 +97,13 @@ impl RecordingReader {
         std::mem::take(&mut self.warnings)
     }
 
-    /// The bytes of the file that lie before the last snapshot read.
+    /// Returns how many bytes of the file lie before the last snapshot read.
     pub fn offset(&mut self) -> u64 {
         self.input_text.offset().unwrap_or(0)
     }
 
-    /// From now on it gives only these snapshots. Call it before the first is read.
+    /// Restricts reading to the `wanted` snapshots, and seeks to near their start if the file is
+    /// sorted. Call this before the first snapshot is read.
     pub fn select(&mut self, wanted: Selection) -> io::Result<()> {
         self.wanted = wanted;
         let metadata = self.file.metadata()?;
@@ -122,13 +125,13 @@ impl RecordingReader {
         self.enter_at(low).map(drop)
     }
 
-    /// Files that were joined with `cat` need not be.
+    /// Probes whether the file is sorted by time. Files that were joined with `cat` may not be.
     fn looks_in_order(&mut self, length: u64) -> io::Result<bool> {
         let mut latest = Timestamp::MIN;
         for probe in 0..PROBES {
             match self.time_at(length / PROBES * probe)? {
                 Some(time) if latest.duration_since(time) <= DISORDER => latest = time.max(latest),
-                // The last member may be a long one.
+                // A late probe may find no snapshot, as the last member may be a long one.
                 None if probe > PROBES / 2 => {}
                 _ => return Ok(false),
             }
@@ -136,12 +139,12 @@ impl RecordingReader {
         Ok(true)
     }
 
-    /// Of the first snapshot from `offset` on.
+    /// Returns the time of the first snapshot at or after `offset`.
     fn time_at(&mut self, offset: u64) -> io::Result<Option<Timestamp>> {
         Ok(if self.enter_at(offset)? { self.next_time().ok() } else { None })
     }
 
-    /// Of the next snapshot, which is passed over.
+    /// Skips the next snapshot, and returns its time.
     pub fn next_time(&mut self) -> Result<Timestamp, ReadError> {
         let range = TimeRange { since: Timestamp::MAX, until: Timestamp::MIN };
         loop {
@@ -153,7 +156,8 @@ impl RecordingReader {
         }
     }
 
-    /// The latest time near the end of the file, which is read from ever further back until one is found.
+    /// Returns the latest time near the end of the file. An ever longer tail is read until a
+    /// snapshot is found.
     pub fn last_time(mut self) -> Option<Timestamp> {
         let (length, mut tail) = (self.file.metadata().ok()?.len(), SHORT_STRETCH);
         loop {
@@ -167,7 +171,8 @@ impl RecordingReader {
         }
     }
 
-    /// Starts reading at the first whole line or member from `offset` on.
+    /// Moves to the first whole line or member at or after `offset`, and returns whether there is
+    /// one.
     fn enter_at(&mut self, offset: u64) -> io::Result<bool> {
         let mut input = BufReader::new(self.file.try_clone()?);
         input.seek(SeekFrom::Start(offset))?;

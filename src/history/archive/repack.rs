@@ -1,5 +1,5 @@
-//! A file that was gzipped as a whole can be read only from its start. To seek in it, it is copied
-//! once into short members, in a temporary file.
+//! Copies a file that was gzipped as a whole into short members, in a temporary file. The original
+//! can be read only from its start, whereas the copy allows seeking.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -14,7 +14,7 @@ use crate::snapshot::wire::MAX_LINE;
 
 const MEMBER_TEXT: u64 = 512 * 1024;
 
-/// Nothing if the file will do as it is.
+/// Returns the repacked copy, or `None` if the file is small, plain or already in members.
 pub fn into_members(path: &Path) -> io::Result<Option<File>> {
     let open = || File::open(path).map(BufReader::new);
     let (mut input, length) = (open()?, path.metadata()?.len());

@@ -1,12 +1,12 @@
-//! The samples that have been read. A replay drops only copies, so that it loses nothing where a
-//! clock was set back.
+//! Remembers which samples have been read, to find duplicates. A replay drops only duplicates, and
+//! not all times already passed, so that it loses nothing where a clock was set back.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use crate::snapshot::{Snapshot, Text};
 
-/// Twelve days at a sample a second.
+/// The most samples remembered: twelve days at a sample a second.
 const MAX_SAMPLES: usize = 1 << 20;
 
 #[derive(Default)]

@@ -40,7 +40,7 @@ pub struct Player {
     waker: Waker,
 }
 
-/// One snapshot of each host, which is what a step moves by.
+/// One snapshot of each host. A step moves by one round.
 #[derive(Default)]
 struct Round {
     start: Timestamp,
@@ -82,7 +82,7 @@ impl Player {
         }
     }
 
-    /// Returns when the consumer has gone.
+    /// Plays and obeys `controls` until the consumer has gone.
     pub fn run(mut self, controls: &Receiver<Control>) -> Result<(), Disconnected> {
         self.step()?;
         loop {
@@ -102,7 +102,8 @@ impl Player {
         }
     }
 
-    /// The recorded time until the next snapshot. A gap is passed over.
+    /// Returns the recorded time until the next snapshot. A gap in the recording counts as one
+    /// second.
     fn next_step(&self) -> Duration {
         let Some(next) = &self.upcoming else { return Duration::MAX };
         let seconds = next.time.duration_since(self.shown).as_secs_f64().max(0.0);
@@ -114,7 +115,8 @@ impl Player {
         while let Some(left) = played.checked_sub(self.next_step()) {
             self.advance();
             played = left;
-            // What cannot be kept up with is not owed.
+            // If reading cannot keep up with the speed, the rest of the time is dropped and never
+            // caught up.
             if self.batch.len() >= MAX_BATCH {
                 return;
             }
@@ -153,7 +155,7 @@ impl Player {
         self.advance_while(|round, next| !round.is_ended_by(next))
     }
 
-    /// Shows the last snapshot up to `target`, or the first of all.
+    /// Shows the last snapshot up to `target`, or the very first if none is that early.
     fn jump(&mut self, target: Timestamp) -> Result<(), Disconnected> {
         if self.archive.has_a_pipe() {
             self.problem = Some("A pipe can only be played forwards; give the file's name.".into());
@@ -189,7 +191,8 @@ impl Player {
         self.problem.get_or_insert(warning.into());
     }
 
-    /// The lead-in is counted from where the data is, as the target may lie in a gap.
+    /// Seeks to `lead_in` before the last snapshot that precedes `target`. The lead-in is not
+    /// counted from the target, which may lie in a gap.
     fn rewind_to_lead_in(&mut self, target: Timestamp) -> anyhow::Result<()> {
         let found = self.archive.seek(target)?.unwrap_or(target);
         self.archive.seek(before(found, self.lead_in)).map(drop)

@@ -21,7 +21,7 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-/// A line for each host and second, the hosts a millisecond apart.
+/// Returns a line for each host and second, with the hosts a millisecond apart.
 fn lines(seconds: Range<i64>, hosts: &[&'static str]) -> Vec<u8> {
     let round = |second: i64| {
         (0..).zip(hosts).flat_map(move |(delay, &name)| {
@@ -56,7 +56,7 @@ fn open(bytes: &[u8]) -> RecordingReader {
 struct Viewer {
     replay: Replay,
     woken: Receiver<()>,
-    /// The second of each snapshot so far.
+    /// The second of each snapshot delivered so far.
     seen: Vec<i64>,
     _files: Vec<NamedTempFile>,
 }
@@ -91,7 +91,7 @@ impl Viewer {
         }
     }
 
-    /// The seconds that are delivered in answer.
+    /// Sends a control, and returns the seconds of the snapshots delivered in answer.
     fn press(&mut self, control: Control) -> &[i64] {
         self.seen.clear();
         self.replay.control(control);

@@ -1,7 +1,7 @@
-//! A folder with a recording for each day, from which the old ones are deleted.
+//! A folder with a recording for each day, from which the old recordings are deleted.
 //!
-//! A clock can be wrong by years, so the clock alone never makes a file old: the files that have been
-//! recorded since must bear it out.
+//! A clock can be wrong by years, so the clock alone never makes a file old: the files that have
+//! been recorded since must confirm its age.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -31,7 +31,7 @@ pub enum Clock {
 pub struct DailyFiles {
     pub folder: PathBuf,
     pub name: DailyName,
-    /// For ever if there is none.
+    /// How long files are kept, or `None` to keep them for ever.
     pub keep: Option<Duration>,
 }
 
@@ -40,7 +40,8 @@ impl DailyFiles {
         self.folder.join(self.name.at(time))
     }
 
-    /// The setgid bit says that the folder has been set up for a group to read.
+    /// Whether the folder has the setgid bit, which says that it has been set up for a group to
+    /// read.
     pub fn is_for_a_group(&self) -> bool {
         const SETGID: u32 = 0o2000;
         self.folder.metadata().is_ok_and(|folder| folder.mode() & SETGID != 0)
@@ -75,8 +76,8 @@ impl DailyFiles {
         }
     }
 
-    /// The plain files that have this machine's name and hold a recording, each with the start of
-    /// its day. The earliest comes first.
+    /// Returns the plain files that have this machine's name and hold a recording, each with the
+    /// start of its day, the earliest first.
     fn own_recordings(&self) -> Vec<(Timestamp, PathBuf)> {
         let own = |entry: fs::DirEntry| {
             let start = self.name.end_of(entry.file_name().to_str()?)?.checked_sub(DAY).ok()?;
@@ -90,8 +91,8 @@ impl DailyFiles {
     }
 }
 
-/// Drops the days after a long gap, unless they are the majority. A clock that is briefly wrong at each
-/// boot leaves such days, but never more of them than of true ones.
+/// Drops the days after a long gap, unless they are the majority. A clock that is briefly wrong at
+/// each boot leaves such days, but never more of them than true days.
 fn drop_outliers(days: &mut Vec<Timestamp>) {
     let follows_gap = |&place: &usize| days[place].duration_since(days[place - 1]) > LONG_GAP;
     if let Some(place) = (days.len().div_ceil(2)..days.len()).find(follows_gap) {
@@ -99,8 +100,8 @@ fn drop_outliers(days: &mut Vec<Timestamp>) {
     }
 }
 
-/// The time that the clock and the recorded days agree has passed. `days` has the start of each, in
-/// order. The latest few are taken to follow each other, whatever their names say.
+/// Returns the latest time that both the clock and the recorded days confirm. `days` has the start
+/// of each day, in order. The latest few are counted as consecutive, whatever their dates.
 fn confirmed_time(days: &[Timestamp], now: Timestamp) -> Option<Timestamp> {
     let latest = &days[days.len().saturating_sub(DAYS_THAT_CONFIRM_A_GAP)..];
     let (first, later) = latest.split_first()?;

@@ -1,7 +1,7 @@
 //! One recording, open for appending.
 //!
-//! A gzipped recording is a chain of whole gzip members, each added with one write. So it is a
-//! valid file at every moment, and a reader can enter it at any member.
+//! A gzipped recording is a chain of whole gzip members, each added with one write. So the file is
+//! valid at every moment, and a reader can start at any member.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
@@ -43,15 +43,16 @@ fn looks_like_a_recording(file: &File, zipped: bool) -> io::Result<bool> {
         }
         head = unzip(&head).0;
     }
-    // What a crash left of the first line counts too.
+    // A first line that a crash cut short also counts as a match.
     let found = head.iter().filter(|&&byte| byte != b' ');
     Ok(OPENING.iter().zip(found).all(|(expected, found)| expected == found))
 }
 
 impl RecordingFile {
-    /// `mode` is for a new file.
+    /// Opens and locks a recording, and repairs a torn end. A new file gets the permissions `mode`.
     pub fn open(path: &Path, mode: u32) -> Result<Self> {
-        // With a pipe's reading end open here, a write would never learn that the reader has gone.
+        // A pipe is opened for writing only. With its reading end open here too, a write would
+        // never learn that the reader has gone.
         let is_file = path.metadata().map_or(true, |found| found.is_file());
         let file =
             OpenOptions::new().read(is_file).append(true).create(true).mode(mode).open(path)?;
@@ -79,7 +80,7 @@ impl RecordingFile {
         self.zipped
     }
 
-    /// Whether its path now leads to another file or to none, as after logrotate.
+    /// Whether the path leads to another file than the open one, or to none, as after logrotate.
     pub fn has_moved(&self) -> bool {
         let Ok(open) = self.file.metadata() else { return false };
         let is_elsewhere = match self.path.metadata() {
@@ -89,8 +90,8 @@ impl RecordingFile {
         open.is_file() && is_elsewhere
     }
 
-    /// A power cut can leave half a line or half a member, and zeros where the rest would have
-    /// been. That would spoil what is added next.
+    /// Repairs the end of the file. A power cut can leave half a line or half a member, and zeros
+    /// where the rest would have been, which would spoil what is added next.
     fn repair_end(&mut self, length: u64) -> Result<()> {
         let start = length.saturating_sub(if self.zipped { MAX_TAIL } else { 1 });
         let mut tail = vec![0; (length - start) as usize];
@@ -115,15 +116,17 @@ impl RecordingFile {
         }
     }
 
-    /// Puts the whole lines of a member that ends early into one that `zcat` can read past.
+    /// Replaces a truncated member at `offset` with a whole member of its complete lines, so that
+    /// `zcat` can read past it.
     fn rewrite(&mut self, mut lines: Vec<u8>, offset: u64) -> io::Result<()> {
         lines.truncate(lines.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
         self.file.set_len(offset)?;
         self.write_lines(&lines)
     }
 
-    /// What follows a member that ends early is read as a part of it, which then fails its check.
-    /// One that another program made may hold the whole recording, so it is not rewritten.
+    /// Fails if the last member is truncated, as anything appended would be read as a part of it
+    /// and fail its checksum. The member is not rewritten, as another program may have put the
+    /// whole recording into it.
     fn refuse_if_cut_short(&self, from: u64) -> Result<()> {
         (&self.file).seek(SeekFrom::Start(from))?;
         let read = io::copy(&mut MultiGzDecoder::new(BufReader::new(&self.file)), &mut io::sink());
@@ -143,14 +146,15 @@ impl RecordingFile {
         self.append(&member.finish()?)
     }
 
-    /// All of it or none: the part that fitted on a full disk is taken back.
+    /// Appends all of `bytes` or none: after a failure, as on a full disk, the written part is cut
+    /// off again.
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let before = self.file.metadata()?.len();
         self.file.write_all(bytes).inspect_err(|_| drop(self.file.set_len(before)))
     }
 }
 
-/// What the first member yields, and what follows it if it is whole.
+/// Unzips the first member. Returns its text, and the bytes after it if the member is whole.
 fn unzip(zipped: &[u8]) -> (Vec<u8>, Result<&[u8], io::ErrorKind>) {
     const MAX_BYTES: usize = 32 << 20;
     let (mut decoder, mut plain) = (GzDecoder::new(zipped), Vec::new());

@@ -1,6 +1,6 @@
-//! GPU-hours and energy, for each user or job.
+//! Adds up GPU-hours and energy for each user or job.
 //!
-//! A shared GPU's time is split by the memory that each holds, and its energy by their loads.
+//! A shared GPU's time is split by the memory that each holder has, and its energy by their loads.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,8 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::units::MIB;
 use crate::snapshot::{Gpu, GpuState, Process, Snapshot, Text, WorkloadKind};
 
-/// A display server that holds less on a GPU, and has no load there, does not hold the GPU.
+/// A process such as a display server does not count as holding a GPU if it has less memory there
+/// than this, and no load.
 const DESKTOP_BYTES: u64 = 512 * MIB;
 const MAX_GROUPS: usize = 100_000;
 const UNKNOWN: &str = "(unknown)";
@@ -35,7 +36,7 @@ pub struct Usage {
     pub gpu_hours: f64,
     #[serde(serialize_with = "rounded")]
     pub idle_gpu_hours: f64,
-    /// Nothing if the power was never known.
+    /// `None` if the power was never known.
     #[serde(serialize_with = "rounded_if_known")]
     pub energy_watt_hours: Option<f64>,
 }
@@ -63,7 +64,7 @@ pub struct Group {
     pub name: Text,
     #[serde(flatten)]
     pub usage: Usage,
-    /// These two are a job's.
+    /// `id` and `user` are set only if the group is a job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,14 +78,14 @@ pub struct Totals {
     /// The sum over the groups.
     #[serde(flatten)]
     pub held: Usage,
-    /// Of the GPUs while nobody held them. A filter on processes leaves it out.
+    /// The usage of the GPUs while nobody held them. `None` under a filter on processes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unused: Option<Usage>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
-    /// Only if the id means something on that host alone.
+    /// The host, if the id is meaningful on that host alone.
     host: Option<Text>,
     /// A user's name or a job's id.
     id: Text,
@@ -106,7 +107,8 @@ impl Key {
 /// One group on one GPU, in one sample.
 struct Holder<'a> {
     key: Key,
-    /// Nothing for a reservation, or for work that no process in view accounts for.
+    /// The group's first process. `None` for a reservation, or for work that no visible process
+    /// accounts for.
     process: Option<&'a Process>,
     is_wanted: bool,
     memory: Option<f64>,
@@ -125,7 +127,7 @@ impl Accounts {
         Self { by, ..Self::default() }
     }
 
-    /// The most GPU-hours first.
+    /// Returns the groups, those with the most GPU-hours first.
     pub fn groups(&self) -> Vec<&Group> {
         let mut groups: Vec<&Group> = self.groups.values().collect();
         groups.sort_by(|a, b| {
@@ -135,7 +137,8 @@ impl Accounts {
         groups
     }
 
-    /// `gpu` has all its processes. Returns the usage of those that pass the filter.
+    /// Shares `seconds` of a GPU among its holders, and returns the usage of the holders that pass
+    /// the filter. `gpu` must still have all its processes.
     pub fn add(&mut self, gpu: &Gpu, snapshot: &Snapshot, seconds: f64, filter: &Filter) -> Usage {
         if gpu.state != GpuState::Active && !gpu.state.is_dormant() {
             return Usage::default();
@@ -158,7 +161,8 @@ impl Accounts {
             let share = |part: Option<f64>, whole: Option<f64>| Some(part? / whole?);
             let of_time = share(holder.memory, by_memory).unwrap_or(1.0 / holders.len() as f64);
             let of_energy = share(holder.load, by_load).unwrap_or(of_time);
-            // Drivers are surer of a GPU's load than of a process's. Neither shows all video work.
+            // A sole holder gets the higher of its own load and the GPU's: drivers measure a GPU's
+            // load more reliably than a process's, and neither figure shows all video work.
             let of_gpu = gpu.busy_percent.get();
             let load = if holders.len() == 1 {
                 holder.load.into_iter().chain(of_gpu).reduce(f64::max)
@@ -228,7 +232,8 @@ impl Accounts {
             (By::User, _) => {
                 Key::on_any_host(process.user.value().cloned().unwrap_or(UNKNOWN.into()))
             }
-            // Older recordings give every run at one address the same id.
+            // Older recordings give every run at one rendezvous address the same id, so the job's
+            // PID is added.
             (By::Job, Some(id)) if id.starts_with("rendezvous-") => {
                 let first = snapshot.job_of(process).map_or(process.pid, |job| job.pid);
                 Key { host: Some(host), id: format!("{id}-{first}").into() }
@@ -265,7 +270,8 @@ fn spans_hosts(process: &Process) -> bool {
     matches!(kind, Some(WorkloadKind::Slurm | WorkloadKind::Kubernetes))
 }
 
-/// Nothing unless every holder's is known, and not all are 0.
+/// Sums an amount over the holders. Returns `None` if any holder's amount is unknown, or the sum is
+/// 0.
 fn total(holders: &[Holder<'_>], amount: fn(&Holder<'_>) -> Option<f64>) -> Option<f64> {
     holders.iter().map(amount).sum::<Option<f64>>().filter(|&sum| sum > 0.0)
 }
@@ -276,7 +282,7 @@ pub fn holds_its_gpu(process: &Process) -> bool {
         || process.memory_bytes.get().is_some_and(|bytes| bytes >= DESKTOP_BYTES)
 }
 
-/// Such as `torchrun train.py (slurm 8812)`.
+/// Returns a name for the process's job, such as `torchrun train.py (slurm 8812)`.
 pub fn job_name(process: &Process, snapshot: &Snapshot) -> Text {
     let job = snapshot.job_of(process);
     let program = job.map_or_else(|| process.program_name(), |job| job.program.clone());

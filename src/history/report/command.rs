@@ -1,4 +1,4 @@
-//! `gputop report`.
+//! `gputop report`: reads recordings into a report, or compares two, and prints the result.
 
 mod progress;
 
@@ -70,7 +70,7 @@ impl ReportArgs {
     }
 }
 
-/// As JSON or as text, whichever the flags ask for.
+/// Renders a report as JSON or as text.
 pub fn render_report(
     context: &Context,
     report: &Report,

@@ -9,19 +9,19 @@ use super::{GpuReport, Report, Statistics, Usage, extend, millionths};
 use crate::snapshot::reading::tenths;
 use crate::snapshot::{Text, VerdictKind};
 
-/// They are of the GPUs that it held, or else of all.
+/// One run's figures, over the GPUs that the run held, or over all GPUs if it held none.
 #[derive(Serialize)]
 pub struct Figures {
     pub name: Text,
     pub demo: bool,
     pub gpus: usize,
-    /// The longest that any of them was seen.
+    /// The longest time for which any of the GPUs was seen.
     pub seconds: f64,
     pub gpu_hours: f64,
     pub idle_gpu_hours: f64,
     pub energy_watt_hours: Option<f64>,
     pub mean_busy_percent: Option<f64>,
-    /// Of one GPU.
+    /// The mean power per GPU.
     pub mean_power_watts: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
     pub peak_temperature_celsius: Option<f64>,
@@ -69,7 +69,7 @@ impl Figures {
     }
 }
 
-/// A server counts once, however many GPUs it used.
+/// Returns the mean rate of the inference servers. A server counts once, however many GPUs it used.
 fn tokens_per_second(gpus: &[&GpuReport]) -> Option<f64> {
     let mut seen = BTreeSet::new();
     let servers = gpus.iter().flat_map(|gpu| {

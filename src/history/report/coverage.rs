@@ -1,24 +1,26 @@
-//! What has been read so far, so that recordings which overlap count once.
+//! Tracks which times have been read, so that overlapping recordings count once.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::host_names::HostNames;
 use crate::snapshot::{Gpu, Snapshot, Text};
 
-/// Beyond these, the earliest stretch of a GPU is forgotten, and a new GPU is not followed.
+/// Limits on memory. Beyond the first a GPU's earliest stretch is forgotten, and beyond the second
+/// a new GPU is not tracked.
 const MAX_STRETCHES: usize = 4096;
 const MAX_GPUS: usize = 16_384;
 
-/// The times that the samples cover, by host, whether it is simulated, and GPU. A host that lists none has the empty id.
+/// The times that the samples cover, keyed by host, whether the host is simulated, and GPU id. A
+/// host that lists no GPU uses the empty id.
 #[derive(Default)]
 pub struct Coverage(HashMap<(Text, bool, Text), Stretches>);
 
-/// The last millisecond of each unbroken run of samples, by its first.
+/// Maps the first millisecond of each unbroken run of samples to its last.
 #[derive(Default)]
 pub struct Stretches(BTreeMap<i64, i64>);
 
 impl Coverage {
-    /// Drops the GPUs that have been seen at this time. False if nothing is left.
+    /// Drops the GPUs that have already been seen at this time. Returns false if nothing is left.
     pub fn keep_new(&mut self, snapshot: &mut Snapshot) -> bool {
         let (time, step) = (snapshot.time.as_millisecond(), snapshot.longest_step_seconds() * 1e3);
         let (host, demo) = (snapshot.host.name.clone(), snapshot.demo);
@@ -30,7 +32,7 @@ impl Coverage {
         if snapshot.gpus.is_empty() {
             return is_new(&Text::default());
         }
-        // Some lines give two GPUs one id, or none.
+        // Each id is looked up only once, as some lines give two GPUs the same id, or no id.
         let mut answers = HashMap::new();
         snapshot
             .gpus
@@ -39,9 +41,9 @@ impl Coverage {
     }
 }
 
-/// Drops the GPUs of which another recording's next sample, which stands for the same time, lists more
-/// processes. The samples of one made with `-P` or `--user` would otherwise take that time from their
-/// holders. False if nothing is left.
+/// Drops each GPU for which another recording's next sample covers the same time and lists more
+/// processes. Otherwise a recording made with `-P` or `--user` would take that time away from the
+/// GPU's holders. Returns false if nothing is left.
 pub fn keep_fullest<'a>(
     snapshot: &mut Snapshot,
     others: impl Iterator<Item = &'a Snapshot>,
@@ -64,7 +66,8 @@ pub fn keep_fullest<'a>(
 }
 
 impl Stretches {
-    /// Returns the milliseconds that this time adds to a stretch, or nothing if it lies in one already.
+    /// Adds a sample's time. Returns the milliseconds by which a stretch grew, or `None` if the
+    /// time was already covered.
     pub fn add(&mut self, time: i64, longest_step: i64) -> Option<i64> {
         match self.0.range_mut(..=time).next_back() {
             Some((_, end)) if time <= *end => return None,

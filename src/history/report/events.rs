@@ -8,7 +8,7 @@ use crate::snapshot::moment::Moment;
 use crate::snapshot::{Gpu, GpuState, Snapshot, Text};
 
 const MAX_EVENTS: usize = 200;
-/// Something that comes back within this time continues its event.
+/// A condition that comes back within this time continues its earlier event.
 const PAUSE_SECONDS: f64 = 10.0;
 
 #[derive(Default, Serialize)]
@@ -27,7 +27,7 @@ pub struct Event {
     pub detail: Text,
 }
 
-/// From the mildest to the gravest.
+/// The kinds of event, ordered from the mildest to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -47,7 +47,8 @@ impl Kind {
 }
 
 impl Event {
-    /// Where there is no room for all, the grave and the long are kept.
+    /// Ranks events by gravity and then by length, to choose which to keep where there is no room
+    /// for all.
     pub fn importance(&self) -> impl Ord + use<> {
         (self.kind.max(Kind::JobEnded), self.end.0.duration_since(self.start.0))
     }
@@ -68,12 +69,13 @@ impl Events {
         }
     }
 
-    /// Of one moment.
+    /// Adds an event that has no duration.
     pub fn note(&mut self, kind: Kind, detail: Text, time: Moment) {
         self.keep(Event { start: time, end: time, kind, detail }, |_| false);
     }
 
-    /// Jobs' events and the others each have their own room, so that neither crowds the other out.
+    /// Adds an event, dropping the least important if there is no room. Events of jobs and other
+    /// events have separate limits, so that neither kind crowds the other out.
     fn keep(&mut self, new: Event, may_go_on: impl Fn(&Event) -> bool) {
         let is_other = |event: &Event| event.kind.is_of_a_job() != new.kind.is_of_a_job();
         if self.kept.iter().filter(|event| !is_other(event)).count() == MAX_EVENTS {

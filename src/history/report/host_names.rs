@@ -1,7 +1,8 @@
 //! Gives each machine one name of its own in a report, however its recordings name it.
 //!
 //! A recording has the host's own name, a container's, or whatever was typed after `--ssh`. Two
-//! machines may also have one name, such as `ubuntu`. The UUIDs of their GPUs tell these cases apart.
+//! machines may also have one name, such as `ubuntu`. The UUIDs of their GPUs tell these cases
+//! apart.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -16,7 +17,7 @@ const MAX_NAMES: usize = 16_384;
 #[derive(Default)]
 pub struct HostNames {
     machines: Vec<Machine>,
-    /// The place in `machines` for each name, with the first UUID that was recorded under it.
+    /// The index into `machines`, keyed by a recorded host name and the UUID of its first GPU.
     places: HashMap<(Text, Option<Text>), usize>,
     /// The first machine that had each UUID.
     by_uuid: HashMap<Text, usize>,
@@ -41,7 +42,7 @@ impl HostNames {
         }
         if snapshot.host.name != machine.name {
             snapshot.host.name = machine.name.clone();
-            // A virtual machine gives a GPU another address.
+            // Match GPUs by UUID, as a virtual machine gives a GPU another address.
             for gpu in snapshot.gpus.iter_mut().filter(|gpu| !machine.uuids.contains_key(&gpu.id)) {
                 let known = machine.uuids.iter().find(|&(_, uuid)| gpu.uuid.value() == Some(uuid));
                 gpu.id = known.map_or(&gpu.id, |(id, _)| id).clone();
@@ -54,7 +55,7 @@ impl HostNames {
     }
 
     fn place_of(&mut self, snapshot: &Snapshot) -> Option<usize> {
-        // Every simulated machine has the same UUIDs.
+        // Simulated machines are left alone, as they all have the same UUIDs.
         if snapshot.demo {
             return None;
         }
@@ -77,12 +78,14 @@ impl HostNames {
 
     fn earlier_machine(&self, snapshot: &Snapshot) -> Option<usize> {
         let (name, (short_name, domain)) = (&snapshot.host.name, split(&snapshot.host.name));
-        // A card that was moved does not make two machines one, as their other cards differ.
+        // A shared UUID is not enough: a card may have been moved between two machines, whose other
+        // cards then differ.
         let is_consistent = |place: usize| {
             let known = &self.machines[place].uuids;
             uuids(snapshot).all(|(id, uuid)| known.get(id).is_none_or(|known| known == uuid))
         };
-        // Under the very same name, a card may have been replaced, but not while the old one is recorded.
+        // Under the very same name, other UUIDs may mean a replaced card, but only if the machine's
+        // samples stopped in between.
         let has_been_down = |place: usize| {
             let silence = snapshot.time.duration_since(self.machines[place].last_seen);
             silence.as_secs_f64() > 2.0 * snapshot.longest_step_seconds()
@@ -111,13 +114,13 @@ impl HostNames {
     }
 }
 
-/// The id and the UUID of each GPU that has one.
+/// Returns the id and the UUID of each GPU that has a UUID.
 fn uuids(snapshot: &Snapshot) -> impl Iterator<Item = (&Text, &Text)> {
     snapshot.gpus.iter().filter_map(|gpu| Some((&gpu.id, gpu.uuid.value()?)))
 }
 
-/// The short name and the domain in an ssh destination. A port other than ssh's own stays in the short
-/// name, as each may lead to another machine.
+/// Splits an ssh destination into its short name and its domain. A port other than 22 stays in the
+/// short name, as each port may lead to another machine.
 fn split(destination: &str) -> (String, String) {
     let host = destination.trim_start_matches("ssh://").rsplit('@').next().unwrap_or_default();
     let host = host.trim_end_matches(":22").to_lowercase();

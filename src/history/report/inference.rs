@@ -1,4 +1,4 @@
-//! What an inference server's samples add up to.
+//! The statistics of one inference server in a report.
 
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ pub struct InferenceReport {
     pub model: Option<Text>,
     pub tokens_per_second: Statistics,
     pub ceiling_tokens_per_second: Statistics,
-    /// Of the time in which it made tokens.
+    /// The rate as a share of its ceiling, over the time in which the server made tokens.
     pub ceiling_percent: Statistics,
     pub requests_running: Statistics,
     pub requests_waiting: Statistics,
@@ -30,7 +30,8 @@ impl InferenceReport {
         self.model = inference.model.value().cloned().or(self.model.take());
         self.tokens_per_second.add(&inference.tokens_per_second, time, seconds);
         self.ceiling_tokens_per_second.add(&inference.ceiling_tokens_per_second, time, seconds);
-        // In a report, a partial figure is a lower bound, which this one is not.
+        // Skip a partial `ceiling_percent`: a report shows partial figures as lower bounds, which
+        // this figure is not.
         let exact = inference.ceiling_percent.partial().is_none();
         let share = if exact { &inference.ceiling_percent } else { &Reading::default() };
         self.ceiling_percent.add(share, time, seconds);

@@ -1,4 +1,4 @@
-//! When the jobs on one GPU started and ended.
+//! Notes when the jobs on one GPU start and end, as events of the report.
 
 use std::collections::HashMap;
 
@@ -10,9 +10,9 @@ use crate::snapshot::{Gpu, Snapshot, Text};
 
 #[derive(Default)]
 pub struct JobWatch {
-    /// The names of those that were last seen, by their ids.
+    /// The name of each job in the latest sample, by the job's id.
     running: HashMap<Text, Text>,
-    /// When the processes were last known.
+    /// The time of the latest sample that listed the GPU's processes.
     seen: Option<Moment>,
 }
 
@@ -20,7 +20,7 @@ impl JobWatch {
     pub fn add(&mut self, gpu: &Gpu, snapshot: &Snapshot, events: &mut Events) {
         let Some(processes) = gpu.processes.value() else { return };
         let time = Moment(snapshot.time);
-        // Files that were joined out of order say nothing of what came between.
+        // A step back in time, as in files joined out of order, says nothing of starts and ends.
         let before = self.seen.replace(time).filter(|&before| before <= time);
         let is_gap =
             before.is_some_and(|it| time.seconds_since(it) > snapshot.longest_step_seconds());
@@ -34,7 +34,7 @@ impl JobWatch {
                     process.user.value().map(|user| format!(" of {user}")).unwrap_or_default();
                 let name = Text::from(format!("{}{user}", job_name(process, snapshot)));
                 if let Some(before) = before {
-                    // In a gap, its own start tells more than its first sample.
+                    // After a gap, the job's own start time is more exact than its first sample.
                     let started = snapshot.job_of(process).and_then(|job| job.started.get());
                     let started = started.filter(|it| is_gap && (before..time).contains(it));
                     events.note(Kind::JobStarted, name.clone(), started.unwrap_or(time));

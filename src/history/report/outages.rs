@@ -1,4 +1,4 @@
-//! When the hosts of `--ssh` gave no data.
+//! Collects the periods in which a host of `--ssh` gave no data.
 
 use jiff::SignedDuration;
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! How much of a report's time has samples.
+//! Measures how much of a report's time has samples.
 
 use serde::{Serialize, Serializer};
 
@@ -29,7 +29,8 @@ impl Recorded {
         self.milliseconds as f64 / 1e3
     }
 
-    /// The share is rounded down to a tenth, so that only a time with no gap reads 100.
+    /// Returns the recorded share, rounded down to a tenth so that only a time with no gap reads
+    /// 100.
     pub fn percent(&self) -> Option<f64> {
         let (first, last) = self.span?;
         let tenths = (self.milliseconds * 1000).checked_div(last - first).unwrap_or(1000);

@@ -9,7 +9,7 @@ use crate::snapshot::reading::{Numeric, tenths};
 
 const TREND_POINTS: usize = 32;
 
-/// All are null if the value was never measured.
+/// The statistics of one value. In JSON, the figures are null if the value was never measured.
 #[derive(Default)]
 pub struct Statistics {
     pub mean: Mean,
@@ -17,7 +17,7 @@ pub struct Statistics {
     min_at: Option<Moment>,
     pub peak: Option<f64>,
     pub peak_at: Option<Moment>,
-    /// Whether any sample was a lower bound, which makes one of every figure.
+    /// Whether any sample was a lower bound, which makes every figure a lower bound.
     pub partial: bool,
     /// The means of equal runs of samples, first to last.
     trend: Vec<Mean>,
@@ -25,7 +25,7 @@ pub struct Statistics {
     peak_sample: usize,
 }
 
-/// A spread in JSON.
+/// The form that [`Statistics`] takes in JSON.
 #[derive(Serialize)]
 struct Figures<T> {
     mean: Option<T>,
@@ -61,7 +61,8 @@ impl Statistics {
         self.samples += 1;
     }
 
-    /// Means, but for the point that holds the peak: in a long run a mean would hide it.
+    /// Returns the trend in at most `most_points` points. Each is a mean, except that the peak's
+    /// point shows the peak, which a mean over a long run would hide.
     pub fn trend(&self, most_points: usize) -> impl Iterator<Item = Option<f64>> {
         let per_point = self.trend.len().div_ceil(most_points).max(1);
         let top = self.peak_sample / samples_per_point(self.samples) / per_point;
@@ -100,7 +101,7 @@ fn samples_per_point(samples: usize) -> usize {
     samples.div_ceil(TREND_POINTS).next_power_of_two()
 }
 
-/// A mean over time.
+/// A mean that is weighted by time.
 #[derive(Clone, Copy, Default)]
 pub struct Mean {
     pub integral: f64,
@@ -109,7 +110,8 @@ pub struct Mean {
 
 impl Mean {
     fn of(value: f64, seconds: f64) -> Self {
-        // A sample that covers no time counts only where there is no other kind.
+        // A sample that covers no time gets a tiny weight, so it matters only if no sample covers
+        // any.
         let seconds = seconds.max(1e-18);
         Self { integral: value * seconds, seconds }
     }

@@ -1,4 +1,4 @@
-//! A report as text.
+//! Lays a report out as text.
 
 pub mod accounts;
 pub mod comparison;
@@ -24,7 +24,7 @@ use crate::snapshot::{GpuState, Unit, VerdictKind};
 
 const MAX_PROCESSES: usize = 20;
 const MAX_EVENTS: usize = 12;
-/// With more GPUs than this, each lists less, to keep the whole short.
+/// With more GPUs than this, each lists fewer events and processes, to keep the report short.
 const FEW_GPUS: usize = 2;
 const MAX_OF_MANY: usize = 3;
 const MAX_COMMAND: usize = 80;
@@ -37,7 +37,7 @@ pub struct Summary<'a> {
     pub report: &'a Report,
     pub units: Units,
     pub zone: TimeZone,
-    /// Whether it is of users or jobs, and leaves the GPUs out.
+    /// Whether to show only the table of users or jobs, and leave the GPUs out.
     pub only_groups: bool,
 }
 
@@ -86,7 +86,7 @@ impl fmt::Display for Summary<'_> {
 }
 
 impl Summary<'_> {
-    /// With its date, unless the whole report lies in one day.
+    /// Formats a time of day, with its date unless the whole report lies in one day.
     fn clock(&self, moment: Moment) -> String {
         let day = |moment: Moment| self.zone.to_datetime(moment.0).date();
         let one_day = self.report.start.map(day) == self.report.end.map(day);
@@ -94,7 +94,7 @@ impl Summary<'_> {
         self.zone.to_datetime(moment.0).strftime(format).to_string()
     }
 
-    /// With its length, unless it was one moment.
+    /// Formats a period as its start and its length, or as its start alone if it has no length.
     fn period(&self, start: Moment, end: Moment) -> String {
         match end.seconds_since(start) {
             seconds if seconds > 0.0 => format!("{} for {}", self.clock(start), span(seconds)),
@@ -196,7 +196,8 @@ impl Summary<'_> {
         let (of_jobs, others): (Vec<&Event>, Vec<&Event>) =
             events.kept.iter().partition(|event| event.kind.is_of_a_job());
         let mut shown = top_ranked(&others, most, |event| event.importance());
-        // A long report has too many jobs for a choice of them to say anything.
+        // Events of jobs are shown all or not at all, as a few out of a long report's many jobs
+        // would say nothing.
         if of_jobs.len() <= most {
             shown.extend(&of_jobs);
         }
@@ -300,7 +301,7 @@ fn verdicts(f: &mut fmt::Formatter<'_>, seconds: &BTreeMap<VerdictKind, f64>) ->
     if verdicts.is_empty() { Ok(()) } else { writeln!(f, "  verdicts     {}", join(spells, ", ")) }
 }
 
-/// The items of highest rank, the highest first.
+/// Returns the `most` items of highest rank, the highest first.
 fn top_ranked<T, R: Ord>(items: &[T], most: usize, rank: impl Fn(&T) -> R) -> Vec<&T> {
     let mut chosen: Vec<&T> = items.iter().collect();
     chosen.sort_by_key(|item| Reverse(rank(item)));

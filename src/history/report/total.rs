@@ -1,4 +1,4 @@
-//! What one command's processes add up to, over all their GPUs.
+//! Adds up what the command of `gputop run` did, over all its GPUs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,11 +12,11 @@ use crate::snapshot::{Gpu, Reading, Snapshot, Text, VerdictKind};
 #[derive(Default, Serialize)]
 pub struct Total {
     pub gpu_hours: f64,
-    /// Of the whole GPUs, while it held them.
+    /// The energy of the whole GPUs, while the command held them.
     pub energy_watt_hours: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
     pub verdict_seconds: BTreeMap<VerdictKind, f64>,
-    /// By index.
+    /// The indices of the GPUs that the command held.
     pub gpus_held: Vec<u32>,
     pub gpus_unused: Vec<u32>,
     pub advice: Vec<Text>,
@@ -29,7 +29,8 @@ pub struct Total {
 }
 
 impl Total {
-    /// The snapshot has only the command's processes. It holds their GPUs, and those `reserved`.
+    /// Adds a snapshot that has only the command's processes. The command holds the GPUs that those
+    /// processes are on, and the `reserved` GPUs.
     pub fn add(&mut self, snapshot: &Snapshot, reserved: &[Text]) {
         let seconds = seconds_covered(snapshot, self.last_seen.replace(Moment(snapshot.time)));
         let is_held = |gpu: &&Gpu| reserved.contains(&gpu.id) || !gpu.processes.items().is_empty();
@@ -62,7 +63,8 @@ impl Total {
         if let Some(watts) = gpu.power_watts.get().filter(|_| hours > 0.0) {
             *self.energy_watt_hours.get_or_insert(0.0) += watts * hours;
         }
-        // A load that is unknown, or may be that of a process out of view, proves no disuse.
+        // A GPU also counts as used if its load is unknown, or may come from a process that gputop
+        // cannot see.
         if gpu.work_at_most_percent() >= IDLE_PERCENT && !gpu.state.is_dormant() {
             self.used.insert(gpu.index);
         }

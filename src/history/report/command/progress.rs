@@ -1,4 +1,4 @@
-//! A bar on stderr, while a long report is read.
+//! Shows a progress bar on stderr while a long recording is read.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 const REDRAW: Duration = Duration::from_millis(100);
 const WIDTH: usize = 30;
 
-/// It is wiped when it is dropped.
+/// A progress bar, which is wiped when dropped.
 pub struct Progress {
-    /// Nothing unless stderr is a terminal.
+    /// When to draw next, or `None` if stderr is not a terminal.
     next_draw: Option<Instant>,
     is_shown: bool,
 }

@@ -9,7 +9,7 @@ use crate::presentation::columns::DASH;
 use crate::presentation::table::Align::{Left, Right};
 use crate::presentation::table::Table;
 
-/// Below a report on the GPUs.
+/// The most groups that are listed below a report on the GPUs.
 const MAX_GROUPS: usize = 10;
 const SPLIT: &str = "A shared GPU's time is split by the memory held, and its energy by load.";
 

@@ -1,4 +1,4 @@
-//! Two runs side by side.
+//! Lays out the figures of two runs side by side.
 
 use std::collections::BTreeSet;
 

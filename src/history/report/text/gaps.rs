@@ -7,8 +7,9 @@ use crate::snapshot::GpuState;
 use crate::snapshot::text::join;
 use crate::snapshot::units::span;
 
-/// Hosts begin and end at slightly different moments, and so do samples and `--since`. A shortfall is
-/// told if it is more than this many seconds, and more than this share of the whole.
+/// A shortfall is reported only if it exceeds this many seconds and [`NOTABLE_SHARE`] of the whole.
+/// Small ones are normal, as hosts begin and end at slightly different moments, and so do samples
+/// and `--since`.
 const NOTABLE_SECONDS: f64 = 60.0;
 const NOTABLE_SHARE: f64 = 0.02;
 const MAX_NAMED: usize = 8;
@@ -45,7 +46,7 @@ fn around(report: &Report) -> Option<String> {
         .then(|| format!("of the time that was asked for, there are no samples in {ends}"))
 }
 
-/// Names the hosts that have gaps, as another host's samples hide those from the share of the whole.
+/// Names the hosts that have gaps, as another host's samples hide those gaps in the overall share.
 fn of_hosts(report: &Report) -> Option<String> {
     let (whole, mut seconds_by_host) = (whole_seconds(report)?, BTreeMap::<&str, f64>::new());
     for gpu in &report.gpus {
@@ -58,7 +59,8 @@ fn of_hosts(report: &Report) -> Option<String> {
     Some(format!("recorded for less of the time: {hosts}"))
 }
 
-/// Tells the time in which GPUs could not be read. A GPU that sleeps is known to be idle, and counts as read.
+/// Says for how long GPUs could not be read. A sleeping GPU is known to be idle, and counts as
+/// read.
 fn unread(report: &Report) -> Option<String> {
     let of_gpu = |gpu: &GpuReport| {
         let states = [GpuState::Stale, GpuState::Lost, GpuState::Unavailable];
@@ -70,7 +72,7 @@ fn unread(report: &Report) -> Option<String> {
     Some(format!("left out, as it could not be read: {gpus}"))
 }
 
-/// Lists the first few items and says how many more there are, unless there are none.
+/// Lists the first few items and says how many more there are. Returns `None` for an empty list.
 fn some_of(mut items: Vec<String>) -> Option<String> {
     let more = items.len().saturating_sub(MAX_NAMED);
     items.truncate(MAX_NAMED);

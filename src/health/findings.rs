@@ -1,4 +1,4 @@
-//! Whether a GPU should get a job, and what to do if not.
+//! Checks one GPU's state and error counts. Each finding says what is wrong and what to do.
 
 use serde::Serialize;
 use strum::{Display, IntoEnumIterator};
@@ -10,16 +10,16 @@ use crate::snapshot::units::plain;
 use crate::snapshot::xid::{self, Severity};
 use crate::snapshot::{Gpu, GpuKind, GpuState, Reason, Snapshot, Text, Throttle, Unit, Vendor};
 
-/// Fewer PCIe replays than this, since the driver was loaded, are no news.
+/// The number of PCIe replays, since the driver was loaded, from which a warning is given.
 const MANY_REPLAYS: u64 = 100;
-/// In a name, these mark a card whose NVLinks need bridges, and may be down by design.
+/// Words in the names of cards whose NVLinks need bridges, and so may be down by design.
 const BRIDGED: [&str; 8] = ["PCIE", "NVL", "RTX", "QUADRO", "TITAN", "A30", "A40", "A800 40GB"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Level {
-    /// It should get no job.
+    /// The GPU or the machine should get no job.
     Fail,
     Warning,
     Unchecked,
@@ -29,7 +29,7 @@ pub enum Level {
 pub struct Finding {
     pub level: Level,
     pub check: Check,
-    /// Its id. Nothing if it is about the whole machine.
+    /// The GPU's id, or `None` if the finding is about the whole machine.
     pub gpu: Option<Text>,
     pub index: Option<u32>,
     pub text: Text,
@@ -65,7 +65,8 @@ pub(super) fn repeats(times: u64) -> String {
     if times > 1 { format!(", {times} times") } else { String::new() }
 }
 
-/// Those that jobs are sent to: no server's display chip, and no integrated GPU beside a card.
+/// Returns the GPUs that jobs are sent to. That leaves out a server's display chip, and an
+/// integrated GPU beside a discrete card.
 pub fn gpus_for_jobs(snapshot: &Snapshot) -> Vec<&Gpu> {
     let is_known = |gpu: &Gpu| gpu.vendor != Vendor::Other && gpu.kind != GpuKind::Npu;
     let rank = |gpu: &Gpu| (is_known(gpu), gpu.kind == GpuKind::Discrete);
@@ -74,7 +75,7 @@ pub fn gpus_for_jobs(snapshot: &Snapshot) -> Vec<&Gpu> {
     snapshot.gpus.iter().filter(is_for_jobs).collect()
 }
 
-/// `all` are the GPUs of its machine.
+/// Runs every check on one GPU. `all` lists the GPUs of its machine, for comparison.
 pub fn of_gpu(gpu: &Gpu, all: &[Gpu]) -> Vec<Finding> {
     let mut failures = gpu.health.iter().flat_map(|health| &health.failures);
     let lost_meanwhile = failures.find(|(_, why)| why.reason == Reason::Lost);
@@ -99,7 +100,7 @@ pub fn of_gpu(gpu: &Gpu, all: &[Gpu]) -> Vec<Finding> {
     findings.into_iter().map(|finding| finding.about(gpu)).collect()
 }
 
-/// What is wrong with a GPU that its list of faults does not have.
+/// Returns the findings about a GPU that its own list of faults does not already have.
 pub fn beyond_faults(gpu: &Gpu, all: &[Gpu]) -> impl Iterator<Item = Finding> {
     let has_faults = gpu.vendor == Vendor::Nvidia;
     of_gpu(gpu, all).into_iter().filter(move |finding| match finding.check {
@@ -131,7 +132,7 @@ fn unread(gpu: &Gpu) -> Finding {
     }
 }
 
-/// A count that is a finding from some number on.
+/// A rule that gives a finding once a count reaches `least`.
 struct Rule {
     count: Count,
     least: u64,
@@ -213,8 +214,9 @@ fn fabric(health: &Health) -> Option<Finding> {
     Some(Finding::new(Level::Fail, Check::Fabric, text).advising(MEND_FABRIC))
 }
 
-/// A card under a heavy load trims its clock at its highest working temperature, and works on. The
-/// hardware's own slowdown comes above that, and at least halves the clock.
+/// Checks for thermal throttling. A heavily loaded card trims its clock at its highest working
+/// temperature and works on, which is only a warning. The hardware's own slowdown comes above that
+/// temperature and at least halves the clock, which is a failure.
 fn heat(gpu: &Gpu, health: &Health) -> Option<Finding> {
     /// `nvmlClocksThrottleReasonHwThermalSlowdown`
     const BY_HARDWARE: u64 = 0x40;
@@ -229,8 +231,8 @@ fn heat(gpu: &Gpu, health: &Health) -> Option<Finding> {
     Some(Finding::new(level, Check::Heat, text).advising("check its fans and airflow"))
 }
 
-/// Older cards do not say why their hardware slows them. The flag also blips at a change of clock, so
-/// by itself it only warns.
+/// Checks for a hardware slowdown with no stated cause, as older cards report it. The flag also
+/// blips at a change of clock, so by itself it is only a warning.
 fn slowdown(gpu: &Gpu, health: &Health) -> Option<Finding> {
     /// `nvmlClocksThrottleReasonHwSlowdown`
     const SLOWDOWN: u64 = 0x8;
@@ -256,7 +258,8 @@ fn links_up(gpu: &Gpu) -> Option<u64> {
     gpu.health.as_ref()?.get(Count::LinksUp)
 }
 
-/// A card without its bridges, and a GPU alone in a virtual machine, have links down by design.
+/// Checks for links between GPUs that are down. A card without its bridges, and a GPU alone in a
+/// virtual machine, have links down by design.
 fn links(gpu: &Gpu, all: &[Gpu]) -> Option<Finding> {
     let (up, links) = links_up(gpu).zip(gpu.health.as_ref()?.get(Count::Links))?;
     let alike = || all.iter().filter(|other| other.name == gpu.name && other.id != gpu.id);
@@ -285,7 +288,8 @@ fn links(gpu: &Gpu, all: &[Gpu]) -> Option<Finding> {
     )
 }
 
-/// The checks of which no count is known, or some count failed.
+/// Lists the checks that could not be made, because none of their counts is known or one failed to
+/// be read.
 fn unchecked(health: &Health) -> impl Iterator<Item = Finding> {
     let checks =
         [Check::Reset, Check::Ecc, Check::Remapping, Check::Links, Check::Fabric, Check::Pcie];
@@ -294,7 +298,7 @@ fn unchecked(health: &Health) -> impl Iterator<Item = Finding> {
         let failure = health.failures.iter().find(|(count, _)| count.check() == Some(check));
         let why = match failure {
             Some((_, why)) => why.clone(),
-            // Most GPUs have no fabric.
+            // Unknown counts of the fabric are not reported, as most GPUs have no fabric.
             None if check == Check::Fabric || Count::iter().any(is_known) => return None,
             None => Reason::Unsupported.because("the card or its driver does not report it"),
         };

@@ -1,5 +1,5 @@
-//! Xids and resets in the kernel's messages. The wording is that of NVIDIA's `kernel_rc.c` and
-//! `osinit.c`, and of `amdgpu_device.c`, `amdgpu_job.c`, `xe_gt.c`, `intel_reset.c` and
+//! Finds Xids and resets in the kernel's messages. The wording is that of NVIDIA's `kernel_rc.c`
+//! and `osinit.c`, and of `amdgpu_device.c`, `amdgpu_job.c`, `xe_gt.c`, `intel_reset.c` and
 //! `drm_drv.c` in Linux.
 
 use std::collections::BTreeMap;
@@ -10,7 +10,8 @@ use crate::snapshot::xid::Severity;
 use crate::snapshot::{Gpu, Vendor};
 
 const FELL_OFF_THE_BUS: u64 = 79;
-/// It tells of a change in the recovery action, which is read from the driver as it now is.
+/// The Xid for a change in the recovery action. It is ignored, as the current action is read from
+/// the driver.
 const RECOVERY_CHANGED: u64 = 154;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +24,7 @@ enum Event {
     Hang,
 }
 
-/// The first whose words are all in a message decides.
+/// The words that mark each event. The first entry whose words are all in a message decides.
 const DRM_EVENTS: [(&[&str], Event); 16] = [
     (&["GPU reset(", "failed"], Event::ResetFailed),
     (&["GPU Recovery Failed"], Event::ResetFailed),
@@ -42,10 +43,11 @@ const DRM_EVENTS: [(&[&str], Event); 16] = [
     (&["Engine reset"], Event::Hang),
     (&["GPU HANG"], Event::Hang),
 ];
-/// These end a reset whose beginning was counted.
+/// Words that mark the end of a reset, which must not count again after its beginning.
 const ENDS_OF_RESETS: [&str; 2] = ["succeeded", "reset done"];
 
-/// By the address of a device without its function, which an Xid's line lacks.
+/// Counts of events by vendor and PCI slot. A slot is an address without its function, which an
+/// Xid's line lacks.
 #[derive(Default)]
 pub struct KernelLog {
     counts: BTreeMap<(Vendor, Option<String>, Event), u64>,
@@ -53,7 +55,7 @@ pub struct KernelLog {
 
 impl KernelLog {
     pub fn add(&mut self, message: &str) {
-        // Loading the driver resets its GPUs.
+        // Loading the driver resets its GPUs, so NVIDIA's earlier events are forgotten.
         if message.starts_with("NVRM: loading NVIDIA") {
             return self.counts.retain(|(vendor, ..), _| *vendor != Vendor::Nvidia);
         }
@@ -64,7 +66,8 @@ impl KernelLog {
         *count = if is_second_line { (*count).max(1) } else { *count + 1 };
     }
 
-    /// `all` are all the machine's GPUs, and `is_checked` says which of them count.
+    /// Returns a finding for each kind of event on each GPU. `all` lists the machine's GPUs, and
+    /// `is_checked` says which of them count.
     pub fn findings(
         &self,
         all: &[Gpu],
@@ -95,7 +98,8 @@ fn describe(event: Event, times: u64, is_listed: bool) -> Finding {
                 .advising("drain the node and reboot it");
         }
         Event::StartFailed => {
-            // The driver tries again whenever a program opens the GPU.
+            // A GPU that is listed has started since, as the driver tries again whenever a program
+            // opens the GPU.
             let level = if is_listed { Level::Warning } else { Level::Fail };
             (level, "the driver failed to start the GPU", "reboot; then ask the vendor")
         }
@@ -126,8 +130,8 @@ fn event_in(message: &str) -> Option<(Vendor, Event)> {
     Some((vendor, found?.1))
 }
 
-/// Reads a line such as `149, pid=7, name=python, NETIR_BER_EVENT Nonfatal XC0 i0 Link 01`. A program
-/// chooses its name, so the last such word counts.
+/// Reads the severity in a line such as `149, pid=7, name=python, NETIR_BER_EVENT Nonfatal XC0 i0
+/// Link 01`. Only the words after the last comma count, as a program can choose any name.
 fn severity_in(message: &str) -> Severity {
     let severity = |word| match word {
         "Fatal" => Some(Severity::Fatal),
@@ -138,7 +142,7 @@ fn severity_in(message: &str) -> Severity {
     after_name.split(' ').rev().find_map(severity).unwrap_or(Severity::Unstated)
 }
 
-/// Such as `0000:3b:00.`, from the first address in the message.
+/// Returns the slot of the first PCI address in the message, such as `0000:3b:00.`.
 fn slot_in(message: &str) -> Option<String> {
     message.split([' ', '(', ')']).find_map(|word| {
         let word = word.trim_start_matches("PCI:").trim_end_matches(':');

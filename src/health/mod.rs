@@ -1,4 +1,9 @@
-//! `gputop health`: whether this machine's GPUs should get a job.
+//! `gputop health`: checks whether this machine's GPUs should get a job.
+//!
+//! Two workers take one snapshot and read the kernel's log, both within the timeout. Three files
+//! turn the results into findings: `presence` checks that the expected GPUs are there, `findings`
+//! checks each GPU's state and error counts, and `kernel_log` finds Xids and resets. The findings
+//! are printed by `text` or as JSON, and any failure makes the exit status 1.
 
 mod findings;
 mod kernel_log;
@@ -27,7 +32,8 @@ use crate::snapshot::{Attempt, Gpu, Host, Reason, Snapshot, Text, Why};
 use crate::sources::demo::Demo;
 use crate::sources::local::Local;
 
-/// Of the timeout. The rest is for starting, printing and ending.
+/// The shares of the timeout by which the drivers, and then all reading, must be done. The rest is
+/// for starting, printing and exiting.
 const SHARE_FOR_DRIVERS: f64 = 0.8;
 const SHARE_FOR_READING: f64 = 0.9;
 
@@ -40,7 +46,7 @@ struct Document<'a> {
     host: HostName,
     healthy: bool,
     gpus: usize,
-    /// The ids of those that should get no job.
+    /// The ids of the GPUs that should get no job.
     failed: Vec<&'a Text>,
     findings: &'a [Finding],
 }
@@ -112,7 +118,7 @@ pub fn run(context: &Context, args: &HealthArgs) -> Result<Exit> {
     Ok(Exit((!healthy).into()))
 }
 
-/// Also counts the cards that are bound to NVIDIA's driver.
+/// Starts a worker that takes one snapshot, and counts the cards that are bound to NVIDIA's driver.
 fn read_gpus(
     options: &Options,
     demand: Demand,
@@ -143,7 +149,7 @@ fn read_log(options: &Options, since: Option<Timestamp>) -> Worker<Options, Atte
     worker
 }
 
-/// `chosen` GPUs pass the filters.
+/// Checks that the expected GPUs are present. `chosen` is how many GPUs pass the filters.
 fn of_presence(
     context: &Context,
     args: &HealthArgs,
@@ -171,7 +177,8 @@ fn of_log(
     gpus: &[&Gpu],
 ) -> Vec<Finding> {
     let filter = &context.filter;
-    // A GPU that has left the bus is in the log and in no list.
+    // A GPU that has left the bus is in the log but not in the snapshot, so only its vendor can be
+    // matched against the filters.
     let is_checked = |vendor, gpu: Option<&Gpu>| match gpu {
         Some(gpu) => gpus.iter().any(|checked| checked.id == gpu.id),
         None => {

@@ -1,4 +1,4 @@
-//! Whether the GPUs that should be there are.
+//! Checks that the GPUs which should be in the machine are there.
 
 use super::findings::{Check, Finding, Level, gpus_for_jobs};
 use crate::input::gpu_selector::GpuSelector;
@@ -12,7 +12,8 @@ pub fn not_listed_in_time() -> Finding {
         .advising("see `dmesg`")
 }
 
-/// `found` of the machine's `total` pass the filters.
+/// Checks the number of GPUs against `--expect`. Of the machine's `total` GPUs, `found` pass the
+/// filters.
 pub fn unexpected_count(
     found: usize,
     total: usize,
@@ -41,7 +42,8 @@ pub fn none_found(snapshot: &Snapshot) -> Finding {
         .advising(where_to_look(snapshot))
 }
 
-/// Without NVML, a card that sysfs does not show may well be there, as in a container or under WSL2.
+/// Returns advice on a missing GPU. If NVML is unavailable, that is named as the cause, as a card
+/// that sysfs does not show may well be there, as in a container or under WSL2.
 fn where_to_look(snapshot: &Snapshot) -> Text {
     let nvidia = snapshot.backends.iter().find(|backend| backend.vendor == Vendor::Nvidia);
     let has_others = gpus_for_jobs(snapshot)
@@ -53,7 +55,7 @@ fn where_to_look(snapshot: &Snapshot) -> Text {
     }
 }
 
-/// Those that `--gpu` names and the machine lacks.
+/// Returns a failure for each GPU that `--gpu` names and the machine lacks.
 pub fn absent(wanted: &[GpuSelector], whole: &Snapshot) -> Vec<Finding> {
     let is_absent = |selector: &&GpuSelector| !whole.gpus.iter().any(|gpu| selector.matches(gpu));
     let finding = |selector| {
@@ -63,7 +65,8 @@ pub fn absent(wanted: &[GpuSelector], whole: &Snapshot) -> Vec<Finding> {
     wanted.iter().filter(is_absent).map(finding).collect()
 }
 
-/// A container or a job's cgroup hides GPUs in the same way, so this fails nothing.
+/// Warns if NVIDIA's driver lists fewer GPUs than it has cards. That is no failure, as a container
+/// or a job's cgroup hides GPUs in the same way.
 pub fn unlisted(nvidia_cards: usize, whole: &Snapshot) -> Option<Finding> {
     let listed = whole.gpus.iter().filter(|gpu| gpu.vendor == Vendor::Nvidia).count();
     let text = format!("the nvidia driver has {nvidia_cards} cards, and lists {listed}");

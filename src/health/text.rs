@@ -1,4 +1,4 @@
-//! The findings of `gputop health`, one to a line.
+//! Lays out the findings of `gputop health` as text, one to a line.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::presentation::text::ranges;
 use crate::snapshot::Gpu;
 use crate::snapshot::text::join;
 
-/// The first line is the gravest, as a scheduler may keep only that.
+/// Lays out sorted findings. The gravest comes first, as a scheduler may keep only the first line.
 pub fn text(findings: &[Finding], gpus: &[&Gpu], demo: bool) -> String {
     let (unchecked, found): (Vec<&Finding>, Vec<&Finding>) =
         findings.iter().partition(|finding| finding.level == Level::Unchecked);
@@ -26,7 +26,8 @@ pub fn text(findings: &[Finding], gpus: &[&Gpu], demo: bool) -> String {
     lines.join("\n") + "\n"
 }
 
-/// Such as `8 x NVIDIA H200`. An integrated GPU counts once the card beside it is gone, and shows here.
+/// Lists the GPUs by model, such as `8 x NVIDIA H200`. The names reveal when an integrated GPU has
+/// been checked because the card beside it is gone.
 fn inventory(gpus: &[&Gpu]) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
     for gpu in gpus {
@@ -44,7 +45,8 @@ fn line(finding: &Finding) -> String {
     format!("{}: {place}{}", finding.level, finding.with_action())
 }
 
-/// Like GPUs lack the same things, so they share a line for each reason.
+/// Lists the checks that could not be made. GPUs that lack the same checks for the same reason
+/// share a line.
 fn not_checked(findings: &[&Finding]) -> Vec<String> {
     let mut gpus_by_check = BTreeMap::<_, Vec<u32>>::new();
     for finding in findings {

@@ -18,7 +18,7 @@ pub struct SpecFile {
 #[derive(Clone, Debug, Default)]
 pub enum Subject {
     Gpu(GpuSelector),
-    /// A model of card, which need not be present.
+    /// A model of card, which need not be present in this machine.
     Named(Text),
     #[default]
     Every,
@@ -28,7 +28,8 @@ impl SpecFile {
     pub fn is_about(&self, gpu: &Gpu) -> bool {
         match &self.subject {
             Subject::Gpu(selector) => selector.matches(gpu),
-            // The brand may be left off, but not the end: an RTX 4080 is no RTX 4080 SUPER.
+            // The name may leave off the brand, but not the end: "RTX 4080" does not match an RTX
+            // 4080 SUPER.
             Subject::Named(name) => {
                 [&gpu.name, gpu.short_name()].iter().any(|own| spaced(own).ends_with(&spaced(name)))
             }
@@ -37,7 +38,8 @@ impl SpecFile {
     }
 }
 
-/// A name in a form where only whole words match: an L4 is no L40S.
+/// Normalizes a name and pads it with spaces, so that only whole words match: "L4" does not match
+/// an L40S.
 pub fn spaced(name: &str) -> String {
     format!(" {} ", join(name.to_lowercase().replace('-', " ").split_whitespace(), " "))
 }

@@ -1,5 +1,9 @@
-//! What a card can do at best. Derived from the driver wherever possible, so that a card released
-//! tomorrow works; the table in `assets/` adds what no driver says.
+//! What a card can do at best: its memory, bandwidths and arithmetic rates.
+//!
+//! [`Specs::of`] gathers the facts about a GPU from the user's card files (`file`), from what the
+//! driver reports, and from the published figures in `assets/specs.toml` (`table`). Facts are
+//! derived from the driver wherever possible, so that a card released tomorrow works, and the table
+//! adds what no driver says. Each [`Fact`] records where it came from.
 
 mod file;
 mod table;
@@ -62,7 +66,7 @@ impl Spec {
         }
     }
 
-    /// As a sentence has it.
+    /// Returns the name to use within a sentence.
     pub fn plain_name(self) -> &'static str {
         match self {
             Self::MemoryBytes => "size of the memory",
@@ -83,12 +87,12 @@ pub struct Fact {
     pub source: Basis,
 }
 
-/// Where a figure comes from. In JSON it is one string.
+/// Where a figure comes from. In JSON, both fields are joined into one string.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Basis {
-    /// How it was come by, such as the sum that gives it.
+    /// How the figure was obtained, such as the calculation that gives it.
     pub derivation: Option<Text>,
-    /// The publication that it rests on.
+    /// The publication that the figure rests on.
     pub citation: Option<Text>,
 }
 
@@ -121,13 +125,13 @@ pub enum Provenance {
     User,
 }
 
-/// The facts that are known. An unknown one is absent.
+/// The known facts about one card. An unknown fact is absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Specs(BTreeMap<Spec, Fact>);
 
 impl Specs {
-    /// The first to give a fact wins: the user, the driver, the table's row for this very card, and
-    /// then its architecture's rates.
+    /// Gathers a GPU's facts. The first source to give a fact wins: the user, the driver, the
+    /// table's row for this very card, and then the rates of the card's architecture.
     pub fn of(gpu: &Gpu, spec_files: &[SpecFile]) -> Self {
         let mut specs = Self::default();
         spec_files
@@ -144,14 +148,14 @@ impl Specs {
         specs.with_assumptions()
     }
 
-    /// Of a card that is not present.
+    /// Returns the facts of a card that is not present, from its card file alone.
     pub fn of_spec_file(spec_file: &SpecFile) -> Self {
         let mut specs = Self::default();
         specs.add_spec_file(spec_file);
         specs.with_assumptions()
     }
 
-    /// Of cards that work as one. It has the facts that all of them have.
+    /// Adds up the facts of cards that work as one. The sum has only the facts that every card has.
     pub fn sum(cards: &[Self]) -> Self {
         let mut all = Self::default();
         for spec in Spec::iter().filter(|&spec| spec != Spec::StreamingPercent) {
@@ -194,7 +198,7 @@ impl Specs {
         );
     }
 
-    /// A share of the bandwidth is assumed only where there is a bandwidth.
+    /// Adds the assumed share of the bandwidth that streaming sustains, if the bandwidth is known.
     fn with_assumptions(mut self) -> Self {
         if self.get(Spec::MemoryBytesPerSecond).is_some() {
             let source = Basis::derivation(TABLE.assumed.source.clone());
@@ -246,7 +250,7 @@ impl Specs {
                 derive(spec, lanes as f64 / row.lanes, units, per_clock, Some(row.source.clone()));
             }
         }
-        // One multiply-add, which counts as two operations.
+        // Each lane does one multiply-add per clock, which counts as two operations.
         derive(Spec::Fp32Flops, lanes as f64, "lanes", 2.0, None);
     }
 }

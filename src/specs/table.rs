@@ -9,7 +9,8 @@ use super::Spec;
 use super::file::spaced;
 use crate::snapshot::{Gpu, Text};
 
-/// The asset is ours, and a test reads it, so an empty table is out of reach.
+/// The parsed table. The empty fallback is never used, as the asset is built in and a test parses
+/// it.
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table::parse().unwrap_or_default());
 
 #[derive(Default, Deserialize)]
@@ -32,7 +33,7 @@ pub struct Rates {
     pub applies: Applies,
     /// The FP32 lanes in one SM, CU or EU.
     pub lanes: f64,
-    /// Operations of one such unit in one clock.
+    /// The operations that one SM, CU or EU does in one clock.
     pub per_clock: BTreeMap<Spec, f64>,
     pub source: Text,
 }
@@ -46,12 +47,12 @@ pub struct Figures {
     pub source: Text,
 }
 
-/// Every list that is given must have a match.
+/// Which GPUs a row applies to. A GPU must match an entry of every list that is not empty.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Applies {
     arch: Vec<String>,
-    /// Each may be the start of an id.
+    /// PCI ids, or prefixes of them.
     pci_ids: Vec<String>,
     names: Vec<String>,
     fp32_lanes: Vec<u64>,

@@ -1,4 +1,4 @@
-//! Lengths of time.
+//! Parses lengths of time.
 
 use std::time::Duration;
 
@@ -7,9 +7,10 @@ use jiff::civil::date;
 
 use super::quantity;
 
-/// A bare number is seconds. A month is 31 days, and a year 365.
+/// Parses a length of time. A bare number is seconds, a month is 31 days, and a year is 365.
 pub fn parse(text: &str) -> Option<Duration> {
-    // jiff takes no fraction of a day or a week, so a single unit is looked up as one of it.
+    // jiff accepts no fraction of a day or a week, so a number with a single unit is multiplied by
+    // the length of that unit.
     match quantity::split(text) {
         Some((seconds, unit)) if unit.is_empty() => Duration::try_from_secs_f64(seconds).ok(),
         Some((count, unit)) => {
@@ -19,13 +20,14 @@ pub fn parse(text: &str) -> Option<Duration> {
     }
 }
 
-/// Such as `1m30s` or `2 days 3 hours`.
+/// Parses a span such as `1m30s` or `2 days 3 hours`.
 fn of_span(text: &str) -> Option<Duration> {
     let span: Span = text.to_lowercase().parse().ok()?;
     span.to_duration(date(2001, 1, 1)).ok()?.try_into().ok()
 }
 
-/// For a long time, where a bare `30` may mean days, and `1M` a month.
+/// Like [`parse`], but refuses what is ambiguous where a long time is expected: a bare `30` may
+/// mean days, and `1M` a month.
 pub fn with_unit(text: &str) -> Option<Duration> {
     let is_ambiguous = text.trim_end().ends_with(|c: char| c.is_ascii_digit() || c == 'M');
     parse(text).filter(|_| !is_ambiguous)

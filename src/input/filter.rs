@@ -1,4 +1,5 @@
-//! Which GPUs and processes the user asked for. It means the same in every mode.
+//! Filters snapshots down to the GPUs and processes that the user asked for, in the same way in
+//! every mode.
 
 use super::gpu_selector::GpuSelector;
 use crate::snapshot::reading::Explained;
@@ -49,7 +50,8 @@ impl Filter {
         snapshot.drop_absent_jobs();
     }
 
-    /// The list turns partial if it loses a process whose user might be one of those asked for.
+    /// Drops the processes that the filter does not admit. The list becomes partial if a dropped
+    /// process has an unknown user, who might be one of the users asked for.
     fn narrow(&self, processes: &mut Reading<Vec<Process>>) {
         let Some(list) = processes.value_mut() else { return };
         list.retain(|process| any_or_all(&self.pids, |&pid| pid == process.pid));
@@ -80,12 +82,13 @@ impl Unmatched {
         Self(Filter { gpus: filter.gpus.clone(), ..Filter::default() })
     }
 
-    /// Before the filter is applied to it.
+    /// Crosses off the entries that match something in `snapshot`, which must not be filtered yet.
     pub fn see(&mut self, snapshot: &Snapshot) {
         let Filter { gpus, users, pids, .. } = &mut self.0;
         gpus.retain(|selector| !snapshot.gpus.iter().any(|gpu| selector.matches(gpu)));
         pids.retain(|&pid| snapshot.processes().all(|process| process.pid != pid));
-        // The words of a name that has a space are entries too.
+        // A user name with a space also gave an entry for each of its words, so those entries count
+        // as matched too.
         let is_part_of = |process: &Process, word: &str| {
             process.user.value().is_some_and(|name| name.split(' ').any(|part| part == word))
         };
@@ -119,7 +122,7 @@ fn is_run_by(process: &Process, name_or_uid: &str) -> bool {
         || name_or_uid.parse().is_ok_and(|uid| process.uid == Some(uid))
 }
 
-/// An empty list admits everything.
+/// Whether any entry is met. An empty list admits everything.
 fn any_or_all<T>(wanted: &[T], met: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(met)
 }

@@ -1,4 +1,4 @@
-//! Lists of hosts as Slurm and pdsh write them, such as `login,node[01-16,20]`.
+//! Parses lists of hosts as Slurm and pdsh write them, such as `login,node[01-16,20]`.
 
 use super::list;
 use super::values::List;
@@ -38,7 +38,7 @@ fn expand(mut pattern: &str) -> Result<Vec<String>, &'static str> {
     Ok(names.into_iter().map(|name| name + pattern).collect())
 }
 
-/// Each has as many digits as the first of its range.
+/// Expands the numbers within brackets. Each is padded to as many digits as the first of its range.
 fn numbers(text: &str, most: usize) -> Result<Vec<String>, &'static str> {
     let mut numbers = Vec::new();
     for entry in text.trim_end_matches([',', ' ']).split(',').map(str::trim) {
@@ -58,9 +58,11 @@ fn numbers(text: &str, most: usize) -> Result<Vec<String>, &'static str> {
     Ok(numbers)
 }
 
-/// Nothing that ssh could take for an option, or that its config could hand to a shell.
+/// Checks a host name. Refuses anything that ssh could take for an option, or that ssh's config
+/// could hand to a shell.
 fn host(text: &str) -> Result<String, &'static str> {
-    // An IPv6 address has several colons, and a URL a slash.
+    // A single colon with no slash means `host:port`: an IPv6 address has several colons, and a URL
+    // has a slash.
     if text.matches(':').count() == 1 && !text.contains('/') {
         return Err("ssh would take the port for part of the name; write ssh://host:port");
     }

@@ -1,4 +1,4 @@
-//! Lists, with commas or spaces between their entries, and ranges of numbers.
+//! Parses lists, with commas or spaces between their entries, and ranges of numbers.
 
 use std::ops::RangeInclusive;
 
@@ -12,13 +12,13 @@ pub fn is_separator(c: char) -> bool {
     c == ',' || c.is_whitespace()
 }
 
-/// Such as `0-3`. Nothing if the entry is no range.
+/// Parses a range such as `0-3`. Returns `None` if the entry is not a range.
 pub fn range(entry: &str) -> Option<RangeInclusive<u32>> {
     let (first, last) = entry.split_once(['-', '–']).or(entry.split_once(".."))?;
     Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
 }
 
-/// A range gives `parse` each of its numbers.
+/// Parses each entry of a list with `parse`. A range is first expanded into its numbers.
 pub fn parse<T>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<Vec<T>, String> {
     let (text, mut values) = (text.replace(" - ", "-"), Vec::new());
     for entry in entries(&text) {

@@ -1,8 +1,9 @@
-//! Sizes, rates and counts, as a shell's user or a data sheet writes them.
+//! Parses sizes, rates and counts, as a shell's user or a data sheet writes them.
 
 use crate::snapshot::units::{KIB, MIB};
 
-/// Each power of a thousand: its letter, its name, and the name of its binary twin.
+/// The prefix for each power of a thousand: its letter, its name, and the name of the matching
+/// binary prefix.
 const PREFIXES: [(&str, &str, &str); 5] = [
     ("k", "kilo", "kibi"),
     ("m", "mega", "mebi"),
@@ -12,7 +13,7 @@ const PREFIXES: [(&str, &str, &str); 5] = [
 ];
 const PER_SECOND: [&str; 5] = ["/s", "/sec", "/second", "persecond", "ps"];
 
-/// A finite number that is not negative, and its unit in lower case and without spaces.
+/// Splits text into a finite number that is not negative, and a unit in lower case without spaces.
 pub fn split(text: &str) -> Option<(f64, String)> {
     let is_in_unit = |c: char| c.is_alphabetic() || c.is_whitespace() || c == '/' || c == '%';
     let text = text.trim();
@@ -22,7 +23,8 @@ pub fn split(text: &str) -> Option<(f64, String)> {
     (value.is_finite() && value >= 0.0).then_some((value, unit))
 }
 
-/// Only thousands may be set apart: the comma in `1,5` is a decimal one.
+/// Removes thousands separators. Refuses any other grouping, as the comma in `1,5` is a decimal
+/// comma.
 fn ungrouped(number: &str) -> Option<String> {
     let is_mark = |c: char| matches!(c, ',' | '_' | '\'') || c.is_whitespace();
     let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
@@ -36,14 +38,15 @@ fn ungrouped(number: &str) -> Option<String> {
     is_sound.then(|| groups.concat() + fraction)
 }
 
-/// The number times the factor of its unit.
+/// Parses a number with one of `units`, and multiplies it by that unit's factor.
 pub fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let (number, unit) = split(text)?;
     let (_, factor) = units.iter().find(|(name, _)| *name == unit)?;
     Some(number * factor).filter(|value| value.is_finite())
 }
 
-/// With any prefix, where `base` is one of these words. `bare` is what a prefix's letter alone steps by.
+/// Returns the factor of a unit that consists of an optional prefix and a word from `base`. A
+/// prefix's letter alone, as in `40G`, is a power of `bare`.
 fn factor(unit: &str, base: &[&str], bare: f64) -> Option<f64> {
     let prefix = base.iter().find_map(|word| unit.strip_suffix(word));
     let of_power = |(power, &(letter, decimal, binary)): (i32, &(&str, &str, &str))| {
@@ -58,12 +61,13 @@ fn factor(unit: &str, base: &[&str], bare: f64) -> Option<f64> {
     if prefix == Some("") { Some(1.0) } else { (1..).zip(&PREFIXES).find_map(of_power) }
 }
 
-/// A letter alone is binary, as it is to `du -h`.
+/// Returns the bytes in one `unit`. A letter alone is a binary prefix, as in `du -h`.
 fn bytes_in(unit: &str) -> Option<f64> {
     factor(unit, &["bytes", "byte", "b"], KIB as f64)
 }
 
-/// A size always names its unit: a bare `40` is far more likely a slip than 40 bytes.
+/// Parses a size in bytes. The unit is required, as a bare `40` is far more likely a slip than 40
+/// bytes.
 pub fn size(text: &str) -> Result<u64, String> {
     let bytes = split(text).and_then(|(number, unit)| Some(number * bytes_in(&unit)?));
     bytes
@@ -73,7 +77,8 @@ pub fn size(text: &str) -> Result<u64, String> {
 }
 
 pub fn bytes_per_second(text: &str) -> Option<f64> {
-    // Memory speeds are quoted in Gb/s, which is bits on one pin.
+    // Rates in bits are refused: data sheets quote the speed of one memory pin in Gb/s, which is
+    // not the bandwidth.
     let is_in_bits =
         ["Gb/", "Gbps", "Mb/", "Mbps", "Tb/", "Tbps"].iter().any(|it| text.contains(it));
     let (number, unit) = split(text).filter(|_| !is_in_bits)?;
@@ -95,7 +100,7 @@ pub fn parameter_count(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a number of parameters, such as 8B or 350M".into())
 }
 
-/// Contexts are named in powers of two: 32k is 32,768 tokens.
+/// Parses a number of tokens. Context lengths are named in powers of two, so 32k is 32,768 tokens.
 pub fn token_count(text: &str) -> Result<u32, String> {
     scaled(text, &[("", 1.0), ("k", KIB as f64), ("m", MIB as f64)])
         .filter(|&count| count.fract() == 0.0 && (1.0..=1e9).contains(&count))

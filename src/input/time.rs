@@ -1,4 +1,5 @@
-//! Points in time: a length before now, or a day, a time of day and a zone, of which any may lack.
+//! Parses points in time: either a length before now, or a day, a time of day and a zone, any of
+//! which may be left out.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -18,7 +19,7 @@ pub enum Bound {
     At(Timestamp),
     /// A time that was given by how long ago it was, such as `7d`.
     Ago(Timestamp),
-    /// Such as `+1d`: so long after the start.
+    /// A length after the start, such as `+1d`.
     After(Duration),
     /// A time without its day or its year, which the recording supplies.
     Recurring(String, TimeZone),
@@ -39,8 +40,8 @@ impl Bound {
         }
     }
 
-    /// `first` and `last` are the times of the recording's samples, if they are known, and `since`
-    /// is the start of the stretch that this bound ends.
+    /// Turns the bound into a timestamp. `first` and `last` are the times of the recording's first
+    /// and last samples, if known. `since` is the start of the range that this bound ends, if any.
     pub fn resolve(
         &self,
         since: Option<Timestamp>,
@@ -54,8 +55,8 @@ impl Bound {
             }
             Self::Recurring(text, zone) => {
                 let (first, last) = (first?, last()?);
-                // The latest match within the recording wins, or else the nearest. At noon, the end of
-                // "9am to 5pm" is still to come.
+                // The latest match within the recording wins, or else the nearest, which may lie in
+                // the future: at noon, the end of "9am to 5pm" is still to come.
                 let rank = |&time: &Timestamp| {
                     let outside = time.duration_since(time.max(first).min(last)).abs();
                     (Some(time) < since, outside, Reverse(time))
@@ -66,7 +67,8 @@ impl Bound {
     }
 }
 
-/// A time ago, such as `7d`, or a date or time. One without its day or year is the latest before `now`.
+/// Parses a time ago, such as `7d`, or a date or time. If the day or the year is left out, the
+/// latest match before `now` is taken.
 pub fn past(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     let text = Some(text.trim()).filter(|text| !text.starts_with('+'))?;
     let length = text.strip_prefix('-').or(text.strip_suffix("ago")).unwrap_or(text);
@@ -75,7 +77,8 @@ pub fn past(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     named.or_else(|| now.checked_sub(duration::with_unit(length)?).ok())
 }
 
-/// The times around `now` that a date or time may mean, where it lacks its day or its year.
+/// Returns the times around `now` that `text` may mean. There are several if it leaves out the day
+/// or the year.
 pub fn meanings(text: &str, now: Timestamp, zone: &TimeZone) -> Vec<Timestamp> {
     if let Ok(with_offset) = text.parse() {
         return vec![with_offset];
@@ -92,7 +95,8 @@ pub fn meanings(text: &str, now: Timestamp, zone: &TimeZone) -> Vec<Timestamp> {
     let today = zone.to_datetime(now).date();
     let plain =
         civil_meanings(&text, today).into_iter().filter_map(|it| zone.to_timestamp(it).ok());
-    // A report names the local zone, as in `CET`. That tells the two hours apart when clocks go back.
+    // Reports print the local zone's abbreviation, such as `CET`, so it is accepted here. It also
+    // tells the two hours apart when clocks go back.
     let ambiguous =
         civil_meanings(rest, today).into_iter().map(|it| zone.to_ambiguous_timestamp(it));
     let either = ambiguous.flat_map(|time| [time.earlier(), time.later()]).flatten();
@@ -129,7 +133,7 @@ fn days_named(word: &str, today: Date) -> Vec<Date> {
         "today" => vec![today],
         "yesterday" => today.yesterday().into_iter().collect(),
         _ if word.matches('-').count() == 1 => (-1..=1).filter_map(in_year).collect(),
-        // With a shorter year, `26-12-30` could be any of three days.
+        // The year must have four digits, as `26-12-30` could be any of three days.
         _ if word.find('-') == Some(4) => Date::strptime("%Y-%m-%d", word).into_iter().collect(),
         _ => Vec::new(),
     }

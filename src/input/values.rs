@@ -1,4 +1,4 @@
-//! The values that flags take, and what is said of a wrong one.
+//! Parsers for the values of flags, each with the message that a wrong value gets.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -13,11 +13,11 @@ use super::time::{self, Bound};
 use super::{duration, list, quantity};
 use crate::snapshot::units::KIB;
 
-/// What one use of a flag gives.
+/// The values from one use of a flag.
 #[derive(Clone)]
 pub struct List<T>(pub Vec<T>);
 
-/// What all uses of a flag give.
+/// Joins the values from all uses of a flag.
 pub fn all<T: Clone>(lists: &[List<T>]) -> Vec<T> {
     lists.iter().flat_map(|list| list.0.clone()).collect()
 }
@@ -34,7 +34,8 @@ pub fn names(text: &str) -> Result<List<String>, String> {
     list::parse(text, |entry| Ok(entry.into())).map(List)
 }
 
-/// A name from a directory service can have a space in it, so such an entry stays as well.
+/// Parses a list of users. A name from a directory service can contain a space, so an entry with
+/// spaces is kept whole as well as split.
 pub fn users(text: &str) -> Result<List<String>, String> {
     let spaced = text.split(',').map(str::trim).filter(|entry| entry.contains(' '));
     Ok(List(names(text)?.0.into_iter().chain(spaced.map(String::from)).collect()))
@@ -51,7 +52,7 @@ pub fn positive(text: &str) -> Result<u32, &'static str> {
 pub fn weights(text: &str) -> Result<u64, String> {
     match quantity::size(text)? {
         0 => Err("expected a size above zero, such as 16GB".into()),
-        // `70B` is how models are named.
+        // A tiny size is likely a model's name, such as `70B`, which reads as 70 bytes.
         1..KIB => Err("that is a size in bytes; for 70B parameters of 2 bytes each, \
              give --weights 140GB --params 70B"
             .into()),
@@ -78,7 +79,8 @@ pub fn bound(text: &str) -> Result<Bound, &'static str> {
     Bound::parse(text, Timestamp::now(), &TimeZone::system()).ok_or(NO_TIME)
 }
 
-/// `6m` is more likely to mean months than minutes, and must not cost a history.
+/// Parses the value of `--keep`. Less than an hour is refused, as `6m` more likely means months
+/// than minutes, and that slip would delete a history.
 pub fn keeping_time(text: &str) -> Result<Duration, &'static str> {
     duration::with_unit(text)
         .filter(|&time| time >= Duration::from_secs(3600))

@@ -1,4 +1,5 @@
-//! What the flags, the config file and the environment add up to.
+//! A command's context: the settings that result from its flags, the config file and the
+//! environment.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
@@ -54,12 +55,13 @@ impl Context {
         Ok(Self { open_source, flags, config, filter, spec_files, options })
     }
 
-    /// For everything but the live view. A saved setting must not change what a script gets.
+    /// Returns the interval for everything but the live view. The config file is ignored, as a
+    /// saved setting must not change what a script gets.
     pub fn interval(&self) -> Duration {
         self.flags.interval.get().unwrap_or(Duration::from_secs(1))
     }
 
-    /// Whether inference servers are asked, by the commands that show them.
+    /// Whether the commands that show inference servers may query them.
     pub fn servers(&self) -> bool {
         self.flags.monitoring.servers || self.config.settings.servers
     }
@@ -90,13 +92,13 @@ impl Context {
         }
     }
 
-    /// The terminal's, if stdout is one and knows it.
+    /// Returns the terminal's width, if stdout is a terminal that reports one.
     pub fn width(&self) -> Option<u16> {
         let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
         Some(size.ws_col).filter(|&columns| columns > 0)
     }
 
-    /// Text for people, in the characters that their terminal has.
+    /// Returns text for people to read, converted to ASCII if the terminal needs that.
     pub fn legible(&self, text: impl Display) -> String {
         let text = text.to_string();
         if self.ascii() { text.chars().map(to_ascii).collect() } else { text }
@@ -146,7 +148,7 @@ impl Context {
             .flat_map(|snapshot| &snapshot.backends)
             .any(|backend| backend.available);
         let reasons = join(reasons, "\n");
-        // On a Mac, a filter by vendor leaves no backend.
+        // No reasons also points to the filters: on a Mac, a filter by vendor leaves no backend.
         Err(if found_some || reasons.is_empty() {
             anyhow!("no GPU matches the filters; `gputop --once` lists them all")
         } else if snapshots.iter().all(|snapshot| snapshot.host.unreachable.is_some()) {

@@ -1,4 +1,4 @@
-//! A source for the commands that simply wait for each snapshot.
+//! Wraps a source as a blocking iterator, for the commands that simply wait for each snapshot.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use crate::snapshot::{Snapshot, Vendor};
 use crate::sources::periodic::FirstSnapshot;
 use crate::sources::{Source, Waker};
 
-/// How long a command gets to finish its line after a signal, before the signal has its way.
+/// How long a command gets to finish its line after a signal, before the signal's default action
+/// ends the process.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What ends a feed's wait.
@@ -30,11 +31,12 @@ pub enum Wakeup {
     Stop(c_int),
 }
 
-/// Is told of every batch that a feed yields.
+/// An observer of every batch that a feed yields.
 pub trait Listener {
     fn hear(&mut self, snapshots: &[Snapshot]);
 
-    /// Ends the listener's work, in haste if a signal has stopped the feed.
+    /// Ends the listener's work. `was_stopped` means that a signal stopped the feed, so the
+    /// listener should hurry.
     fn hang_up(&mut self, was_stopped: bool);
 }
 
@@ -45,9 +47,10 @@ pub struct Feed {
     events: Receiver<Wakeup>,
     pub sender: Sender<Wakeup>,
     limit: Option<HostLimit>,
-    /// Whether the next batch is one that must have a GPU.
+    /// Whether the next batch must have a GPU.
     needs_gpus: bool,
-    /// Until the first batch has been seen.
+    /// The filter entries to warn about if the first batch with a GPU does not match them. `None`
+    /// after that batch.
     unmatched: Option<Unmatched>,
     status: c_int,
     listener: Option<Box<dyn Listener>>,
@@ -62,7 +65,8 @@ impl Feed {
         })
     }
 
-    /// A feed for choosing among GPUs has every process, whatever the filters, and wakes sleeping GPUs.
+    /// Opens a feed for choosing among GPUs, which has every process whatever the filters, and
+    /// wakes sleeping GPUs.
     pub fn for_choosing(context: &Context, vendors: &[Vendor], demand: Demand) -> Result<Self> {
         let options =
             Options { vendors: vendors.into(), wake: Wake::new(true), ..context.options.clone() };
@@ -81,7 +85,7 @@ impl Feed {
         Self { filter: context.filter.clone(), ..self }
     }
 
-    /// As [`Self::open`], for a caller that starts the source itself.
+    /// Like [`Self::open`], for a caller that starts the source itself.
     pub fn new(
         context: &Context,
         demand: Demand,
@@ -89,7 +93,7 @@ impl Feed {
         open: impl FnOnce(Demand, FirstSnapshot, Waker) -> Result<Box<dyn Source>>,
     ) -> Result<Self> {
         let single = count == Some(1);
-        // A single snapshot is of the present, so its load covers a second at most.
+        // A single snapshot should show the present, so its load covers a second at most.
         let longest = if single { Duration::from_secs(1) } else { Duration::MAX };
         let demand = Demand { interval: demand.interval.min(longest), ..demand };
         let (sender, events) = mpsc::channel();
@@ -102,7 +106,8 @@ impl Feed {
             events,
             sender,
             limit: count.map(HostLimit::new),
-            // A remote host may yet come up, so only a single snapshot fails for want of it.
+            // A remote host may come up later, so with `--ssh` only a single snapshot fails for
+            // lack of GPUs.
             needs_gpus: single || !context.flags.is_remote(),
             unmatched: Some(Unmatched::of(&context.filter)),
             status: 0,
@@ -111,12 +116,13 @@ impl Feed {
         })
     }
 
-    /// One snapshot of each host.
+    /// Takes one snapshot of each host.
     pub fn once(context: &Context, demand: Demand) -> Result<Vec<Snapshot>> {
         Ok(Self::open(context, demand, Some(1))?.flatten().collect())
     }
 
-    /// For a feed that starts before the processes that its filter is for.
+    /// Stops the warning about `--user` and `--pid` entries that match nothing, for a feed that
+    /// starts before those processes do.
     pub fn awaiting_processes(self) -> Self {
         Self { unmatched: Some(Unmatched::of_gpus(&self.filter)), ..self }
     }
@@ -132,7 +138,7 @@ impl Feed {
 
     /// Makes a signal end the feed between two snapshots, so that no line is torn.
     pub fn stop_on_signals(&self) -> Result<()> {
-        // `nohup` has SIGHUP ignored, and it must stay so.
+        // Ignored signals stay ignored, as `nohup` relies on that for SIGHUP.
         let heeded = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
         let (mut signals, sender) = (Signals::new(heeded)?, self.sender.clone());
         thread::Builder::new().name("signals".into()).spawn(move || {

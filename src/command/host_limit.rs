@@ -1,4 +1,4 @@
-//! `--count`, which is of each host's snapshots.
+//! Enforces `--count`, which limits the snapshots of each host separately.
 
 use std::collections::HashMap;
 
@@ -14,12 +14,12 @@ impl HostLimit {
         Self { wanted, taken: HashMap::new() }
     }
 
-    /// Has [`Self::is_reached`] wait for this host too.
+    /// Makes [`Self::is_reached`] wait for this host too.
     pub fn include(&mut self, host: &Host) {
         self.taken.entry(host.name.clone()).or_default();
     }
 
-    /// Counts a snapshot of this host, if it is still wanted.
+    /// Counts a snapshot of this host, and returns whether the snapshot is within the limit.
     pub fn take(&mut self, host: &Host) -> bool {
         let taken = self.taken.entry(host.name.clone()).or_default();
         let is_wanted = *taken < self.wanted;

@@ -1,5 +1,9 @@
-//! What every command stands on: the flags that commands share, the context that is made from them,
-//! a feed of snapshots, and the ways to write output and to exit.
+//! What every command builds on.
+//!
+//! A command's arguments include groups of shared `flags`. Those flags, the config file and the
+//! environment make a [`Context`]. From the context the command opens a [`Feed`], which yields
+//! filtered snapshots until a signal comes or the `host_limit` of `--count` is reached. This file
+//! has the ways to write output and to exit.
 
 mod context;
 pub mod feed;
@@ -22,7 +26,8 @@ impl Exit {
     pub const SUCCESS: Self = Self(0);
 }
 
-/// A mistake in the command line that only shows after parsing. It exits 2, as clap's do.
+/// A mistake in the command line that shows only after parsing. gputop then exits with status 2, as
+/// it does for clap's errors.
 #[derive(Debug)]
 pub struct UsageError(pub String);
 
@@ -34,7 +39,8 @@ impl fmt::Display for UsageError {
 
 impl std::error::Error for UsageError {}
 
-/// Writes a message to stderr. It may quote anything, so it is cleaned line by line.
+/// Writes a message to stderr. The message may quote outside text, so each line is cleaned of
+/// control characters.
 pub fn warn(message: impl fmt::Display) {
     let lines: Vec<Text> = message.to_string().lines().map(Text::new).collect();
     let _ = writeln!(io::stderr(), "gputop: {}", crate::snapshot::text::join(lines, "\n  "));
@@ -52,7 +58,8 @@ pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// For a command whose status is its answer, which must not turn into 0 because nobody reads on.
+/// Ignores a broken pipe, for a command whose exit status is its answer. That status must not turn
+/// into 0 because the reader has gone.
 pub fn ignore_broken_pipe(printed: Result<Exit>) -> Result<()> {
     match printed {
         Err(error) if !is_broken_pipe(&error) => Err(error),

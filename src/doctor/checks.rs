@@ -4,7 +4,7 @@ use super::findings::{About, Level, Subject};
 use super::fixes::{HOST_PIDS, ThisMachine};
 use crate::health;
 use crate::platform::linux::node;
-use crate::platform::{Device, native};
+use crate::platform::{Device, system_name};
 use crate::presentation::missing::MissingValues;
 use crate::snapshot::fix::shell_word;
 use crate::snapshot::gpu::metrics::METRICS;
@@ -202,7 +202,7 @@ fn kernel_and_user(here: &ThisMachine) -> String {
         (false, true) => "an ordinary user, with CAP_PERFMON",
         (false, false) => "an ordinary user",
     };
-    format!("{}, as {user}", native::system_name(&here.root))
+    format!("{}, as {user}", system_name(&here.root))
 }
 
 fn missing_driver(

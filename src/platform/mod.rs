@@ -10,24 +10,23 @@ pub mod linux;
 pub mod logging;
 #[cfg(any(target_os = "macos", test))]
 pub mod macos;
+pub mod meter;
+pub mod native;
 pub mod panics;
 mod relatives;
 pub mod secrets;
 pub mod signal;
-mod socket_holder;
 pub mod startup;
+mod system;
 mod users;
 pub mod worker;
 
 pub use self::facts::{Facts, ReportedPid};
-#[cfg(target_os = "linux")]
-pub use self::linux::native;
 pub use self::linux::{
     client_reader::ClientReader,
     clients::Clients,
     device_list::DeviceList,
     devices::Device,
-    host::own_name,
     kernel_log,
     listeners::{Listener, Wanted},
     namespace::is_container,
@@ -36,9 +35,7 @@ pub use self::linux::{
     scan::{OpenFiles, Scanner, Target},
     sysfs::Root,
 };
-#[cfg(target_os = "macos")]
-pub use self::macos::native;
-pub use self::native::host_meter;
+pub use self::native::{SocketHolder, own_name};
 pub use self::relatives::{Inspected, TreeReader, TreeRequest, ancestor_pids};
-pub use self::socket_holder::SocketHolder;
+pub use self::system::{host_meter, system_name};
 pub use self::users::UserNames;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::facts::ProcessTable;
 use super::linux::waits::WaitReader;
-use super::{Facts, ReportedPid, Root, native};
+use super::{Facts, ReportedPid, Root, system};
 use crate::snapshot::tree::{MAX_ANCESTORS, ProcessTree};
 use crate::snapshot::{Process, Why};
 
@@ -14,7 +14,7 @@ const MAX_DESCENDANTS: usize = 2000;
 
 /// The nearest first.
 pub fn ancestor_pids(pid: u32) -> impl Iterator<Item = u32> {
-    std::iter::successors(Some(pid), |&pid| native::parent_of(pid)).skip(1).take(MAX_ANCESTORS)
+    std::iter::successors(Some(pid), |&pid| system::parent_of(pid)).skip(1).take(MAX_ANCESTORS)
 }
 
 pub struct TreeRequest {
@@ -54,7 +54,7 @@ impl TreeReader {
     pub fn new(root: &Root) -> Self {
         Self {
             root: root.clone(),
-            table: native::process_table(root),
+            table: system::process_table(root),
             waits: WaitReader::default(),
         }
     }

@@ -1,6 +1,11 @@
 //! Sends a signal to exactly the process that was on screen, and says which signals we ignore.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
@@ -8,7 +13,10 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 use strum::Display;
 
-use super::native;
+#[cfg(target_os = "linux")]
+use self::linux::send_signal;
+#[cfg(target_os = "macos")]
+use self::macos::send_signal;
 
 #[derive(Debug, PartialEq, Display)]
 pub enum NotSent {
@@ -36,7 +44,7 @@ impl From<Errno> for NotSent {
 
 pub fn send(pid: u32, start_ticks: u64, signal: Signal) -> Result<(), NotSent> {
     let pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(NotSent::Ended)?;
-    native::send_signal(pid, start_ticks, signal)
+    send_signal(pid, start_ticks, signal)
 }
 
 /// The signal may be a real-time one, for which rustix has no name.

@@ -2,8 +2,8 @@
 
 use super::Driver;
 use crate::platform::Device;
-use crate::platform::linux::meter::Meter;
 use crate::platform::linux::sysfs::Dir;
+use crate::platform::meter::Meter;
 use crate::snapshot::reading::computed_percent;
 use crate::snapshot::{Attempt, Section, Throttle, Unit, Why, possible};
 

@@ -1,9 +1,9 @@
 //! Power, temperature and fans: a card's own, or for integrated graphics the processor's.
 
 use crate::platform::linux::hwmon::{Hwmon, watts_from_energy};
-use crate::platform::linux::meter::Meter;
 use crate::platform::linux::pmu::{Group, Pmu};
 use crate::platform::linux::sysfs::Dir;
+use crate::platform::meter::Meter;
 use crate::platform::{Device, Root};
 use crate::snapshot::fix::Command;
 use crate::snapshot::reading::{tenths, within};

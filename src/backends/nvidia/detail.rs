@@ -8,7 +8,7 @@ use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_NVLINK_LINK_COUNT;
 use super::errors::{Explain, watts};
 use super::mig::Instance;
 use super::raw::Handle;
-use crate::platform::linux::meter::Meter;
+use crate::platform::meter::Meter;
 use crate::snapshot::gpu::pcie::pci_address;
 use crate::snapshot::health::{Count, Health};
 use crate::snapshot::reading::within;

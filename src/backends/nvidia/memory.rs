@@ -2,58 +2,22 @@
 
 use std::collections::HashSet;
 
-use super::errors::Explain;
 use super::mig::Instance;
+use super::pool::Pool;
 use super::raw::Handle;
 use crate::platform::Root;
 use crate::snapshot::gpu::SystemMemory;
-use crate::snapshot::reading::{Explained, within};
+use crate::snapshot::reading::Explained;
 use crate::snapshot::units::MIB;
-use crate::snapshot::{Attempt, Fix, Gpu, GpuKind, Process, Reading, Reason, Why, possible};
+use crate::snapshot::{Attempt, Fix, Gpu, GpuKind, Process, Reading, Reason, Why};
 
 /// Orin, Thor under its two numbers, and GB10.
 const SYSTEMS_ON_CHIP: [&str; 4] = ["sm_87", "sm_101", "sm_110", "sm_121"];
-const RESERVE_INCLUDED: Why =
-    Why::new(Reason::Unsupported, "before driver R510, used memory includes the driver's reserve");
 const INSTANCES_ONLY: Why = Why::with_fix(
     Reason::Permission,
     "the sum of the MIG instances in view; root sees the whole GPU",
     Fix::RunAsRoot,
 );
-
-#[derive(Clone)]
-pub struct Pool {
-    pub total: u64,
-    pub used: u64,
-    pub free: u64,
-    reserve: Attempt<u64>,
-}
-
-impl Pool {
-    pub fn read(handle: &Handle) -> Attempt<Self> {
-        match handle.device().memory_info().explained() {
-            Ok(m) => {
-                Ok(Self { total: m.total, used: m.used, free: m.free, reserve: Ok(m.reserved) })
-            }
-            Err(why) if why.reason == Reason::Unsupported => {
-                let m = handle
-                    .memory_info_v1()
-                    .map_err(|older| if older.reason == why.reason { why } else { older })?;
-                Ok(Self {
-                    total: m.total,
-                    used: m.used,
-                    free: m.free,
-                    reserve: Err(RESERVE_INCLUDED),
-                })
-            }
-            Err(why) => Err(why),
-        }
-    }
-
-    pub fn checked(&self, part: fn(&Self) -> u64) -> Attempt<u64> {
-        possible::capacity(self.total).and_then(|total| within(part(self), 0, total))
-    }
-}
 
 pub struct MemoryReader {
     root: Root,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::gpm::Gpm;
 use super::lists::ProcessLists;
-use super::memory::Pool;
+use super::pool::Pool;
 use super::raw::Handle;
 use super::records::ListedProcess;
 use crate::platform::Root;

@@ -13,6 +13,7 @@ mod lists;
 mod load;
 mod memory;
 mod mig;
+mod pool;
 mod processes;
 mod raw;
 mod records;

@@ -2,13 +2,10 @@
 
 use super::procfs_files;
 use super::sysfs::{Dir, Root};
+use crate::platform::native::own_name;
 use crate::snapshot::gpu::SystemMemory;
 use crate::snapshot::reading::computed_percent;
 use crate::snapshot::{Attempt, Host, Reason, Text, Why};
-
-pub fn own_name() -> Text {
-    Text::new(&rustix::system::uname().nodename().to_string_lossy())
-}
 
 impl SystemMemory {
     pub fn read(root: &Root) -> Self {

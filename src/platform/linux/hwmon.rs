@@ -1,7 +1,7 @@
 //! A device's sensors, in the units of the kernel's hwmon interface.
 
-use super::meter::Meter;
 use super::sysfs::Dir;
+use crate::platform::meter::Meter;
 use crate::snapshot::gpu::Temperature;
 use crate::snapshot::possible::{self, MAX_RPM, MAX_WATTS};
 use crate::snapshot::reading::{or_else, tenths, within};

@@ -20,11 +20,8 @@ pub mod known_names;
 mod launch;
 pub mod link;
 pub mod listeners;
-pub mod meter;
 pub mod names;
 pub mod namespace;
-#[cfg(target_os = "linux")]
-pub mod native;
 pub mod node;
 #[cfg(all(feature = "intel", target_os = "linux"))]
 pub mod pmu;
@@ -32,7 +29,7 @@ mod pods;
 mod power;
 pub mod process_view;
 pub mod processes;
-mod procfs_files;
+pub(super) mod procfs_files;
 mod ray;
 pub mod scan;
 pub mod sysfs;

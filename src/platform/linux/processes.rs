@@ -14,10 +14,10 @@ use rustix::process::{Pid, test_kill_process};
 
 use super::children::Children;
 use super::launch::LaunchReader;
-use super::meter::Meter;
 use super::sysfs::{Dir, Root};
 use super::{cgroup, namespace, pods, procfs_files};
 use crate::platform::facts::{GONE, Identity, ProcessTable};
+use crate::platform::meter::Meter;
 use crate::platform::native::cpu_nanoseconds;
 use crate::platform::{Facts, ReportedPid, UserNames};
 use crate::snapshot::moment::Moment;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::meter::Meter;
 use super::procfs_files::read_stat;
 use super::sysfs::{Dir, Root};
+use crate::platform::meter::Meter;
 use crate::snapshot::process::Waits;
 
 /// No more are read in one sample.

@@ -2,7 +2,7 @@
 
 use sysinfo::System;
 
-use crate::platform::own_name;
+use crate::platform::native::own_name;
 use crate::snapshot::gpu::SystemMemory;
 use crate::snapshot::reading::computed_percent;
 use crate::snapshot::{Attempt, Host, Why};
@@ -41,12 +41,13 @@ impl HostMeter {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::platform::{Root, host_meter};
+    use crate::platform::{Root, linux};
     use crate::snapshot::Reading;
 
     #[test]
     fn it_agrees_with_proc_and_has_a_load_from_its_second_reading() {
-        let (mut meter, expected) = (HostMeter::new(), host_meter(&Root::default())());
+        let expected = linux::host::HostMeter::new(&Root::default()).read();
+        let mut meter = HostMeter::new();
         let first = meter.read();
         assert_eq!(first.memory_total_bytes, expected.memory_total_bytes);
         assert_eq!(first.cpu_percent, Reading::Missing(Why::NEEDS_TWO_SAMPLES));

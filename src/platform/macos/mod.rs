@@ -1,9 +1,7 @@
 //! macOS. Its processes and load come from the sysinfo crate, so they are tested on Linux too.
 
 pub mod host;
-#[cfg(target_os = "macos")]
-pub mod native;
-mod processes;
+pub(super) mod processes;
 
 use sysinfo::System;
 

@@ -8,7 +8,7 @@ use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, Updat
 
 use super::open_system;
 use crate::platform::facts::{GONE, Identity, ProcessTable};
-use crate::platform::linux::meter::Meter;
+use crate::platform::meter::Meter;
 use crate::platform::secrets::command_line;
 use crate::platform::{Facts, ReportedPid, UserNames};
 use crate::snapshot::moment::Moment;

@@ -4,7 +4,6 @@ mod abstract_socket;
 pub mod capabilities;
 mod cpu_clock;
 mod open_watch;
-mod pidfd;
 
 use std::io;
 
@@ -13,31 +12,6 @@ use rustix::process::{Signal, getpid, set_child_subreaper, set_parent_process_de
 pub use self::abstract_socket::{bind_name, holder_of_name};
 pub use self::cpu_clock::cpu_nanoseconds;
 pub use self::open_watch::OpenWatch;
-pub use self::pidfd::send_signal;
-use super::host::HostMeter;
-use super::processes::Processes;
-use super::procfs_files::read_stat;
-use super::sysfs::Root;
-use crate::platform::facts::ProcessTable;
-use crate::snapshot::Host;
-
-pub fn process_table(root: &Root) -> Box<dyn ProcessTable> {
-    Box::new(Processes::new(root))
-}
-
-pub fn host_meter(root: &Root) -> impl FnMut() -> Host + use<> {
-    let mut meter = HostMeter::new(root);
-    move || meter.read()
-}
-
-pub fn system_name(root: &Root) -> String {
-    let release = root.dir("proc/sys/kernel").text("osrelease");
-    format!("Linux {}", release.as_deref().unwrap_or("of unknown version"))
-}
-
-pub fn parent_of(pid: u32) -> Option<u32> {
-    read_stat(&Root::default().dir("proc"), pid).ok()?.ppid.try_into().ok()
-}
 
 /// A descendant whose parent exits is then handed to us, and so stays a descendant.
 pub fn adopt_orphans() {

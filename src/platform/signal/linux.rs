@@ -4,10 +4,10 @@ use std::os::fd::OwnedFd;
 
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
+use super::NotSent;
 use crate::platform::Root;
 use crate::platform::linux::namespace::own_pid;
 use crate::platform::linux::procfs_files::read_stat;
-use crate::platform::signal::NotSent;
 
 /// The descriptor pins whichever process has the PID now, and its start time then proves that
 /// this is the one meant. Linux before 5.3 has no such descriptor, and old container runtimes

@@ -1,0 +1,26 @@
+//! On Linux, the running system and a capture are both read from `/proc`.
+
+use crate::platform::Root;
+use crate::platform::facts::ProcessTable;
+use crate::platform::linux::host::HostMeter;
+use crate::platform::linux::processes::Processes;
+use crate::platform::linux::procfs_files::read_stat;
+use crate::snapshot::Host;
+
+pub fn process_table(root: &Root) -> Box<dyn ProcessTable> {
+    Box::new(Processes::new(root))
+}
+
+pub fn host_meter(root: &Root) -> impl FnMut() -> Host + use<> {
+    let mut meter = HostMeter::new(root);
+    move || meter.read()
+}
+
+pub fn system_name(root: &Root) -> String {
+    let release = root.dir("proc/sys/kernel").text("osrelease");
+    format!("Linux {}", release.as_deref().unwrap_or("of unknown version"))
+}
+
+pub fn parent_of(pid: u32) -> Option<u32> {
+    read_stat(&Root::default().dir("proc"), pid).ok()?.ppid.try_into().ok()
+}

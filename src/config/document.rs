@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Document, DocumentMut};
 
+use super::statements::{self, Mistake};
+
 const MAX_FILE: u64 = 1 << 20;
-/// Each costs a parse of the whole file.
-const MAX_CORRECTIONS: u32 = 64;
 
 /// What becomes of a line that is not TOML.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +27,7 @@ pub struct TomlFile {
 }
 
 impl TomlFile {
-    /// `None` if there is no such file.
+    /// Returns `None` if there is no such file.
     pub fn read(path: &Path, bad_line: BadLine) -> Result<Option<Self>, String> {
         let name = path.display();
         let mut bytes = Vec::new();
@@ -54,45 +54,30 @@ impl TomlFile {
     }
 
     pub fn parse(path: &Path, text: &str, bad_line: BadLine) -> Result<Self, String> {
-        let mut clean = text.replace("\r\n", "\n");
-        let (crlf, mut skipped) = (text.contains("\r\n"), Vec::new());
-        for _ in 0..MAX_CORRECTIONS {
-            let error = match Document::parse(clean.clone()) {
-                Ok(document) => return Ok(Self { path: path.into(), document, skipped, crlf }),
-                Err(error) => error,
-            };
-            // TOML has only `true` and `false`, but people write `True`.
-            let miscased = |span: &Range<usize>| {
-                let word = clean.get(span.clone()).unwrap_or_default();
-                ["true", "false"]
-                    .iter()
-                    .any(|proper| word != *proper && word.eq_ignore_ascii_case(proper))
-            };
-            if let Some(span) = error.span().filter(miscased) {
-                clean[span].make_ascii_lowercase();
-                continue;
+        let crlf = text.contains("\r\n");
+        let mut text = statements::lower_booleans(text.replace("\r\n", "\n"));
+        let mut skipped = Vec::new();
+        if bad_line == BadLine::Skip {
+            for (statement, error) in statements::broken(&text) {
+                skipped.push(format!("{}; the line is ignored", describe(path, &text, &error)));
+                let blank =
+                    text[statement.clone()].bytes().map(|it| if it == b'\n' { '\n' } else { ' ' });
+                text.replace_range(statement, &blank.collect::<String>());
             }
-            let cause = error.span().and_then(|span| unquoted_word(&clean, span));
-            let cause = cause.unwrap_or_else(|| error.message().into());
-            let at = error.span().filter(|_| bad_line == BadLine::Skip);
-            let Some(line) = at.and_then(|span| skippable_line(&clean, span.start)) else {
-                let problem = locate(path, &clean, error.span(), &cause);
-                return Err(skipped.into_iter().next().unwrap_or(problem));
-            };
-            let problem = locate(path, &clean, Some(line.clone()), &cause);
-            skipped.push(format!("{problem}; the line is ignored"));
-            clean.replace_range(line, "");
         }
-        Err(skipped.into_iter().next().unwrap_or_else(|| format!("{}: not TOML", path.display())))
+        match Document::parse(text.clone()) {
+            Ok(document) => Ok(Self { path: path.into(), document, skipped, crlf }),
+            Err(error) => Err(describe(path, &text, &Mistake::of(&error, 0))),
+        }
     }
 
-    /// An error about a key at the top level.
+    /// Words an error about a key at the top level, with the file and the line.
     pub fn error_at(&self, key: &str, cause: &str) -> String {
         let span = self.document.key(key).and_then(toml_edit::Key::span);
         locate(&self.path, self.document.raw(), span, &format!("{key}: {cause}"))
     }
 
-    /// The file's text after a change, with the line endings that it had.
+    /// Returns the file's text after a change, with the line endings that it had.
     pub fn edit(self, change: impl FnOnce(&mut DocumentMut)) -> String {
         let mut document = self.document.into_mut();
         change(&mut document);
@@ -101,10 +86,16 @@ impl TomlFile {
     }
 }
 
-/// The parser takes `nord` for a misspelt `nan`, and `fast` for `false`.
+fn describe(path: &Path, text: &str, mistake: &Mistake) -> String {
+    let advice = unquoted_word(text, mistake.span.clone());
+    locate(path, text, Some(mistake.span.clone()), advice.as_ref().unwrap_or(&mistake.cause))
+}
+
+/// Says that a value lacks its quotes, where the parser would take `nord` for a misspelt `nan`, and
+/// `fast` for `false`.
 fn unquoted_word(text: &str, span: Range<usize>) -> Option<String> {
     let (before, word) = (text.get(..span.start)?, text.get(span)?);
-    let is_value = before.trim_end_matches([' ', '\t']).ends_with(['=', ',']);
+    let is_value = before.trim_end().ends_with(['=', ',']);
     let is_word = word.starts_with(char::is_alphabetic) && word.chars().all(char::is_alphanumeric);
     (is_value && is_word)
         .then(|| format!("text needs quotes, as in \"{word}\"; a switch is true or false"))
@@ -113,22 +104,6 @@ fn unquoted_word(text: &str, span: Range<usize>) -> Option<String> {
 fn is_sound_but_for_comment(line: &str) -> bool {
     let split = line.split_once(char::REPLACEMENT_CHARACTER);
     split.is_none_or(|(before, _)| before.contains('#') && Document::parse(before).is_ok())
-}
-
-/// Not a table's heading, as the keys below would move. Nor near text of several lines, which may be
-/// a command.
-fn skippable_line(text: &str, offset: usize) -> Option<Range<usize>> {
-    let start_of_line = |before: &str| before.rfind('\n').map_or(0, |newline| newline + 1);
-    let is_sound = |text: &str| Document::parse(text).is_ok();
-    let mut start = start_of_line(text.get(..offset)?);
-    // A list that was left open is noticed only at a later line.
-    if is_sound(text[start..].lines().next().unwrap_or_default()) && !is_sound(&text[..start]) {
-        start = start_of_line(text[..start].trim_end());
-    }
-    let line = text[start..].lines().next()?;
-    let has_long_text = text.contains("\"\"\"") || text.contains("'''");
-    let is_skippable = !line.trim().is_empty() && !line.trim().starts_with('[') && !has_long_text;
-    is_skippable.then_some(start..start + line.len())
 }
 
 fn locate(path: &Path, text: &str, span: Option<Range<usize>>, cause: &str) -> String {

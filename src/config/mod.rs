@@ -5,6 +5,7 @@ mod document;
 mod keys;
 mod save;
 pub mod settings;
+mod statements;
 
 use std::path::{Path, PathBuf};
 
@@ -281,6 +282,9 @@ mod tests {
             ("hidden_gpus = '0-3'", ":2: hidden_gpus: expected PCI addresses"),
             ("hidden_gpus = ['03:00']", ":2: hidden_gpus: expected PCI addresses"),
             ("sort = 'pid'", ":2: duplicate key"),
+            ("theme: dark", ":2: "),
+            ("counters.metrics.x = { header = 'X'", ":2: unclosed inline table"),
+            ("charts = [\n  'busy',\n  fan,\n]", ":4: text needs quotes, as in \"fan\""),
             ("counters.metric.x = {}", "counters: metric: expected the tables metrics and suites"),
             ("counters.metrics = 'x'", "counters: metrics: expected the tables"),
             ("on_event = 7", ":2: on_event: expected text"),

@@ -176,13 +176,14 @@ impl Record {
     fn forecast(&mut self, gpu: &mut Gpu, now: f64) {
         self.growth.observe(gpu, now, self.recent_mean(|sample| sample.work));
         gpu.memory.full_in_seconds = self.growth.full_in_seconds(gpu);
+        let runs_out_soon = gpu.memory.runs_out_soon();
         if let Some((verdict, seconds)) = gpu.verdict.value_mut().zip(gpu.memory.full_in_seconds) {
             let forecast = format!("memory full in about {}", rough_span(seconds as f64));
             // A narrow screen cuts the end off.
-            verdict.evidence = match gpu.memory.runs_out_soon() {
-                true => format!("{forecast}; {}", verdict.evidence).into(),
-                false => format!("{}; {forecast}", verdict.evidence).into(),
-            };
+            match runs_out_soon {
+                true => verdict.lead_with(&forecast),
+                false => verdict.evidence = format!("{}; {forecast}", verdict.evidence).into(),
+            }
         }
     }
 

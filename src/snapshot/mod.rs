@@ -141,4 +141,12 @@ impl Snapshot {
         let present: HashSet<_> = processes.filter_map(|process| process.job.as_ref()).collect();
         self.jobs.retain(|job| present.contains(&job.id));
     }
+
+    /// The verdicts of the GPUs and of the jobs.
+    pub fn verdicts_mut(&mut self) -> impl Iterator<Item = &mut Verdict> {
+        let of_gpus = self.gpus.iter_mut().map(|gpu| &mut gpu.verdict);
+        of_gpus
+            .chain(self.jobs.iter_mut().map(|job| &mut job.verdict))
+            .filter_map(Reading::value_mut)
+    }
 }

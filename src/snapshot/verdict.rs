@@ -1,6 +1,7 @@
 //! What limits a GPU: one word, a line of evidence, and a line of advice.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
@@ -49,10 +50,6 @@ impl Verdict {
         }
     }
 
-    pub fn quoting(self, figures: impl IntoIterator<Item = Figure>) -> Self {
-        Self { figures: figures.into_iter().collect(), ..self }
-    }
-
     pub fn likely_if(self, likely: bool) -> Self {
         Self { likely, ..self }
     }
@@ -61,17 +58,59 @@ impl Verdict {
         Self { advice: Some(advice.into()), ..self }
     }
 
-    /// The evidence in the reader's units, wherever and whenever it was written.
+    /// Adds words to the end of the evidence.
+    pub fn saying(mut self, words: impl fmt::Display) -> Self {
+        self.evidence = format!("{}{words}", self.evidence).into();
+        self
+    }
+
+    /// Adds a figure to the end of the evidence, and remembers where it stands.
+    pub fn quoting(self, figure: Figure) -> Self {
+        let start = self.evidence.len();
+        let mut verdict = self.saying(plain(figure.unit, figure.value));
+        verdict.figures.push(Figure { span: start..verdict.evidence.len(), ..figure });
+        verdict
+    }
+
+    /// Puts a clause before the evidence.
+    pub fn lead_with(&mut self, clause: &str) {
+        let before = self.evidence.len();
+        self.evidence = format!("{clause}; {}", self.evidence).into();
+        let shift = self.evidence.len() - before;
+        for Figure { span, .. } in &mut self.figures {
+            *span = span.start + shift..span.end + shift;
+        }
+    }
+
+    /// The evidence with its figures in the reader's units.
     pub fn evidence_in(&self, units: Units) -> String {
-        let (mut done, mut rest) = (String::new(), &*self.evidence);
-        for figure in &self.figures {
-            if let Some((before, after)) = rest.split_once(&figure.to_string()) {
-                done.push_str(before);
-                done.push_str(&units.format(figure.unit, figure.value));
-                rest = after;
+        let mut text = self.evidence.to_string();
+        for Figure { value, unit, span } in self.figures.iter().rev() {
+            if self.evidence.get(span.clone()).is_some_and(|quoted| !quoted.is_empty()) {
+                text.replace_range(span.clone(), &units.format(*unit, *value));
             }
         }
-        done + rest
+        text
+    }
+}
+
+/// A size or a temperature in the evidence, which a reader may want in another unit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Figure {
+    pub value: f64,
+    pub unit: Unit,
+    /// The bytes of the evidence that show the figure. The range is empty where that is unknown.
+    #[serde(skip)]
+    pub span: Range<usize>,
+}
+
+impl Figure {
+    pub fn bytes(bytes: u64) -> Self {
+        Self { value: bytes as f64, unit: Unit::Bytes, span: 0..0 }
+    }
+
+    pub fn celsius(value: f64) -> Self {
+        Self { value, unit: Unit::Celsius, span: 0..0 }
     }
 }
 
@@ -84,29 +123,6 @@ pub enum Cause {
     /// A cause from a later version.
     #[serde(other)]
     Other,
-}
-
-/// A number whose unit the reader may choose. It displays in the default one.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Figure {
-    pub value: f64,
-    pub unit: Unit,
-}
-
-impl Figure {
-    pub fn bytes(bytes: u64) -> Self {
-        Self { value: bytes as f64, unit: Unit::Bytes }
-    }
-
-    pub fn celsius(value: f64) -> Self {
-        Self { value, unit: Unit::Celsius }
-    }
-}
-
-impl fmt::Display for Figure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&plain(self.unit, self.value))
-    }
 }
 
 #[derive(
@@ -135,5 +151,19 @@ pub enum VerdictKind {
 impl VerdictKind {
     pub fn may_have_cause(self) -> bool {
         matches!(self, Self::Starved | Self::Underused)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_quoted_figure_changes_its_unit() {
+        let mut verdict = Verdict::new(VerdictKind::Thermal, "the sensor 88°C is at ")
+            .quoting(Figure::celsius(88.0));
+        verdict.lead_with("88°C");
+        let fahrenheit = Units { fahrenheit: true, ..Units::default() };
+        assert_eq!(verdict.evidence_in(fahrenheit), "88°C; the sensor 88°C is at 190°F");
     }
 }

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 pub use self::limits::MAX_LINE;
 use super::notes::Notes;
 use super::reading::Explained;
-use super::{Host, SCHEMA, Snapshot, Text};
+use super::units::plain;
+use super::{Host, SCHEMA, Snapshot, Text, Verdict};
 
 /// How each gzip member of a recording begins: the magic number, deflate, no flags and no time.
 /// A reader finds its place by it, after a jump or after damage.
@@ -168,7 +169,21 @@ pub fn decode(line: &[u8], depth: Depth) -> Result<Snapshot, DecodeError> {
         scatter(take(&mut job.missing), take(&mut job.partial), |visit| job.visit_readings(visit));
     }
     limits::enforce(&mut snapshot).map_err(DecodeError::Excessive)?;
+    snapshot.verdicts_mut().for_each(place_figures);
     Ok(snapshot)
+}
+
+/// Schema 1 lists a verdict's figures in the order in which its evidence has them, in the default
+/// units, and does not store their places.
+fn place_figures(verdict: &mut Verdict) {
+    let mut from = 0;
+    for figure in &mut verdict.figures {
+        let written = plain(figure.unit, figure.value);
+        if let Some(offset) = verdict.evidence[from..].find(&written) {
+            figure.span = from + offset..from + offset + written.len();
+            from = figure.span.end;
+        }
+    }
 }
 
 /// A newer schema or another kind may not parse at all, so those are looked for separately.

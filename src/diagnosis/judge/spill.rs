@@ -56,9 +56,12 @@ fn of_own_model(inference: &Inference, gpu: &Gpu) -> Option<Verdict> {
 }
 
 fn verdict(name: &str, spilled: u64, size: Option<u64>) -> Verdict {
-    let (spilled, size) = (Figure::bytes(spilled), size.map(Figure::bytes));
-    let whole = size.map(|size| format!(" of {size}")).unwrap_or_default();
-    Verdict::new(VerdictKind::Spilling, format!("{spilled}{whole} is on the CPU, for {name}"))
-        .quoting([spilled].into_iter().chain(size))
+    let part = Verdict::new(VerdictKind::Spilling, "").quoting(Figure::bytes(spilled));
+    let share = match size {
+        Some(size) => part.saying(" of ").quoting(Figure::bytes(size)),
+        None => part,
+    };
+    share
+        .saying(format_args!(" is on the CPU, for {name}"))
         .advising("use a shorter context or a smaller quantization, or free some VRAM")
 }

@@ -61,7 +61,7 @@ impl WaitHistory {
         let found = wanted.then(|| self.cause(gpu)).flatten();
         if let Some((verdict, (cause, evidence, advice))) = gpu.verdict.value_mut().zip(found) {
             verdict.cause = Some(cause);
-            verdict.evidence = format!("{evidence}; {}", verdict.evidence).into();
+            verdict.lead_with(&evidence);
             verdict.advice = Some(advice.into());
         }
     }

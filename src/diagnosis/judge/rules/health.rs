@@ -36,26 +36,22 @@ pub fn thermal(window: &GpuWindow<'_>) -> Option<Verdict> {
     if window.work < IDLE_PERCENT || !window.is_throttled(Kind::Thermal, &[Throttle::Thermal]) {
         return None;
     }
-    let (cause, figure) =
-        match (nearest_its_limit(window.gpu), window.gpu.temperature_celsius.get()) {
-            (Some(sensor), _) => {
-                let figure = Figure::celsius(sensor.celsius);
-                let place = if sensor.headroom() > FAR_FROM_LIMIT_CELSIUS {
-                    " elsewhere on the board"
-                } else {
-                    ""
-                };
-                (format!("slowed by heat{place}, {} at {figure}", sensor.name), Some(figure))
-            }
-            (None, Some(celsius)) => {
-                let figure = Figure::celsius(celsius);
-                (format!("slowed by heat at {figure}"), Some(figure))
-            }
-            (None, None) => ("slowed by heat".into(), None),
-        };
+    let verdict = Verdict::new(Kind::Thermal, "slowed by heat");
+    let verdict = match (nearest_its_limit(window.gpu), window.gpu.temperature_celsius.get()) {
+        (Some(sensor), _) => {
+            let is_far = sensor.headroom() > FAR_FROM_LIMIT_CELSIUS;
+            let place = if is_far { " elsewhere on the board" } else { "" };
+            verdict
+                .saying(format_args!("{place}, {} at ", sensor.name))
+                .quoting(Figure::celsius(sensor.celsius))
+        }
+        (None, Some(celsius)) => verdict.saying(" at ").quoting(Figure::celsius(celsius)),
+        (None, None) => verdict,
+    };
+    let clock = window.clock_text().map(|clock| format!(", {clock}"));
     Some(
-        Verdict::new(Kind::Thermal, clauses([Some(cause), window.clock_text()]))
-            .quoting(figure)
+        verdict
+            .saying(clock.unwrap_or_default())
             .advising("check its fans and airflow, or lower its power limit"),
     )
 }

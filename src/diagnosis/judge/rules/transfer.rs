@@ -35,10 +35,13 @@ pub fn spilling(window: &GpuWindow<'_>) -> Option<Verdict> {
         && window.reaches(kind, gpu.memory.used_fraction()? * 100.0, FULL_PERCENT)
         && window.reaches(kind, spilled as f64, least);
     spills.then(|| {
-        let figures @ [spilled, used, total] = [spilled, used, total].map(Figure::bytes);
-        let evidence = format!("{spilled} is in system memory, {used} of {total} VRAM in use");
-        Verdict::new(kind, evidence)
-            .quoting(figures)
+        Verdict::new(kind, "")
+            .quoting(Figure::bytes(spilled))
+            .saying(" is in system memory, ")
+            .quoting(Figure::bytes(used))
+            .saying(" of ")
+            .quoting(Figure::bytes(total))
+            .saying(" VRAM in use")
             .advising("free some VRAM, or use a smaller model, context or texture size")
     })
 }

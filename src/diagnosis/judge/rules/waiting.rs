@@ -63,10 +63,9 @@ pub fn held_without_work(held: u64, since: f64, now: f64) -> Option<Verdict> {
     let quiet_seconds = now - since;
     let since = Timestamp::from_millisecond((since * 1e3).round() as i64).ok().map(Moment);
     (held >= HELD_BYTES && quiet_seconds >= HOLDING_SECONDS).then(|| {
-        let (held, quiet) = (Figure::bytes(held), span(quiet_seconds));
-        let evidence = format!("{held} held, and no work for {quiet}");
-        Verdict { since, ..Verdict::new(Kind::Holding, evidence) }
-            .quoting([held])
+        Verdict { since, ..Verdict::new(Kind::Holding, "") }
+            .quoting(Figure::bytes(held))
+            .saying(format_args!(" held, and no work for {}", span(quiet_seconds)))
             .advising("end the job or unload its model, if nobody is using it")
     })
 }

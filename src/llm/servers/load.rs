@@ -80,7 +80,7 @@ fn sglang(page: &str) -> Load {
     let mut live = get("realtime_tokens_total");
     // A series appears only once it is above 0.
     let is_live = !live.is_empty();
-    live.retain(|sample| sample.label("mode") == Some("decode"));
+    live.retain(|sample| sample.labels.get("mode") == Some("decode"));
     let tokens = match sum(&by_replica(get("gen_throughput"))) {
         _ if is_live && live.is_empty() => Ok(Tokens::Count(0.0)),
         _ if is_live => sum(&by_replica(live)).map(Tokens::Count),
@@ -101,10 +101,10 @@ fn sglang(page: &str) -> Load {
 }
 
 /// The ranks of one replica repeat its figure, and a figure by priority is a part of it.
-fn by_replica(samples: Vec<Sample<'_>>) -> Vec<Sample<'_>> {
-    let mut largest = BTreeMap::<String, Sample<'_>>::new();
+fn by_replica(samples: Vec<Sample>) -> Vec<Sample> {
+    let mut largest = BTreeMap::<String, Sample>::new();
     for sample in samples {
-        let replica = sample.label("dp_rank").unwrap_or_default().to_owned();
+        let replica = sample.labels.get("dp_rank").unwrap_or_default().to_owned();
         if largest.get(&replica).is_none_or(|known| known.value < sample.value) {
             largest.insert(replica, sample);
         }
@@ -112,19 +112,19 @@ fn by_replica(samples: Vec<Sample<'_>>) -> Vec<Sample<'_>> {
     largest.into_values().collect()
 }
 
-fn model_name<'a>(mut samples: impl Iterator<Item = &'a Sample<'a>>) -> Option<Text> {
-    samples.find_map(|sample| sample.label("model_name")).map(Text::new)
+fn model_name<'a>(mut samples: impl Iterator<Item = &'a Sample>) -> Option<Text> {
+    samples.find_map(|sample| sample.labels.get("model_name")).map(Text::new)
 }
 
-fn sum(samples: &[Sample<'_>]) -> Attempt<f64> {
-    let possible = |it: &Sample<'_>| Some(it.value).filter(|it| (0.0..MAX_COUNT).contains(it));
+fn sum(samples: &[Sample]) -> Attempt<f64> {
+    let possible = |it: &Sample| Some(it.value).filter(|it| (0.0..MAX_COUNT).contains(it));
     match samples {
         [] => Err(ABSENT),
         _ => samples.iter().map(possible).sum::<Option<f64>>().ok_or(IMPOSSIBLE),
     }
 }
 
-fn mean(samples: &[Sample<'_>]) -> Attempt<f64> {
+fn mean(samples: &[Sample]) -> Attempt<f64> {
     Ok(sum(samples)? / samples.len() as f64)
 }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::LazyLock;
 
-use strum::IntoEnumIterator;
+use strum::{Display, IntoEnumIterator};
 
 use crate::snapshot::counters::Catalogue;
 use crate::snapshot::gpu::metrics::{METRICS, Metric};
@@ -33,34 +33,69 @@ fn suffix_and_factor(unit: Unit) -> (String, f64) {
     }
 }
 
-/// A metric's name and help.
+/// What the series of one metric share: the `# HELP` and `# TYPE` lines above them.
 #[derive(Clone, Copy)]
-struct Family<'a>(&'a str, &'a str);
+struct Family<'a> {
+    name: &'a str,
+    help: &'a str,
+    kind: Kind,
+}
 
-const BUILD: Family = Family("gputop_build_info", "The version of gputop");
-const HOST_UP: Family = Family("gputop_host_up", "Whether the host gives data");
-const DEMO: Family = Family("gputop_demo", "Whether the host's data is simulated");
-const SAMPLED: Family = Family("gputop_sample_timestamp_seconds", "When the host was last read");
-const BACKEND_UP: Family = Family("gputop_backend_up", "Whether the vendor's backend found GPUs");
-const INFO: Family = Family("gputop_gpu_info", "What the GPU is");
-const STATE: Family = Family("gputop_gpu_state", "1 for the GPU's state");
-const VERDICT: Family = Family("gputop_gpu_verdict", "1 for what limits the GPU");
+#[derive(Clone, Copy, Display)]
+#[strum(serialize_all = "lowercase")]
+enum Kind {
+    Counter,
+    Gauge,
+}
+
+impl<'a> Family<'a> {
+    const fn counter(name: &'a str, help: &'a str) -> Self {
+        Self { name, help, kind: Kind::Counter }
+    }
+
+    const fn gauge(name: &'a str, help: &'a str) -> Self {
+        Self { name, help, kind: Kind::Gauge }
+    }
+}
+
+const BUILD: Family = Family::gauge("gputop_build_info", "The version of gputop");
+const HOST_UP: Family = Family::gauge("gputop_host_up", "Whether the host gives data");
+const DEMO: Family = Family::gauge("gputop_demo", "Whether the host's data is simulated");
+const SAMPLED: Family =
+    Family::gauge("gputop_sample_timestamp_seconds", "When the host was last read");
+const BACKEND_UP: Family =
+    Family::gauge("gputop_backend_up", "Whether the vendor's backend found GPUs");
+const INFO: Family = Family::gauge("gputop_gpu_info", "What the GPU is");
+const STATE: Family = Family::gauge("gputop_gpu_state", "1 for the GPU's state");
+const VERDICT: Family = Family::gauge("gputop_gpu_verdict", "1 for what limits the GPU");
 const LAGGING: Family =
-    Family("gputop_gpu_lagging", "Whether it holds back the other GPUs of its job");
-const THROTTLED: Family = Family("gputop_gpu_throttled", "Whether this cause slows the GPU");
-const ENGINE: Family = Family("gputop_gpu_engine_busy_ratio", "Share of time the engine had work");
-const PARTIAL: Family = Family("gputop_gpu_partial", "1 for a metric that is only a lower bound");
-const PROCESSES: Family = Family("gputop_usage_processes", "Processes, by user and workload");
-const HELD: Family = Family("gputop_usage_memory_bytes", "GPU memory held, by user and workload");
-const LOAD: Family = Family("gputop_usage_busy_ratio", "Summed loads, by user and workload");
+    Family::gauge("gputop_gpu_lagging", "Whether it holds back the other GPUs of its job");
+const THROTTLED: Family = Family::gauge("gputop_gpu_throttled", "Whether this cause slows the GPU");
+const ENGINE: Family =
+    Family::gauge("gputop_gpu_engine_busy_ratio", "Share of time the engine had work");
+const PARTIAL: Family =
+    Family::gauge("gputop_gpu_partial", "1 for a metric that is only a lower bound");
+const PROCESSES: Family =
+    Family::gauge("gputop_usage_processes", "Processes, by user and workload");
+const HELD: Family =
+    Family::gauge("gputop_usage_memory_bytes", "GPU memory held, by user and workload");
+const LOAD: Family = Family::gauge("gputop_usage_busy_ratio", "Summed loads, by user and workload");
 
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| Catalogue::with(&Catalogue::default()));
 
 type Labels<'a> = [(&'a str, &'a str)];
 
-/// Every series, by its family's name and then by its labels, so that none can come twice.
+/// A page of metrics. Series are keyed by family name and then by labels, so none can come twice.
 #[derive(Default)]
-pub struct Exposition(BTreeMap<String, (String, BTreeMap<String, f64>)>);
+pub struct Exposition(BTreeMap<String, Section>);
+
+/// The part of the page that belongs to one family.
+struct Section {
+    help: String,
+    kind: Kind,
+    /// Each series' value, keyed by its labels as they are printed.
+    series: BTreeMap<String, f64>,
+}
 
 impl Exposition {
     pub fn of<'a>(snapshots: impl Iterator<Item = &'a Snapshot>, with_dcgm_names: bool) -> Self {
@@ -108,14 +143,14 @@ impl Exposition {
         *self.series(family, labels) = value;
     }
 
-    fn series(&mut self, Family(name, help): Family, labels: &Labels) -> &mut f64 {
+    fn series(&mut self, Family { name, help, kind }: Family, labels: &Labels) -> &mut f64 {
         // `Text` has no line breaks, so these are all the escapes that a label needs.
         let pair = |(key, text): &(&str, &str)| {
             format!("{key}=\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
         };
-        let (_, series) =
-            self.0.entry(name.into()).or_insert_with(|| (help.into(), BTreeMap::new()));
-        series.entry(join(labels.iter().map(pair), ",")).or_default()
+        let empty = || Section { help: help.into(), kind, series: BTreeMap::new() };
+        let section = self.0.entry(name.into()).or_insert_with(empty);
+        section.series.entry(join(labels.iter().map(pair), ",")).or_default()
     }
 }
 
@@ -141,7 +176,7 @@ fn gauges(gpu: &Gpu, add: Add) {
     for metric in METRICS {
         if let Some(value) = (metric.get)(gpu).number() {
             let (name, factor) = name_and_factor(metric);
-            add(Family(&name, metric.help), &[], value * factor);
+            add(Family::gauge(&name, metric.help), &[], value * factor);
         }
     }
     for engine in gpu.engines.items() {
@@ -155,11 +190,8 @@ fn counters(gpu: &Gpu, add: Add) {
     for (name, reading) in gpu.counters.value().into_iter().flatten() {
         if let Some((counter, value)) = CATALOGUE.metrics.get(name).zip(reading.get()) {
             let (suffix, factor) = suffix_and_factor(counter.format);
-            add(
-                Family(&format!("gputop_gpu_profiling_{name}{suffix}"), &counter.help),
-                &[],
-                value * factor,
-            );
+            let name = format!("gputop_gpu_profiling_{name}{suffix}");
+            add(Family::gauge(&name, &counter.help), &[], value * factor);
         }
     }
 }
@@ -196,7 +228,7 @@ fn partial(gpu: &Gpu, add: Add) {
     let families = engines.chain(usage).chain(wholes).chain(sums);
     let metrics = METRICS.iter().filter(|metric| (metric.get)(gpu).partial().is_some());
     let names: BTreeSet<String> = families
-        .filter_map(|(Family(name, _), why)| why.map(|_| name.into()))
+        .filter_map(|(family, why)| why.map(|_| family.name.into()))
         .chain(metrics.map(|metric| name_and_factor(metric).0))
         .collect();
     names.iter().for_each(|name| add(PARTIAL, &[("metric", name)], 1.0));
@@ -223,9 +255,7 @@ fn usage(process: &Process, add: Add) {
 
 impl fmt::Display for Exposition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, (help, series)) in &self.0 {
-            let is_counter = name.ends_with("_total") || dcgm::is_counter(name);
-            let kind = if is_counter { "counter" } else { "gauge" };
+        for (name, Section { help, kind, series }) in &self.0 {
             writeln!(f, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
             for (labels, value) in series.iter().filter(|(_, value)| value.is_finite()) {
                 // Scaling leaves binary noise in the last digits.
@@ -252,7 +282,7 @@ mod tests {
         gpu.engines.items_mut()[0].busy_percent.set_partial(Why::NOT_SHOWN);
         let own = format!(r#"gputop_gpu_partial{{host="demo",gpu="7",id="{}","#, gpu.id);
         let text = Exposition::of([&snapshot].into_iter(), false).to_string();
-        let marks = text.lines().filter(|line| line.starts_with(PARTIAL.0));
+        let marks = text.lines().filter(|line| line.starts_with(PARTIAL.name));
         let expected = ["gputop_gpu_busy_ratio", "gputop_gpu_engine_busy_ratio"];
         let expected = expected.map(|name| format!(r#"{own}metric="{name}"}} 1"#));
         assert_eq!(marks.collect::<Vec<_>>(), expected);

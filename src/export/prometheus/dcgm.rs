@@ -1,6 +1,6 @@
 //! dcgm-exporter's series, with its labels, units and types, for the values that gputop has.
 
-use super::{Exposition, Family, or_empty};
+use super::{Exposition, Family, Kind, or_empty};
 use crate::snapshot::health::Count;
 use crate::snapshot::reading::Numeric;
 use crate::snapshot::units::MIB;
@@ -59,11 +59,7 @@ const COUNTERS: &[Field] = &[
     ("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", "NVLink traffic both ways, in 1000 KiB/s", nvlink_traffic),
 ];
 
-const LAST_XID: Family = Family("DCGM_FI_DEV_XID_ERRORS", "The last Xid");
-
-pub fn is_counter(name: &str) -> bool {
-    COUNTERS.iter().any(|(own, ..)| *own == name)
-}
+const LAST_XID: Family = Family::gauge("DCGM_FI_DEV_XID_ERRORS", "The last Xid");
 
 impl Exposition {
     pub(super) fn dcgm(&mut self, snapshot: &Snapshot) {
@@ -71,8 +67,11 @@ impl Exposition {
             let owned = labels(gpu, snapshot);
             let labels: Vec<(&str, &str)> =
                 owned.iter().map(|(key, value)| (*key, &**value)).collect();
-            for &(name, help, get) in GAUGES.iter().chain(COUNTERS) {
-                get(gpu).into_iter().for_each(|value| self.set(Family(name, help), &labels, value));
+            for (kind, fields) in [(Kind::Gauge, GAUGES), (Kind::Counter, COUNTERS)] {
+                for &(name, help, get) in fields {
+                    let Some(value) = get(gpu) else { continue };
+                    self.set(Family { name, help, kind }, &labels, value);
+                }
             }
             if let Some(xids) = gpu.health.as_ref().and_then(|health| health.xids.as_ref()) {
                 let code = xids.last().map_or(0, |xid| xid.code);

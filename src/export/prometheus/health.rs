@@ -4,30 +4,32 @@ use super::{Add, Family};
 use crate::snapshot::Vendor;
 use crate::snapshot::health::{Count, Health};
 
-const ENERGY: Family = Family("gputop_gpu_energy_joules_total", "Energy used");
+const ENERGY: Family = Family::counter("gputop_gpu_energy_joules_total", "Energy used");
 const ECC: Family =
-    Family("gputop_gpu_ecc_errors_total", "ECC or RAS errors since the driver was loaded");
-const ROWS: Family = Family("gputop_gpu_remapped_rows", "Memory rows that are remapped");
-const PAGES: Family = Family("gputop_gpu_retired_pages", "Memory pages that are retired");
+    Family::counter("gputop_gpu_ecc_errors_total", "ECC or RAS errors since the driver was loaded");
+const ROWS: Family = Family::gauge("gputop_gpu_remapped_rows", "Memory rows that are remapped");
+const PAGES: Family = Family::gauge("gputop_gpu_retired_pages", "Memory pages that are retired");
 const PENDING: Family =
-    Family("gputop_gpu_memory_repair_pending", "Above 0 if bad memory awaits a reset");
+    Family::gauge("gputop_gpu_memory_repair_pending", "Above 0 if bad memory awaits a reset");
 const FAILED: Family =
-    Family("gputop_gpu_memory_repair_failed", "Above 0 if bad memory stays in use");
+    Family::gauge("gputop_gpu_memory_repair_failed", "Above 0 if bad memory stays in use");
 const RECOVERY: Family =
-    Family("gputop_gpu_recovery_action", "Above 0 if the driver asks for a reset");
-const REPLAYS: Family = Family("gputop_gpu_pcie_replays_total", "Packets that PCIe sent again");
+    Family::gauge("gputop_gpu_recovery_action", "Above 0 if the driver asks for a reset");
+const REPLAYS: Family =
+    Family::counter("gputop_gpu_pcie_replays_total", "Packets that PCIe sent again");
 const BUS_ERRORS: Family =
-    Family("gputop_gpu_pcie_errors_total", "PCIe errors, as AER counts them");
-const XIDS: Family = Family("gputop_gpu_xids_total", "Xids since gputop started");
-const XIDS_BY_CODE: Family = Family("gputop_gpu_xid_errors_total", "The same, by their number");
-const NVLINKS: Family = Family("gputop_gpu_nvlinks", "NVLinks that the GPU has");
-const NVLINKS_UP: Family = Family("gputop_gpu_nvlinks_up", "NVLinks that are up");
-const XGMI: Family = Family("gputop_gpu_xgmi_links", "XGMI links that are not disabled");
-const XGMI_UP: Family = Family("gputop_gpu_xgmi_links_up", "XGMI links that are up");
+    Family::counter("gputop_gpu_pcie_errors_total", "PCIe errors, as AER counts them");
+const XIDS: Family = Family::counter("gputop_gpu_xids_total", "Xids since gputop started");
+const XIDS_BY_CODE: Family =
+    Family::counter("gputop_gpu_xid_errors_total", "The same, by their number");
+const NVLINKS: Family = Family::gauge("gputop_gpu_nvlinks", "NVLinks that the GPU has");
+const NVLINKS_UP: Family = Family::gauge("gputop_gpu_nvlinks_up", "NVLinks that are up");
+const XGMI: Family = Family::gauge("gputop_gpu_xgmi_links", "XGMI links that are not disabled");
+const XGMI_UP: Family = Family::gauge("gputop_gpu_xgmi_links_up", "XGMI links that are up");
 const RECEIVED: Family =
-    Family("gputop_gpu_nvlink_rx_bytes_total", "Data into the GPU on all NVLinks");
+    Family::counter("gputop_gpu_nvlink_rx_bytes_total", "Data into the GPU on all NVLinks");
 const SENT: Family =
-    Family("gputop_gpu_nvlink_tx_bytes_total", "Data out of the GPU on all NVLinks");
+    Family::counter("gputop_gpu_nvlink_tx_bytes_total", "Data out of the GPU on all NVLinks");
 
 pub fn add(health: &Health, vendor: Vendor, add: Add) {
     let (links, links_up) =

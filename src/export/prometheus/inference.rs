@@ -5,18 +5,20 @@ use crate::snapshot::Snapshot;
 use crate::snapshot::process::distinct_servers;
 use crate::snapshot::reading::Numeric;
 
-const TOKENS: Family = Family("gputop_inference_tokens_per_second", "Tokens that the server makes");
+const TOKENS: Family =
+    Family::gauge("gputop_inference_tokens_per_second", "Tokens that the server makes");
 const CEILING: Family =
-    Family("gputop_inference_ceiling_tokens_per_second", "The most that it could");
+    Family::gauge("gputop_inference_ceiling_tokens_per_second", "The most that it could");
 const REACHED: Family =
-    Family("gputop_inference_ceiling_ratio", "Share of the ceiling that is reached");
-const RUNNING: Family = Family("gputop_inference_requests_running", "Requests being served");
-const WAITING: Family = Family("gputop_inference_requests_waiting", "Requests in the queue");
-const CACHE: Family = Family("gputop_inference_cache_ratio", "Share of the KV cache in use");
-const MODEL: Family = Family("gputop_inference_model_bytes", "The size of the model");
+    Family::gauge("gputop_inference_ceiling_ratio", "Share of the ceiling that is reached");
+const RUNNING: Family = Family::gauge("gputop_inference_requests_running", "Requests being served");
+const WAITING: Family = Family::gauge("gputop_inference_requests_waiting", "Requests in the queue");
+const CACHE: Family = Family::gauge("gputop_inference_cache_ratio", "Share of the KV cache in use");
+const MODEL: Family = Family::gauge("gputop_inference_model_bytes", "The size of the model");
 const SPILLED: Family =
-    Family("gputop_inference_spilled_bytes", "The part of the model on the CPU");
-const BOUNDED: Family = Family("gputop_inference_partial", "1 for a metric that is only a bound");
+    Family::gauge("gputop_inference_spilled_bytes", "The part of the model on the CPU");
+const BOUNDED: Family =
+    Family::gauge("gputop_inference_partial", "1 for a metric that is only a bound");
 
 impl Exposition {
     /// A server has one series for each model, however many GPUs it uses.
@@ -44,7 +46,7 @@ impl Exposition {
                 let Some(value) = reading.number() else { continue };
                 self.set(family, &own, value * factor);
                 if reading.partial().is_some() {
-                    self.set(BOUNDED, &[&own[..], &[("metric", family.0)]].concat(), 1.0);
+                    self.set(BOUNDED, &[&own[..], &[("metric", family.name)]].concat(), 1.0);
                 }
             }
             for model in &inference.models {

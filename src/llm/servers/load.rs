@@ -35,8 +35,12 @@ pub fn parse(kind: ServerKind, page: &str) -> Option<Load> {
         ServerKind::Sglang => sglang(page),
         ServerKind::Ollama | ServerKind::Other => return None,
     };
-    let is_absent = load.tokens.as_ref().err() == Some(&ABSENT) && load.running == Err(ABSENT);
-    (!is_absent).then_some(load)
+    (is_on_page(&load.tokens) || is_on_page(&load.running)).then_some(load)
+}
+
+/// Whether the page has the metric at all, even with an impossible value.
+fn is_on_page<T>(metric: &Attempt<T>) -> bool {
+    !matches!(metric, Err(Why { reason: Reason::Unsupported, .. }))
 }
 
 fn llama_cpp(page: &str) -> Load {

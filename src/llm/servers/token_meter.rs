@@ -17,9 +17,26 @@ const RATE_LASTS: Duration = Duration::from_secs(5);
 /// Far above any server's.
 const MAX_RATE: f64 = 1e7;
 
-const TOO_FEW: Why =
-    Why::new(Reason::WarmingUp, "its counters are rounded, and have not grown enough for a rate");
-const RESET: Why = Why::new(Reason::WarmingUp, "the server's counter was reset");
+/// Why the counts give no rate.
+#[derive(Clone, Copy, PartialEq)]
+enum NoRate {
+    FirstPoll,
+    LostInRounding,
+    Reset,
+}
+
+impl From<NoRate> for Why {
+    fn from(cause: NoRate) -> Self {
+        match cause {
+            NoRate::FirstPoll => Self::NEEDS_TWO_SAMPLES,
+            NoRate::LostInRounding => Self::new(
+                Reason::WarmingUp,
+                "its counters are rounded, and have not grown enough for a rate",
+            ),
+            NoRate::Reset => Self::new(Reason::WarmingUp, "the server's counter was reset"),
+        }
+    }
+}
 
 /// `finished` counts a request's tokens only when it ends, so alone it gives zeros and then a spike.
 #[derive(Clone, Copy)]
@@ -82,12 +99,12 @@ impl TokenMeter {
         let counted = self.counted_rate(now);
         // A pause between requests is no part of the next one's rate.
         let was_idle = self.polls.back().is_some_and(|last| last.is_idle);
-        if counted == Err(RESET) || (now.is_idle && was_idle) {
+        if counted == Err(NoRate::Reset) || (now.is_idle && was_idle) {
             self.polls.clear();
         }
         self.polls.retain(|poll| now.time - poll.time < LONGEST_WINDOW);
         self.polls.push_back(now);
-        self.fresh_own_rate(now).map_or(counted, Ok).map(tenths)
+        self.fresh_own_rate(now).map_or(counted, Ok).map(tenths).map_err(Why::from)
     }
 
     fn fresh_own_rate(&mut self, now: Poll) -> Option<f64> {
@@ -98,15 +115,15 @@ impl TokenMeter {
         (!now.is_idle && now.time - since < RATE_LASTS && rate <= MAX_RATE).then_some(rate)
     }
 
-    fn counted_rate(&self, now: Poll) -> Attempt<f64> {
-        let last = self.polls.back().ok_or(Why::NEEDS_TWO_SAMPLES)?;
+    fn counted_rate(&self, now: Poll) -> Result<f64, NoRate> {
+        let last = self.polls.back().ok_or(NoRate::FirstPoll)?;
         let growth = |since: &Poll| now.tokens.count() - since.tokens.count();
         let (error, finished) =
             (now.tokens.error(), now.tokens.finished() - last.tokens.finished());
         let is_same_kind =
             std::mem::discriminant(&last.tokens) == std::mem::discriminant(&now.tokens);
         if !is_same_kind || finished < 0.0 || growth(last) < -2.0 * error {
-            return Err(RESET);
+            return Err(NoRate::Reset);
         }
         // With no request under way across either poll, the finished tokens are all from between them.
         let is_settled = (last.is_idle && now.is_idle) || (growth(last) == 0.0 && error < 1.0);
@@ -117,12 +134,12 @@ impl TokenMeter {
             let since = self.polls.iter().rfind(is_precise).or(self.polls.front()).unwrap_or(last);
             let is_lost_in_rounding = error >= 1.0 && growth(since) < error * LEAST_ERRORS;
             if is_lost_in_rounding && now.time - since.time < LONGEST_WINDOW / 2 {
-                return Err(TOO_FEW);
+                return Err(NoRate::LostInRounding);
             }
             (since, growth(since).max(0.0))
         };
         let rate = made / (now.time - since.time).as_secs_f64();
-        (rate <= MAX_RATE).then_some(rate).ok_or(RESET)
+        (rate <= MAX_RATE).then_some(rate).ok_or(NoRate::Reset)
     }
 }
 

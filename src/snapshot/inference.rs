@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::reading::Explained;
-use super::{Reading, Text, Why};
+use super::reading::{Explained, Numeric};
+use super::{Reading, Text, Unit, Why};
 
-/// Each GPU process of a server has it. All of it is about the whole server, but that each of
-/// ollama's processes has its own model.
+/// The state of an inference server, of which each of its GPU processes carries a copy.
+///
+/// The values describe the whole server, except that each of ollama's processes has its own model.
+/// Every numeric reading needs a row in [`FIGURES`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inference {
@@ -28,6 +30,86 @@ pub struct Inference {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<LoadedModel>,
 }
+
+/// Describes one numeric reading of an [`Inference`].
+pub struct Figure {
+    /// The dotted path in a process's JSON.
+    pub key: &'static str,
+    /// The name in Prometheus, between `gputop_inference_` and the unit's suffix.
+    pub name: &'static str,
+    pub help: &'static str,
+    pub unit: Unit,
+    pub get: fn(&Inference) -> &dyn Numeric,
+    pub get_mut: fn(&mut Inference) -> &mut dyn Numeric,
+}
+
+/// The table of a server's numbers. Prometheus's series and the reasons in JSON come from it.
+pub static FIGURES: &[Figure] = &[
+    Figure {
+        key: "inference.model_bytes",
+        name: "model",
+        help: "The size of the model",
+        unit: Unit::Bytes,
+        get: |inference| &inference.model_bytes,
+        get_mut: |inference| &mut inference.model_bytes,
+    },
+    Figure {
+        key: "inference.spilled_bytes",
+        name: "spilled",
+        help: "The part of the model on the CPU",
+        unit: Unit::Bytes,
+        get: |inference| &inference.spilled_bytes,
+        get_mut: |inference| &mut inference.spilled_bytes,
+    },
+    Figure {
+        key: "inference.tokens_per_second",
+        name: "tokens_per_second",
+        help: "Tokens that the server makes",
+        unit: Unit::Count,
+        get: |inference| &inference.tokens_per_second,
+        get_mut: |inference| &mut inference.tokens_per_second,
+    },
+    Figure {
+        key: "inference.ceiling_tokens_per_second",
+        name: "ceiling_tokens_per_second",
+        help: "The most that it could",
+        unit: Unit::Count,
+        get: |inference| &inference.ceiling_tokens_per_second,
+        get_mut: |inference| &mut inference.ceiling_tokens_per_second,
+    },
+    Figure {
+        key: "inference.ceiling_percent",
+        name: "ceiling",
+        help: "Share of the ceiling that is reached",
+        unit: Unit::Percent,
+        get: |inference| &inference.ceiling_percent,
+        get_mut: |inference| &mut inference.ceiling_percent,
+    },
+    Figure {
+        key: "inference.requests_running",
+        name: "requests_running",
+        help: "Requests being served",
+        unit: Unit::Count,
+        get: |inference| &inference.requests_running,
+        get_mut: |inference| &mut inference.requests_running,
+    },
+    Figure {
+        key: "inference.requests_waiting",
+        name: "requests_waiting",
+        help: "Requests in the queue",
+        unit: Unit::Count,
+        get: |inference| &inference.requests_waiting,
+        get_mut: |inference| &mut inference.requests_waiting,
+    },
+    Figure {
+        key: "inference.cache_percent",
+        name: "cache",
+        help: "Share of the KV cache in use",
+        unit: Unit::Percent,
+        get: |inference| &inference.cache_percent,
+        get_mut: |inference| &mut inference.cache_percent,
+    },
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,7 +134,14 @@ impl Inference {
         inference
     }
 
-    /// What tells it from the others of its host.
+    /// Sets the model's name and sizes from one of the models that ollama lists.
+    pub fn set_model(&mut self, model: &LoadedModel) {
+        self.model = Reading::Value(model.name.clone());
+        self.model_bytes = Reading::Value(model.size_bytes);
+        self.spilled_bytes = Reading::Value(model.spilled_bytes());
+    }
+
+    /// Identifies the server and its model among those of one host.
     pub fn key(&self) -> (u32, Option<&Text>) {
         (self.server_pid, self.model.value())
     }
@@ -60,14 +149,9 @@ impl Inference {
     /// Calls `visit` with the path of every reading, from its process.
     pub fn visit_readings(&mut self, visit: &mut dyn FnMut(&str, &mut dyn Explained)) {
         visit("inference.model", &mut self.model);
-        visit("inference.model_bytes", &mut self.model_bytes);
-        visit("inference.spilled_bytes", &mut self.spilled_bytes);
-        visit("inference.tokens_per_second", &mut self.tokens_per_second);
-        visit("inference.ceiling_tokens_per_second", &mut self.ceiling_tokens_per_second);
-        visit("inference.ceiling_percent", &mut self.ceiling_percent);
-        visit("inference.requests_running", &mut self.requests_running);
-        visit("inference.requests_waiting", &mut self.requests_waiting);
-        visit("inference.cache_percent", &mut self.cache_percent);
+        for figure in FIGURES {
+            visit(figure.key, (figure.get_mut)(self));
+        }
     }
 }
 
@@ -107,6 +191,34 @@ impl ServerKind {
             Self::Sglang => "SGLang",
             Self::Ollama => "ollama",
             Self::Other => "An inference server",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn key_and_both_accessors_name_one_field() {
+        for figure in FIGURES {
+            let field = figure.key.strip_prefix("inference.").unwrap();
+            let mut inference: Inference = serde_json::from_value(json!({ field: 7 })).unwrap();
+            assert_eq!((figure.get)(&inference).number(), Some(7.0), "{field}");
+            (figure.get_mut)(&mut inference).set_missing(Why::NOT_REPORTED);
+            assert_eq!(inference, Inference::default(), "{field}");
+        }
+    }
+
+    #[test]
+    fn every_reading_is_visited() {
+        let (mut unread, mut visited) = (Inference::default(), Vec::new());
+        unread.visit_readings(&mut |path, _| visited.push(path.to_owned()));
+        for (field, value) in json!(unread).as_object().unwrap() {
+            let is_visited = visited.contains(&format!("inference.{field}"));
+            assert_eq!(is_visited, value.is_null(), "{field} needs a row in FIGURES");
         }
     }
 }

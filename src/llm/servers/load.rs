@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::exposition::{Sample, samples};
 use super::token_meter::Tokens;
-use crate::snapshot::inference::ServerKind;
+use crate::snapshot::inference::{Inference, ServerKind};
 use crate::snapshot::reading::tenths;
 use crate::snapshot::units::GIB;
 use crate::snapshot::{Attempt, Reason, Text, Why};
@@ -19,12 +19,21 @@ pub struct Load {
     pub model: Option<Text>,
     pub tokens: Attempt<Tokens>,
     pub running: Attempt<u64>,
-    pub waiting: Attempt<u64>,
-    pub cache_percent: Attempt<f64>,
+    waiting: Attempt<u64>,
+    cache_percent: Attempt<f64>,
     /// Copies of the model that each take requests of their own.
     pub replicas: u32,
     /// Of one replica.
     pub weight_bytes: Option<u64>,
+}
+
+impl Load {
+    /// Copies the figures that are shown just as the server reports them.
+    pub fn copy_figures_to(&self, inference: &mut Inference) {
+        inference.requests_running = self.running.clone().into();
+        inference.requests_waiting = self.waiting.clone().into();
+        inference.cache_percent = self.cache_percent.clone().into();
+    }
 }
 
 /// Nothing if the page has none of this server's metrics.

@@ -79,9 +79,7 @@ fn of_runner(
     let mut inference = status.inference.clone();
     match model {
         Some(model) => {
-            inference.model = Reading::Value(model.name.clone());
-            inference.model_bytes = Reading::Value(model.size_bytes);
-            inference.spilled_bytes = Reading::Value(model.spilled_bytes());
+            inference.set_model(model);
             let weights = weights::by_size(Some(model.size_bytes), 0);
             compare(&mut inference, &weights, 1, 1, &runner.specs(status, spec_files));
         }

@@ -207,7 +207,7 @@ impl Poller {
         let Status { inference, arguments, batch, replicas, next_update, .. } = &mut self.status;
         let is_idle = load.running == Ok(0);
         let counts_passes = matches!(load.tokens, Ok(Tokens::Passes { .. }));
-        let tokens = if arguments.only_embeds() { Err(NO_TOKENS) } else { load.tokens };
+        let tokens = if arguments.only_embeds() { Err(NO_TOKENS) } else { load.tokens.clone() };
         inference.tokens_per_second =
             tokens.and_then(|tokens| self.meter.rate(Poll { time, tokens, is_idle })).into();
         if counts_passes && !is_idle && arguments.speculates() {
@@ -215,10 +215,8 @@ impl Poller {
         }
         let most = inference.requests_running.get().max(load.running.clone().ok()).unwrap_or(1);
         *batch = most.try_into().unwrap_or(u32::MAX);
+        load.copy_figures_to(inference);
         inference.model = load.model.filter(|name| !name.is_empty()).ok_or(LOADING).into();
-        inference.requests_running = load.running.into();
-        inference.requests_waiting = load.waiting.into();
-        inference.cache_percent = load.cache_percent.into();
         (*replicas, *next_update) = (load.replicas, Some(self.next_request));
     }
 }

@@ -28,12 +28,6 @@ pub fn start(host: &str, command: &str, input: Stdio) -> io::Result<Child> {
     ssh.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
 }
 
-/// A command's shell reads no profile, so it may lack the folders that people install into.
-pub fn searching_home(command: &str, also: Option<&str>) -> String {
-    let also = also.map(|folder| format!(":{folder}")).unwrap_or_default();
-    format!("sh -c 'PATH=\"$PATH:$HOME/.cargo/bin:$HOME/.local/bin{also}\" exec {command}'")
-}
-
 /// Ends ssh, and any proxy that it started.
 pub fn end(ssh: &Child) {
     let _ = kill_process_group(Pid::from_child(ssh), Signal::KILL);

@@ -17,7 +17,7 @@ use crate::command::flags::{Common, Flags, SampleCount};
 use crate::command::{Context, Exit};
 use crate::counters::{self, CountersArgs};
 use crate::doctor::{self, DoctorArgs};
-use crate::export::{Format, ServeArgs, serve};
+use crate::export::{Format, ServeArgs, run_serve};
 use crate::health::{self, HealthArgs};
 use crate::history::{RecordArgs, ReplayArgs, ReportArgs, record, replay, run_report};
 use crate::input::values::recording;
@@ -113,7 +113,7 @@ pub fn run() -> Result<Exit> {
         Command::Report(args) => run_report(&start(args.flags())?, &args),
         Command::Run(args) => run::run(&start(args.flags())?, &args),
         Command::Pick(args) => pick::run(&start(args.flags())?, &args),
-        Command::Serve(args) => serve::run(&start(args.flags.clone())?, &args),
+        Command::Serve(args) => run_serve(&start(args.flags.clone())?, &args),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
         Command::Man => manual::man(Cli::command()),
     }

@@ -1,22 +1,15 @@
-//! Finds the changes that someone would want to be told of, each once.
+//! Events: the changes that someone would want to be told of, and their wording.
 
-use std::collections::{HashMap, HashSet};
+mod detector;
 
 use serde::Serialize;
 use strum::Display;
 
+pub use self::detector::EventDetector;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::units::rough_span;
 use crate::snapshot::wire::HostName;
-use crate::snapshot::{Gpu, GpuState, Job, Snapshot, Text, Verdict, VerdictKind};
-
-/// A state is told once it has held for this long in all. A fault is told at once.
-const LASTING_SECONDS: f64 = 10.0;
-/// A state that has been away for this long starts anew: before it was told, and after.
-const BRIEF_PAUSE_SECONDS: f64 = 30.0;
-const LONG_PAUSE_SECONDS: f64 = 600.0;
-/// A driver's list may miss a process once.
-const ENDED_SECONDS: f64 = 3.0;
+use crate::snapshot::{Gpu, Job, Snapshot, Text, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
@@ -41,7 +34,7 @@ pub struct Event {
     pub gpu: Option<GpuName>,
     pub job: Option<Job>,
     pub verdict: Option<Verdict>,
-    /// Known only of the command of `gputop run`.
+    /// The exit status is known only for the command that `gputop run` started.
     pub exit_status: Option<i32>,
 }
 
@@ -107,185 +100,4 @@ fn name_of(job: &Job) -> String {
 
 fn main_job<'a>(gpu: &Gpu, snapshot: &'a Snapshot) -> Option<&'a Job> {
     snapshot.job_of(gpu.main_process()?)
-}
-
-fn conditions(gpu: &Gpu) -> impl Iterator<Item = EventKind> {
-    let of_verdict = gpu.verdict.value().and_then(|verdict| match verdict.kind {
-        VerdictKind::Thermal => Some(EventKind::Hot),
-        VerdictKind::Stalled => Some(EventKind::Stalled),
-        VerdictKind::Fault => Some(EventKind::Fault),
-        VerdictKind::Spilling => Some(EventKind::Spilling),
-        _ => None,
-    });
-    let is_low = gpu.memory.runs_out_soon();
-    let silence = gpu.is_unresponsive().then_some(EventKind::Unresponsive);
-    of_verdict.into_iter().chain(is_low.then_some(EventKind::MemoryLow)).chain(silence)
-}
-
-/// A condition is told once for each subject. A stall stops all of a job's GPUs, and a hung driver all of its own.
-fn subject(kind: EventKind, gpu: &Gpu, snapshot: &Snapshot) -> Text {
-    match kind {
-        EventKind::Stalled => main_job(gpu, snapshot).map_or(&gpu.id, |job| &job.id).clone(),
-        EventKind::Unresponsive => gpu.vendor.brand().into(),
-        _ => gpu.id.clone(),
-    }
-}
-
-struct Condition {
-    seconds: f64,
-    last_seen: Moment,
-    told: bool,
-}
-
-/// Follows one host.
-#[derive(Default)]
-pub struct EventDetector {
-    last_sample: Option<Moment>,
-    /// The conditions, by their kind and [`subject`].
-    conditions: HashMap<(EventKind, Text), Condition>,
-    /// With the first of the samples in a row that have lacked each.
-    jobs: HashMap<Text, (Job, Option<Moment>)>,
-}
-
-impl EventDetector {
-    pub fn observe(&mut self, snapshot: &Snapshot) -> Vec<Event> {
-        let mut events = self.new_conditions(snapshot);
-        events.extend(self.ended_jobs(snapshot));
-        events
-    }
-
-    fn new_conditions(&mut self, snapshot: &Snapshot) -> Vec<Event> {
-        let now = Moment(snapshot.time);
-        let previous = self.last_sample.replace(now);
-        let (mut events, mut present) = (Vec::new(), HashSet::new());
-        for (gpu, kind) in
-            snapshot.gpus.iter().flat_map(|gpu| conditions(gpu).map(move |it| (gpu, it)))
-        {
-            let key = (kind, subject(kind, gpu, snapshot));
-            present.insert(key.clone());
-            let condition = self.conditions.entry(key).or_insert(Condition {
-                seconds: 0.0,
-                last_seen: now,
-                told: false,
-            });
-            if Some(condition.last_seen) == previous {
-                condition.seconds += now.seconds_since(condition.last_seen).max(0.0);
-            }
-            condition.last_seen = now;
-            let lasts = kind == EventKind::Fault || condition.seconds >= LASTING_SECONDS;
-            if lasts && !std::mem::replace(&mut condition.told, true) {
-                events.push(Event::of_gpu(kind, gpu, snapshot));
-            }
-        }
-        self.conditions.retain(|key, condition| {
-            let pause = if condition.told { LONG_PAUSE_SECONDS } else { BRIEF_PAUSE_SECONDS };
-            present.contains(key) || now.seconds_since(condition.last_seen).abs() < pause
-        });
-        events
-    }
-
-    fn ended_jobs(&mut self, snapshot: &Snapshot) -> Vec<Event> {
-        let now = Moment(snapshot.time);
-        // A job is not gone just because its host or its driver gives no answer.
-        let is_unread = |gpu: &Gpu| {
-            gpu.processes.value().is_none()
-                && !gpu.state.is_dormant()
-                && gpu.state != GpuState::Lost
-        };
-        let processes = snapshot.gpus.iter().flat_map(|gpu| gpu.processes.items());
-        let pids: HashSet<u32> = processes.map(|process| process.pid).collect();
-        self.jobs.extend(snapshot.jobs.iter().map(|job| (job.id.clone(), (job.clone(), None))));
-        let current: HashSet<&Text> = snapshot.jobs.iter().map(|job| &job.id).collect();
-        let mut events = Vec::new();
-        self.jobs.retain(|id, (job, absent_since)| {
-            let is_out_of_view =
-                snapshot.host.unreachable.is_some() || snapshot.gpus_of(job).any(is_unread);
-            if current.contains(id) || is_out_of_view {
-                return true;
-            }
-            // Its processes have turned out to be another job's.
-            if job.pids.iter().any(|pid| pids.contains(pid)) {
-                return false;
-            }
-            let has_ended = now.seconds_since(*absent_since.get_or_insert(now)) >= ENDED_SECONDS;
-            events.extend(has_ended.then(|| Event::end_of(job.clone(), snapshot)));
-            !has_ended
-        });
-        events
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::snapshot::{Reading, Why};
-    use crate::testing::{demo_snapshot, with_gpus};
-
-    /// The second and kind of each event, on the demo's first two GPUs, which share a job.
-    fn events(seconds: i64, script: impl Fn(&mut Snapshot, i64)) -> Vec<(i64, EventKind)> {
-        let (mut detector, start) = (EventDetector::default(), with_gpus(demo_snapshot(0), 2));
-        let of_second = |second: i64| {
-            let time = jiff::Timestamp::from_second(second).unwrap();
-            let mut snapshot = Snapshot { time, ..start.clone() };
-            script(&mut snapshot, second);
-            detector.observe(&snapshot).into_iter().map(move |event| (second, event.event))
-        };
-        (0..seconds).flat_map(of_second).collect()
-    }
-
-    fn set(gpu: &mut Gpu, kind: VerdictKind, when: bool) {
-        if when {
-            gpu.verdict = Reading::Value(Verdict::new(kind, "so it is"));
-        }
-    }
-
-    #[test]
-    fn a_state_is_told_when_it_lasts_once_if_it_flaps_and_again_after_a_long_pause() {
-        let hot = |when: fn(i64) -> bool| {
-            events(1500, |snapshot, t| set(&mut snapshot.gpus[0], VerdictKind::Thermal, when(t)))
-        };
-        assert_eq!(hot(|t| t >= 5), [(15, EventKind::Hot)]);
-        assert_eq!(hot(|t| t % 100 < 4), []);
-        assert_eq!(hot(|t| t % 8 < 4).len(), 1);
-        assert_eq!(hot(|t| t % 200 < 50).len(), 1);
-        assert_eq!(hot(|t| t % 1000 < 50).len(), 2);
-    }
-
-    #[test]
-    fn a_fault_is_told_at_once_a_stall_once_for_its_job_and_memory_when_it_is_near() {
-        let told = events(100, |snapshot, t| {
-            snapshot.gpus.iter_mut().for_each(|gpu| set(gpu, VerdictKind::Stalled, t < 30));
-            set(&mut snapshot.gpus[0], VerdictKind::Fault, t >= 40);
-            snapshot.gpus[1].memory.full_in_seconds = Some(650 - t as u64);
-        });
-        assert_eq!(
-            told,
-            [(10, EventKind::Stalled), (40, EventKind::Fault), (60, EventKind::MemoryLow)]
-        );
-    }
-
-    #[test]
-    fn a_driver_that_stays_silent_is_told_once_for_all_its_gpus() {
-        let why = Why::new(crate::snapshot::Reason::TimedOut, "no answer");
-        for state in [GpuState::Stale, GpuState::Unavailable] {
-            let told = events(200, |snapshot, t| {
-                for gpu in snapshot.gpus.iter_mut().filter(|_| (5..9).contains(&t) || t >= 100) {
-                    *gpu = gpu.unread(state, &why);
-                }
-            });
-            assert_eq!(told, [(110, EventKind::Unresponsive)]);
-        }
-    }
-
-    #[test]
-    fn a_job_has_ended_only_when_its_gpus_answer_and_keep_lacking_it() {
-        let told = events(100, |snapshot, t| {
-            if t == 10 || t >= 20 {
-                let list = if (20..60).contains(&t) { Err(Why::NOT_REPORTED) } else { Ok(vec![]) };
-                snapshot.gpus.iter_mut().for_each(|gpu| gpu.processes = list.clone().into());
-                snapshot.drop_absent_jobs();
-            }
-        });
-        assert_eq!(told, [(63, EventKind::JobEnded)]);
-    }
 }

@@ -46,7 +46,7 @@ pub struct ServeArgs {
     pub flags: Flags,
 }
 
-pub fn run(context: &Context, args: &ServeArgs) -> Result<Exit> {
+pub fn run_serve(context: &Context, args: &ServeArgs) -> Result<Exit> {
     let (address, with_dcgm_names) = (args.listen, args.dcgm_names);
     let listener = http::listen(address)
         .with_context(|| format!("cannot listen on {address} (--listen chooses another)"))?;

@@ -1,0 +1,130 @@
+//! The tables of a snapshot's GPUs, engines, processes and jobs.
+
+use strum::IntoEnumIterator;
+
+use crate::presentation::columns::{Column, DASH, age, figure};
+use crate::presentation::phrases::{fan_text, memory_text, power_text, state_word, status_word};
+use crate::presentation::table::Align::{Left, Right};
+use crate::presentation::table::Overflow::{Cut, Wrap};
+use crate::presentation::table::Table;
+use crate::presentation::text::ranges;
+use crate::snapshot::text::join;
+use crate::snapshot::units::Units;
+use crate::snapshot::{Snapshot, Unit};
+
+/// The process columns that a narrow terminal may drop, the least useful first.
+const SPARE_OF_PROCESSES: [Column; 6] = [
+    Column::HostMemory,
+    Column::Parent,
+    Column::Engine,
+    Column::Cpu,
+    Column::Workload,
+    Column::Age,
+];
+
+/// Builds the tables, and fits each into `width`. A table with nothing to show is empty.
+pub fn all(snapshot: &Snapshot, units: Units, width: Option<u16>) -> [Table; 4] {
+    [
+        gpus(snapshot, units).fit(width, &["ADDRESS", "FAN", "CLOCK", "POWER", "TEMP"], Cut),
+        engines(snapshot, units).fit(width, &["ENGINES"], Wrap),
+        processes(snapshot, units, width).fit(width, &SPARE_OF_PROCESSES.map(Column::header), Cut),
+        jobs(snapshot, units).fit(width, &["CPU", "AGE", "BUSY", "GPU MEM"], Cut),
+    ]
+}
+
+fn gpus(snapshot: &Snapshot, units: Units) -> Table {
+    let headers =
+        [("GPU", Right), ("NAME", Left), ("ADDRESS", Left), ("BUSY", Right), ("MEMORY", Right)];
+    let sensors =
+        [("TEMP", Right), ("POWER", Right), ("FAN", Right), ("CLOCK", Right), ("STATE", Left)];
+    let mut table = Table::new(headers.into_iter().chain(sensors));
+    for gpu in &snapshot.gpus {
+        table.row([
+            gpu.index.to_string(),
+            gpu.short_name().into(),
+            gpu.id.to_string(),
+            figure(&gpu.busy_percent, Unit::Percent, units),
+            memory_text(gpu, units),
+            figure(&gpu.temperature_celsius, Unit::Celsius, units),
+            power_text(gpu, units),
+            fan_text(gpu, units).unwrap_or_else(|| DASH.into()),
+            figure(&gpu.clock_mhz, Unit::Mhz, units),
+            if gpu.reservation.is_some() { status_word(gpu, snapshot) } else { state_word(gpu) }
+                .into(),
+        ]);
+        for (number, partition) in gpu.partitions.iter().enumerate() {
+            let cells = [
+                format!("{}:{number}", gpu.index),
+                partition.name.to_string(),
+                String::new(),
+                figure(&partition.busy_percent, Unit::Percent, units),
+                memory_text(&partition.as_gpu(gpu), units),
+            ];
+            let no_sensors = std::iter::repeat_n(String::new(), sensors.len() - 1);
+            table.row(cells.into_iter().chain(no_sensors).chain([partition.state_word().into()]));
+        }
+    }
+    table
+}
+
+fn engines(snapshot: &Snapshot, units: Units) -> Table {
+    let mut table = Table::new([("GPU", Right), ("ENGINES", Left), ("EVIDENCE", Left)]);
+    for gpu in &snapshot.gpus {
+        let measured = gpu
+            .engines
+            .items()
+            .iter()
+            .filter(|engine| engine.busy_percent.get().is_some_and(|busy| busy >= 0.5));
+        let engines = join(
+            measured
+                .map(|e| format!("{} {}", e.name, figure(&e.busy_percent, Unit::Percent, units))),
+            ", ",
+        );
+        let verdict = gpu.verdict.value();
+        let evidence = verdict.map(|verdict| verdict.explanation(units)).unwrap_or_default();
+        if !(engines.is_empty() && evidence.is_empty()) {
+            table.row([gpu.index.to_string(), engines, evidence]);
+        }
+    }
+    table
+}
+
+fn processes(snapshot: &Snapshot, units: Units, width: Option<u16>) -> Table {
+    let columns = || Column::iter().filter(|&column| column != Column::SystemMemory);
+    let mut table = Table::new(
+        columns().map(|column| (column.header(), if column.is_text() { Left } else { Right })),
+    );
+    for gpu in &snapshot.gpus {
+        for process in gpu.processes.items() {
+            table.row(columns().map(|column| match column {
+                // Cut to a terminal's width, a whole command would show little but its path.
+                Column::Command if width.is_some() => process.short_label(),
+                _ => column.cell(gpu, process, snapshot.time, units),
+            }));
+        }
+    }
+    table
+}
+
+/// Lists only the jobs that one row in the table of processes does not describe in full.
+fn jobs(snapshot: &Snapshot, units: Units) -> Table {
+    let who = [("JOB", Right), ("USER", Left), ("GPUS", Right), ("AGE", Right)];
+    let usage = [("BUSY", Right), ("GPU MEM", Right), ("CPU", Right)];
+    let mut table =
+        Table::new(who.into_iter().chain(usage).chain([("STATE", Left), ("PROGRAM", Left)]));
+    for job in snapshot.jobs.iter().filter(|job| job.has_parts()) {
+        let gpus: Vec<u32> = snapshot.gpus_of(job).map(|gpu| gpu.index).collect();
+        table.row([
+            job.pid.to_string(),
+            job.user.value().map_or(DASH, |user| user).into(),
+            ranges(&gpus),
+            age(&job.started, snapshot.time),
+            figure(&job.busy_percent, Unit::Percent, units),
+            figure(&job.memory_bytes, Unit::Bytes, units),
+            figure(&job.cpu_percent, Unit::Percent, units),
+            job.verdict.value().map_or(DASH, |verdict| verdict.kind.word()).into(),
+            job.label(),
+        ]);
+    }
+    table
+}

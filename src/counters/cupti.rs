@@ -37,7 +37,9 @@ pub fn run<'a>(
     let Some(chip) = &args.chip else {
         warn(WARNING);
         let wanted = if named.is_empty() { &suite(DEFAULT_SUITE)? } else { &named };
-        return stream(context, args, catalogue, &named, &mut |gpus| cupti.sample(gpus, wanted));
+        return stream::run(context, args, catalogue, &named, &mut |gpus| {
+            cupti.sample(gpus, wanted)
+        });
     };
     // What is named together would be sampled together, so it makes one set.
     let (titles, sets) = if named.is_empty() {

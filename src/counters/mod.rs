@@ -1,26 +1,25 @@
-//! `gputop counters`.
+//! `gputop counters`: shows a GPU's hardware counters, such as the activity of its tensor cores.
+//!
+//! The flags select counters from the catalogue in `snapshot::counters`. [`list`] describes the
+//! selection. [`stream`] reads it from each snapshot, and prints what [`table`] lays out. With
+//! `--cupti`, `cupti` adds the counters that drivers do not give, or shows how it would get them.
 
 #[cfg(feature = "cupti")]
 mod cupti;
 mod list;
+mod stream;
 mod table;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 
-use self::table::{Row, Sample};
-use crate::backends::Demand;
 use crate::command::flags::{Flags, Hosts, Interval, LocalFlags, SampleCount};
-use crate::command::{Context, Exit, Feed, UsageError, emit_json};
+use crate::command::{Context, Exit, UsageError};
 use crate::input::values::{List, all, names};
-use crate::snapshot::counters::{Catalogue, Resolved, Sampled};
-use crate::snapshot::{Gpu, Text};
-
-/// Gives the counters that are not free, by the id of the GPU.
-type CuptiSampler<'a> = &'a mut dyn FnMut(&[Gpu]) -> BTreeMap<Text, Sampled>;
+use crate::snapshot::counters::Catalogue;
 
 #[derive(Args)]
 pub struct CountersArgs {
@@ -88,61 +87,6 @@ pub fn run(context: &Context, args: &CountersArgs) -> Result<Exit> {
         #[cfg(not(feature = "cupti"))]
         Err(UsageError("--cupti needs a build with the cupti feature".into()).into())
     } else {
-        stream(context, args, &catalogue, &named, &mut |_| BTreeMap::new())
-    }
-}
-
-/// Shows the `named` counters or, if there are none, all that each GPU gives.
-fn stream(
-    context: &Context,
-    args: &CountersArgs,
-    catalogue: &Catalogue,
-    named: &[Resolved<'_>],
-    further: CuptiSampler<'_>,
-) -> Result<Exit> {
-    let demand = Demand { detail: true, ..Demand::gauges(context.interval()) };
-    let mut feed = Feed::open(context, demand, args.count.get())?;
-    if args.count.get() != Some(1) {
-        feed.stop_on_signals()?;
-    }
-    let mut printer = Printer { context, json: args.json, notes: HashMap::new() };
-    while let Some(snapshots) = feed.next() {
-        feed.require_gpus_at_first(context, &snapshots)?;
-        for snapshot in &snapshots {
-            let mut sampled = further(&snapshot.gpus);
-            let mut rows = Vec::new();
-            for gpu in &snapshot.gpus {
-                let sampled = sampled.remove(&gpu.id).unwrap_or_default();
-                let shown = if named.is_empty() { &given(catalogue, gpu, &sampled) } else { named };
-                rows.push(Row::new(gpu, shown, sampled));
-            }
-            printer.print(&snapshot.host.name, &Sample::new(snapshot, rows))?;
-        }
-    }
-    Ok(feed.finish())
-}
-
-fn given<'a>(catalogue: &'a Catalogue, gpu: &'a Gpu, sampled: &Sampled) -> Vec<Resolved<'a>> {
-    let free = catalogue.offered_by(gpu).map(|(name, ..)| name);
-    let free = free.filter(|&name| !sampled.counters.contains_key(name));
-    free.chain(sampled.counters.keys()).filter_map(|name| catalogue.resolve(name).ok()).collect()
-}
-
-struct Printer<'a> {
-    context: &'a Context,
-    json: bool,
-    /// What was last said about each host, which is not said again.
-    notes: HashMap<Text, String>,
-}
-
-impl Printer<'_> {
-    fn print(&mut self, host: &Text, sample: &Sample<'_>) -> Result<Exit> {
-        if self.json {
-            return emit_json("counters", sample);
-        }
-        let (gap, notes) = (if self.notes.is_empty() { "" } else { "\n" }, sample.notes());
-        let said = self.notes.insert(host.clone(), notes.clone());
-        let news = if said.as_ref() == Some(&notes) { "" } else { &notes };
-        self.context.print(format_args!("{gap}{}{news}", sample.tables(self.context.units())))
+        stream::run(context, args, &catalogue, &named, &mut |_| BTreeMap::new())
     }
 }

@@ -1,4 +1,5 @@
-//! `gputop counters --cupti`.
+//! `gputop counters --cupti`: samples counters with NVIDIA's profiling library or, with `--chip`,
+//! shows what it would sample.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -41,7 +42,7 @@ pub fn run<'a>(
             cupti.sample(gpus, wanted)
         });
     };
-    // What is named together would be sampled together, so it makes one set.
+    // The counters that the user names would be sampled together, so they are planned as one set.
     let (titles, sets) = if named.is_empty() {
         let sets = catalogue.suites.keys().map(|name| suite(name)).collect::<Result<_, _>>()?;
         (catalogue.suites.keys().cloned().collect(), sets)
@@ -73,7 +74,7 @@ struct Suite {
     counters: BTreeMap<Text, Option<Recipe>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     missing: BTreeMap<String, Why>,
-    /// In the suite's order.
+    /// How each counter would be sampled, in the suite's order.
     #[serde(skip)]
     choices: Vec<(Text, Attempt<Recipe>)>,
 }

@@ -28,7 +28,7 @@ struct Entry<'a> {
     help: &'a Text,
 }
 
-/// Lists what is named, or else everything.
+/// Lists the counters and suites that the user named, or else the whole catalogue.
 pub fn run<'a>(
     context: &Context,
     catalogue: &'a Catalogue,

@@ -40,7 +40,7 @@ pub struct Row<'a> {
     vendor: Vendor,
     name: &'a Text,
     state: GpuState,
-    /// Null if no counter was named and the GPU gives none.
+    /// The values are null if the user named no counter and the GPU gives none.
     counters: Option<Counters>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     proxies: BTreeMap<Text, Text>,
@@ -121,7 +121,7 @@ impl<'a> Row<'a> {
         self.cells.iter().map(|cell| cell.name)
     }
 
-    /// Counters with the same thing to say share a line.
+    /// Returns a line for each distinct note, with the counters that it is about.
     fn notes(&self) -> Vec<String> {
         let mut notes: BTreeMap<String, Vec<&Text>> = BTreeMap::new();
         for cell in &self.cells {
@@ -142,7 +142,7 @@ impl<'a> Sample<'a> {
         Self { time: snapshot.time, demo: snapshot.demo, host, gpus }
     }
 
-    /// A heading, and a table for each run of GPUs that have the same counters.
+    /// Returns a heading, and a table for each run of GPUs that have the same counters.
     pub fn tables(&self, units: Units) -> String {
         let clock =
             self.time.to_zoned_datetime(TimeZone::system()).strftime("%H:%M:%S").to_string();
@@ -160,7 +160,7 @@ impl<'a> Sample<'a> {
         text
     }
 
-    /// Why values are missing, and which are proxies.
+    /// Returns the lines that say why values are missing, and which values are proxies.
     pub fn notes(&self) -> String {
         let mut notes: BTreeMap<String, Vec<u32>> = BTreeMap::new();
         for row in &self.gpus {

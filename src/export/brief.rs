@@ -8,7 +8,7 @@ use crate::snapshot::text::join;
 use crate::snapshot::units::Units;
 use crate::snapshot::{Snapshot, Unit};
 
-/// The host's name leads each line if it is `named`.
+/// If `named` is set, each line starts with the host's name.
 pub fn lines(snapshot: &Snapshot, units: Units, named: bool) -> Table {
     let mut table = Table::headless([Left, Right, Left, Right, Right, Right, Right, Left, Left]);
     for gpu in &snapshot.gpus {

@@ -1,4 +1,4 @@
-//! One row for each GPU and snapshot. A missing value is an empty cell.
+//! CSV, with one row for each GPU and snapshot. A missing value is an empty cell.
 
 use std::io;
 
@@ -9,7 +9,7 @@ use crate::snapshot::{Gpu, Snapshot};
 
 type Cell = fn(&Snapshot, &Gpu) -> Option<String>;
 
-/// The metrics follow these, so that a new metric moves no column.
+/// The first columns. The metrics come after them, so that a new metric moves no column.
 const LEADING: [(&str, Cell); 14] = [
     ("time", |snapshot, _| Some(format!("{:.3}", snapshot.time))),
     ("host", |snapshot, _| Some(escape_formula(&snapshot.host.name))),
@@ -27,7 +27,7 @@ const LEADING: [(&str, Cell); 14] = [
     ("partial", |_, gpu| Some(join(partial_columns(gpu), " "))),
 ];
 
-/// Those that hold a lower bound, an incomplete list, or a verdict that rests on one.
+/// Names the columns that hold a lower bound, an incomplete list, or a verdict based on either.
 fn partial_columns(gpu: &Gpu) -> impl Iterator<Item = &'static str> {
     let leading = [
         ("verdict", gpu.verdict.partial()),

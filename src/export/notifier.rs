@@ -1,4 +1,5 @@
-//! `--on-event`: runs the user's command for each event. Only gputop's exit waits for one.
+//! `--on-event`: runs the user's command for each event. gputop waits for the commands only when it
+//! exits.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -16,26 +17,27 @@ use crate::snapshot::{Snapshot, Text, wire};
 
 /// A command that never ends must not fill the machine with processes.
 const MAX_RUNNING: usize = 128;
-/// How long gputop's exit waits for the commands: when its work is done, and when it is told to stop.
+/// How long gputop waits for the commands when it exits because its work is done.
 pub const LAST_WAIT: Duration = Duration::from_secs(10);
+/// How long gputop waits for the commands when it is told to stop.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
-/// Runs the user's command, and prints its status. `gputop run` reaps every child of its own, so the
-/// status could not be had by waiting.
+/// Runs the user's command, and prints its exit status. `gputop run` reaps all of gputop's
+/// children, so waiting for the shell would not give the status.
 const SCRIPT: &str = r#"/bin/sh -c "$0" >/dev/null; echo $?"#;
 
 pub struct Notifier {
     command: String,
     detectors: HashMap<Text, EventDetector>,
-    /// How many commands have an outcome that has not been received.
+    /// The number of commands that were started and whose outcome has not been received.
     running: usize,
     outcomes: (Sender<io::Result<()>>, Receiver<io::Result<()>>),
-    /// The latest problem that has not been taken.
+    /// The latest failure, until `take_problem` or `finish` returns it.
     problem: Option<String>,
 }
 
 impl Notifier {
-    /// Returns nothing if the user has named no command. Simulated events reach only a command that
-    /// the flag names, and never the config file's.
+    /// Returns `None` if the user has named no command. The demo's events reach only a command
+    /// given with the flag, and never the one in the config file.
     pub fn of(context: &Context) -> Option<Self> {
         let saved =
             context.config.on_event.as_ref().filter(|_| context.flags.machine.demo.is_none());
@@ -106,7 +108,8 @@ impl Notifier {
     }
 }
 
-/// The command's output would spoil the screen or a stream, and Ctrl-C is not meant for it.
+/// Runs the command with `line` on stdin. Its output is discarded, as that would spoil the screen
+/// or a stream. It gets its own process group, as Ctrl-C is not meant for it.
 fn run(command: &str, line: &str) -> io::Result<()> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", SCRIPT, command]).process_group(0);

@@ -92,7 +92,8 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// These formats have no line for a host that gives no data, so that is said once each time it begins.
+    /// Warns once at the start of each outage, for the formats that print nothing for an
+    /// unreachable host.
     fn warn_of_outage(&mut self, host: &Host) {
         match &host.unreachable {
             Some(why) if self.unreachable.insert(host.name.clone()) => {

@@ -1,4 +1,5 @@
-//! `gputop serve`.
+//! `gputop serve`: samples at each interval, and answers Prometheus's scrapes from the latest
+//! sample.
 
 mod energy;
 mod http;
@@ -25,12 +26,13 @@ use crate::snapshot::{Snapshot, Text};
 /// Scrapes wait this long at start-up for a first sample, and never otherwise.
 const FIRST_SAMPLE: Duration = Duration::from_secs(1);
 
-/// A scrape reads only this, and so never waits on a driver.
+/// The latest sample. A scrape reads nothing else, and so never waits on a driver.
 #[derive(Default)]
 struct Latest {
-    /// The newest of each host.
+    /// The newest snapshot of each host.
     snapshots: BTreeMap<Text, Snapshot>,
-    /// Made by the first scrape after a sample, for all that follow.
+    /// The rendered metrics. The first scrape after a sample renders them, and later scrapes reuse
+    /// them.
     page: Option<Arc<str>>,
 }
 
@@ -77,7 +79,7 @@ pub fn run_serve(context: &Context, args: &ServeArgs) -> Result<Exit> {
             .extend(snapshots.into_iter().map(|snapshot| (snapshot.host.name.clone(), snapshot)));
     };
     if let Some(first) = feed.next() {
-        // Serving goes on without a GPU: that one is missing is what an alert is for.
+        // Serving goes on without a GPU, so that an alert can report that it is missing.
         context.require_gpus(&first).unwrap_or_else(warn);
         keep(first);
         let _ = sampled.send(());

@@ -12,13 +12,14 @@ use crate::snapshot::{Gpu, Snapshot, Text, Unit};
 
 const MAX_WIDTH: usize = 200;
 const MAX_DECIMALS: usize = 9;
-/// No field has these characters, as they start markup in a status bar: tmux's `#[`, Pango's tags and
-/// entities, polybar's `%{` and dzen's `^`. A quote or a backslash would do so through waybar's JSON.
+/// Characters that are replaced in every field, as they start markup in a status bar: tmux's `#[`,
+/// Pango's tags and entities, polybar's `%{` and dzen's `^`. A quote or a backslash would do so
+/// through waybar's JSON.
 const MARKUP: [char; 8] = ['#', '<', '>', '&', '{', '^', '"', '\\'];
 
 type Word = fn(&Snapshot, &Gpu, Units) -> Option<String>;
 
-/// The fields beside the metrics.
+/// The fields that a template can name in addition to the metrics.
 const WORDS: [(&str, Word); 13] = [
     ("index", |_, gpu, _| Some(gpu.index.to_string())),
     ("name", |_, gpu, _| Some(gpu.name.to_string())),
@@ -82,7 +83,8 @@ impl FromStr for Template {
     }
 }
 
-/// From `name`, or `name:WIDTH.DECIMALS UNIT` with any of the three.
+/// Parses the text between braces: `name`, or `name:WIDTH.DECIMALS UNIT` with any of the three
+/// parts.
 fn field(inside: &str) -> Result<Piece, String> {
     let (name, spec) = inside.split_once(':').unwrap_or((inside, ""));
     let name = name.trim();

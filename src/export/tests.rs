@@ -1,4 +1,4 @@
-//! Every format, on damaged snapshots.
+//! Checks that no format panics on a damaged snapshot.
 
 use super::prometheus::Exposition;
 use super::text::Readable;

@@ -1,4 +1,4 @@
-//! `gputop specs`.
+//! `gputop specs`: prints what each card can do at best, and how a model would run on it.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,8 @@ use crate::input::values::{positive, weights};
 use crate::snapshot::{GpuKind, Snapshot};
 use crate::specs::Subject;
 
-/// The least that llama.cpp and ollama give a model when they choose.
+/// The default for `--context`: the fewest tokens that llama.cpp and ollama give a model when they
+/// choose.
 const USUAL_CONTEXT: u32 = 4096;
 
 #[derive(Args)]
@@ -63,7 +64,7 @@ pub fn run_specs(context: &Context, args: &SpecsArgs) -> Result<Exit> {
     let cards = sheets_of_cards(context, &snapshots, model.as_ref());
     if cards.is_empty() {
         match context.require_gpus(&snapshots) {
-            // What the file says is worth having on a machine with no GPU.
+            // The description of the model's file is useful even on a machine with no GPU.
             Err(_) if model_sheet.is_some() && context.filter.gpus.is_empty() => {
                 warn("no GPU found; --card FILE describes one")
             }

@@ -1,5 +1,7 @@
-//! Whether a language model fits, and the ceiling on its decode rate: one pass streams the weights
-//! once, and each sequence's cache, and makes one token for each sequence.
+//! Whether a language model fits, and the ceiling on its decode rate.
+//!
+//! The ceiling assumes that a pass reads the weights and each sequence's cache once, and makes one
+//! token for each sequence.
 
 use serde::Serialize;
 use strum::Display;
@@ -18,9 +20,10 @@ pub struct Model {
     pub weights: Weights,
     pub batch: u32,
     pub cache: KvCache,
-    /// In tokens, for each sequence.
+    /// The length of each sequence's context, in tokens.
     pub context: u32,
-    /// The longest context that it can use, if its cache is known for any other than `context`.
+    /// The longest context that the model can use. `None` if the size of the cache is known only
+    /// for `context`.
     pub context_limit: Option<u32>,
 }
 
@@ -51,7 +54,7 @@ pub struct Fit {
     pub needed_bytes: u64,
     pub spilled_bytes: u64,
     pub longest_context: Option<u32>,
-    /// These three are the same against what is free now, where that is known.
+    /// This field and the next two compare with the memory that is free now, where that is known.
     pub fits_now: Option<bool>,
     pub short_now_bytes: Option<u64>,
     pub longest_context_now: Option<u32>,
@@ -70,16 +73,17 @@ pub enum Bound {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Ceiling {
-    /// For the whole batch, at the cards' peak rates.
+    /// The rate for the whole batch, at the cards' peak speeds.
     pub tokens_per_second: f64,
-    /// The same, with memory at the share of its peak that streaming sustains. Tuned code can beat it.
+    /// The rate with memory at the share of its peak that streaming sustains. Tuned code can beat
+    /// this rate.
     pub sustained_tokens_per_second: Option<f64>,
     pub bound: Bound,
     pub batch: u32,
     pub memory_seconds: f64,
-    /// Unknown without a parameter count and an arithmetic rate.
+    /// The time for arithmetic, which is unknown without a parameter count and an arithmetic rate.
     pub compute_seconds: Option<f64>,
-    /// The rate that arithmetic is priced at.
+    /// The spec from which `compute_seconds` was worked out.
     pub compute_rate: Option<Spec>,
     pub host_link_seconds: f64,
 }
@@ -102,13 +106,13 @@ impl Model {
         self.weights.read_bytes(self.batch) + self.cache_bytes() as f64
     }
 
-    /// In the memory of all these cards.
+    /// Compares what the model needs with the memory of all these cards together.
     pub fn fit(&self, cards: &[&Card]) -> Attempt<Fit> {
         let (mut total, mut free) = (0_u64, Some(0_u64));
         for card in cards {
             let memory = card.memory_bytes()?;
             total = total.saturating_add(memory);
-            // A card file may give it less memory than it has.
+            // A card file may give a card less memory than is really free on it.
             free = free.zip(card.free_bytes).map(|(sum, own)| sum.saturating_add(own.min(memory)));
         }
         let needed_bytes = self.needed_bytes();
@@ -129,7 +133,8 @@ impl Model {
         Some(self.cache.longest_context(room / u64::from(self.batch.max(1)), limit))
     }
 
-    /// With its layers dealt out to these cards, the fastest first. A pass goes through them in turn.
+    /// Returns the ceiling with the model's layers dealt out to these cards, the fastest first. A
+    /// pass goes through the cards in turn.
     pub fn ceiling(&self, cards: &[&Card]) -> Attempt<Ceiling> {
         let bandwidth = |card: &Card| card.specs.value(Spec::MemoryBytesPerSecond).unwrap_or(0.0);
         let mut cards = cards.to_vec();
@@ -144,7 +149,7 @@ impl Model {
         if let Some(fastest) = cards.first().filter(|_| left > 0) {
             let share = left as f64 / needed as f64;
             match fastest.memory_kind {
-                // What spills lies in the same memory as the rest.
+                // With unified memory, the part that spills is read as fast as the rest.
                 MemoryKind::Unified => shares.push((&fastest.specs, share)),
                 MemoryKind::Dedicated => {
                     let link = require(&fastest.specs, Spec::HostLinkBytesPerSecond)?;
@@ -155,7 +160,7 @@ impl Model {
         self.ceiling_of(&shares, host_link_seconds)
     }
 
-    /// With all of it in memory of this speed, whatever its size.
+    /// Returns the ceiling as if the whole model fitted into memory with these specs.
     pub fn ceiling_if_it_fits(&self, specs: &Specs) -> Attempt<Ceiling> {
         self.ceiling_of(&[(specs, 1.0)], 0.0)
     }
@@ -177,7 +182,7 @@ impl Model {
             (compute_seconds.unwrap_or(0.0), Bound::Compute),
             (host_link_seconds, Bound::HostLink),
         ];
-        // The three overlap at best, so the slowest sets the pace.
+        // At best, memory, arithmetic and the link work at once, so the slowest sets the pace.
         let slowest = |memory: f64| {
             others.into_iter().fold((memory, Bound::Memory), |a, b| if b.0 > a.0 { b } else { a })
         };
@@ -196,8 +201,8 @@ impl Model {
         })
     }
 
-    /// The fastest rate that the weights allow, and its time for one multiply-add for each active
-    /// parameter and sequence.
+    /// Returns the fastest kind of arithmetic that the weights allow, and the seconds that it takes
+    /// for one multiply-add per active parameter and sequence.
     fn arithmetic(&self, specs: &Specs) -> Option<(Spec, f64)> {
         let weights = &self.weights;
         let active = Some(weights.active_parameters()).filter(|&count| count > 0.0)?;

@@ -1,16 +1,16 @@
-//! The memory that a language model needs for one sequence.
+//! The KV cache: the memory that a language model needs for one sequence, beside its weights.
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KvCache {
     pub layers: Vec<CachedLayer>,
-    /// What does not grow with the context, such as the state of recurrent layers.
+    /// The memory that does not grow with the context, such as the state of recurrent layers.
     pub fixed_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CachedLayer {
     pub bytes_per_token: u64,
-    /// Set for a layer with a sliding window.
+    /// The most tokens that the layer keeps, if it has a sliding window.
     pub most_tokens: Option<u64>,
 }
 
@@ -23,7 +23,7 @@ impl KvCache {
         self.layers.iter().map(of_layer).fold(self.fixed_bytes, u64::saturating_add)
     }
 
-    /// The longest context up to `limit` that takes no more than `room`; 0 if there is none.
+    /// Returns the longest context up to `limit` that fits into `room` bytes, or 0 if none does.
     pub fn longest_context(&self, room: u64, limit: u32) -> u32 {
         let (mut fitting, mut most) = (0, limit);
         while fitting < most {

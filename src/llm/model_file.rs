@@ -1,4 +1,4 @@
-//! What the headers of a language model's files say of it. The weights themselves are never read.
+//! Reads the headers of a language model's files. The weights themselves are never read.
 
 mod attention;
 pub mod gguf;
@@ -11,7 +11,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-/// With its length. Opening a pipe would wait for a writer, and opening a device may set it off.
+/// Opens a regular file, and returns it with its length. Anything else is refused: opening a pipe
+/// would wait for a writer, and opening a device may set it off.
 fn open(path: &Path) -> Result<(File, u64)> {
     let metadata = path.metadata()?;
     ensure!(!metadata.is_dir(), "it is a folder; name the .gguf file");

@@ -1,4 +1,11 @@
-//! Adds what inference servers say of themselves to a snapshot. Each is asked on its own worker.
+//! Adds what inference servers say of themselves to a snapshot.
+//!
+//! [`recognition`] finds the servers among the snapshot's processes. Each gets a worker thread with
+//! a [`poller`], which makes requests through [`http`] and keeps a [`status`]. The poller reads the
+//! answers with [`load`] (on top of [`exposition`]) or [`ollama`], turns counts into a rate with
+//! [`token_meter`], and learns the rest from the server's [`arguments`] and its model's
+//! [`weights`]. Finally [`placement`] adds the [`ceiling`], and gives the result to the server's
+//! processes.
 
 mod arguments;
 mod ceiling;
@@ -29,20 +36,22 @@ use crate::sources::local::Extension;
 use crate::sources::periodic::Timeouts;
 use crate::specs::SpecFile;
 
-/// Each costs a thread.
+/// The number of servers is limited because each costs a thread.
 const MAX_SERVERS: usize = 64;
-/// From this interval on, a sample waits for the answers. Below it, the next sample takes them.
+/// At this interval or a longer one, a sample waits for the servers' answers. At a shorter one, the
+/// answers go into the next sample.
 const SLOW_INTERVAL: Duration = Duration::from_secs(2);
-/// For a quarter of the interval, and a little more than a request may take at most.
+/// A sample waits for a quarter of the interval, up to this time, which is a little more than a
+/// request may take.
 const LONGEST_WAIT: Duration = Duration::from_millis(2100);
-/// An answer is dropped this long after the next was due.
+/// An answer is dropped once the next answer is overdue by this much.
 const GRACE: Duration = Duration::from_secs(3);
 
 const NOT_YET: Why = Why::new(Reason::WarmingUp, "it has not answered yet");
 
 pub struct Servers {
     root: Root,
-    /// By PID and start.
+    /// The servers being asked, keyed by PID and start time.
     watches: HashMap<(u32, Option<u64>), Watch>,
     masker: Masker,
 }
@@ -58,7 +67,8 @@ impl Servers {
         Self { root: root.clone(), watches: HashMap::new(), masker: Masker::default() }
     }
 
-    /// Waits up to `timeout` for each server to give all that it has.
+    /// Gives each server's processes its latest values. Waits up to `timeout` for the values to be
+    /// complete.
     fn fill_in(&mut self, snapshot: &mut Snapshot, spec_files: &[SpecFile], timeout: Duration) {
         self.watch(find_servers(snapshot));
         let (started, interval) =

@@ -47,16 +47,18 @@ pub struct Sheets {
 
 #[derive(Default, Serialize)]
 pub struct Sheet {
-    /// These three are null for a card that only a card file describes.
+    /// `host`, `id` and `index` are null for a card that only a card file describes.
     host: Option<HostName>,
     id: Option<Text>,
     index: Option<u32>,
     name: Text,
     specs: BTreeMap<Spec, Option<Fact>>,
-    /// Left out if there is no model, and null if it cannot be priced.
+    /// The model's decode pass on this card. JSON leaves it out if there is no model, and has null
+    /// if the ceiling cannot be worked out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pass: Option<Option<Pass>>,
-    /// Likewise. It needs only the size of the memory.
+    /// Whether the model fits. JSON leaves it out if there is no model, and has null if the size of
+    /// the memory is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     fit: Option<Option<Fit>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -75,7 +77,8 @@ impl Sheets {
         Self { demo, model, gpus, together: None }
     }
 
-    /// Prices the model on the cards together. An integrated GPU counts only if the user `named` it.
+    /// Works out how the model runs on the cards together. An integrated GPU counts only if the
+    /// user `named` it.
     pub fn spread(&mut self, model: &Model, named: bool) {
         let counts = |sheet: &&Sheet| {
             sheet.card.specs.get(Spec::MemoryBytes).is_some()
@@ -84,7 +87,8 @@ impl Sheets {
         self.together = Together::of(&Vec::from_iter(self.gpus.iter().filter(counts)), model);
     }
 
-    /// Cards that are alike share one table, and what is cited comes last.
+    /// Lays out the sheets as text. Cards that are alike share one table, and the citations come
+    /// last.
     pub fn text(&self, units: Units, with_hosts: bool) -> String {
         let mut citations = Citations::default();
         let mut parts = Vec::from_iter(self.demo.then(|| "DEMO: simulated GPUs\n".to_owned()));
@@ -113,7 +117,7 @@ impl Sheets {
         let mut lines = Vec::from_iter(first.unread.as_ref().map(|why| format!("Not read: {why}")));
         let Some(pricing) = &first.pricing else { return lines };
         let is_spread = !pricing.fits() && self.together.as_ref().is_some_and(Together::fits);
-        // Of like cards, the emptiest speaks for all.
+        // Among cards that are alike, the one with the most free memory stands for all.
         let pricings = alike.iter().filter_map(|sheet| sheet.pricing.as_ref());
         let emptiest =
             pricings.min_by_key(|it| it.fit.as_ref().ok().map(|fit| fit.short_now_bytes));
@@ -212,12 +216,12 @@ impl Sheet {
     }
 }
 
-/// Numbered in the order of their first use.
+/// The documents that the specs cite, numbered in the order of their first use.
 #[derive(Default)]
 struct Citations(Vec<Text>);
 
 impl Citations {
-    /// A source, with a number in place of what it cites.
+    /// Returns the text of `source`, with a number in place of the document that it cites.
     fn with_citation_number(&mut self, source: &Basis) -> String {
         let Some(cited) = &source.citation else { return source.to_string() };
         if !self.0.contains(cited) {

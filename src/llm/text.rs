@@ -14,7 +14,7 @@ pub fn tokens(rate: f64) -> String {
     format!("{rate:.*}", usize::from(rate > 0.0 && rate < 9.95))
 }
 
-/// `how` is such as "--servers".
+/// Tells the user that a server could be asked. `how` is the way to do so, such as "--servers".
 pub fn server_hint(kind: ServerKind, how: &str) -> String {
     let what = match kind {
         ServerKind::Ollama => "its models, and how much of each is on the GPU",
@@ -23,7 +23,7 @@ pub fn server_hint(kind: ServerKind, how: &str) -> String {
     format!("{} is running; {how} asks it for {what}.", kind.title())
 }
 
-/// A name on Hugging Face or a path, without what comes before its last part.
+/// Shortens a path or a name on Hugging Face to its last part, without `.gguf`.
 pub fn short_model_name(name: &str) -> &str {
     let last = name.rsplit('/').find(|part| !part.is_empty()).unwrap_or(name);
     last.strip_suffix(".gguf").unwrap_or(last)
@@ -32,14 +32,14 @@ pub fn short_model_name(name: &str) -> &str {
 impl LoadedModel {
     pub fn placement(&self, units: Units) -> String {
         let size = units.format(Unit::Bytes, self.size_bytes as f64);
-        // Rounded down, so that only the whole of it reads as 100%.
+        // The share is rounded down, so that only a model that is wholly on the GPU reads as 100%.
         let share = (self.gpu_bytes as f64 / self.size_bytes.max(1) as f64 * 100.0).floor();
         format!("{:.0}% of {size} on the GPU", share.min(100.0))
     }
 }
 
 impl Inference {
-    /// Such as `142 of 209 tok/s (68%)`.
+    /// Returns the rate and its ceiling, such as `142 of 209 tok/s (68%)`.
     pub fn speed(&self, units: Units) -> Option<String> {
         let with_bound = |reading: &Reading<f64>| {
             Some(format!(
@@ -101,7 +101,8 @@ impl Inference {
     }
 }
 
-/// A line for each model that these processes' servers have loaded, with a process of that server.
+/// Returns a line for each model that these processes' servers have loaded, each paired with a
+/// process of its server.
 pub fn summaries<'a>(
     processes: impl IntoIterator<Item = &'a Process>,
     units: Units,

@@ -10,23 +10,23 @@ struct Amount {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// Every pass reads all of it.
+    /// Weights that every pass reads in full.
     Dense,
-    /// It is read only for the tokens that are routed to it.
+    /// An expert's weights, which are read only for the tokens that are routed to the expert.
     Expert,
-    /// A pass reads next to none of it: an embedding table, or an image encoder.
+    /// Weights of which a pass reads next to nothing: an embedding table, or an image encoder.
     Unread,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Experts {
     pub count: u64,
-    /// By each token.
+    /// The number of experts that each token uses.
     pub used: u64,
 }
 
 impl Experts {
-    /// Nothing for a dense model.
+    /// Returns `None` unless a token uses only some of the experts, and so for a dense model.
     pub fn new(count: u64, used: u64) -> Option<Self> {
         (1..count).contains(&used).then_some(Self { count, used })
     }
@@ -41,7 +41,7 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// With 0 parameters if their number is unknown.
+    /// Returns weights that every pass reads in full. `parameters` is 0 if their number is unknown.
     pub fn dense(bytes: u64, parameters: u64) -> Self {
         Self { dense: Amount { bytes, parameters }, ..Self::default() }
     }
@@ -65,27 +65,29 @@ impl Weights {
         read.saturating_add(self.unread.parameters)
     }
 
-    /// llama.cpp keeps the rest in system memory, at no cost in speed.
+    /// Returns the bytes that passes read. llama.cpp keeps the rest in system memory, at no cost in
+    /// speed.
     pub fn needed_on_gpu(&self) -> u64 {
         self.dense.bytes.saturating_add(self.expert.bytes)
     }
 
-    /// Whether it has experts, and does not say how many of them a token reads.
+    /// Whether the model has experts, but does not say how many of them a token reads.
     pub fn has_unknown_routing(&self) -> bool {
         self.expert.bytes > 0 && self.experts.is_none()
     }
 
-    /// By a pass that makes a token for each of `batch` sequences.
+    /// Returns the bytes read by a pass that makes a token for each of `batch` sequences.
     pub fn read_bytes(&self, batch: u32) -> f64 {
         self.dense.bytes as f64 + self.expert.bytes as f64 * self.share_of_experts(batch)
     }
 
-    /// Those that one token is multiplied by.
+    /// Returns the number of parameters that one token is multiplied by.
     pub fn active_parameters(&self) -> f64 {
         self.dense.parameters as f64 + self.expert.parameters as f64 * self.share_of_experts(1)
     }
 
-    /// The share that at least one token is routed to, if each chooses at random.
+    /// Returns the share of the experts that at least one of `batch` tokens is routed to, if each
+    /// token chooses at random.
     fn share_of_experts(&self, batch: u32) -> f64 {
         let Some(Experts { count, used }) = self.experts else { return 1.0 };
         let passed_over = 1.0 - used as f64 / count as f64;

@@ -6,7 +6,7 @@ use std::{env, io};
 
 use crate::snapshot::{Attempt, Reason};
 
-/// The statuses with which the script tells what went wrong.
+/// The exit statuses with which the receiving script tells what went wrong.
 const OTHER_SYSTEM: i32 = 3;
 const NOT_WRITTEN: i32 = 4;
 const DOES_NOT_RUN: i32 = 5;
@@ -14,7 +14,7 @@ const DOES_NOT_RUN: i32 = 5;
 pub struct Binary {
     path: PathBuf,
     size: u64,
-    /// As `uname -sm` prints it.
+    /// This machine's kernel and architecture, as `uname -sm` prints them.
     system: String,
 }
 
@@ -29,13 +29,15 @@ impl Binary {
         File::open(&self.path)
     }
 
-    /// For a shell. Hosts that share a home, and other builds of one version, each get their own.
+    /// The folder of the copy, as an expression for the host's shell. The name has the architecture
+    /// and the size, because hosts may share a home and one version may have several builds.
     pub fn folder(&self) -> String {
         let (version, size) = (env!("CARGO_PKG_VERSION"), self.size);
         format!("${{XDG_CACHE_HOME:-$HOME/.cache}}/gputop/{version}-$(uname -m)-{size}")
     }
 
-    /// Takes the binary on stdin. It gets its name only once it is whole and has run.
+    /// The script that receives the binary on stdin. The copy is named `gputop` only once it is
+    /// complete and has run.
     pub fn receiving_command(&self) -> String {
         let (system, size, folder) = (&self.system, self.size, self.folder());
         let steps = [

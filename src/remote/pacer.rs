@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use crate::platform::worker::lock;
 
 const AT_ONCE: usize = 8;
-/// A login that takes longer is not waited for, so that hosts which are down hold up no other.
+/// After this time a login stops counting against the limit, so that hosts which are down hold up
+/// no others.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
-/// With many hosts down, the logins in progress may never be few.
+/// Bounds the wait after a drop: with many hosts down, the logins in progress may never fall below
+/// the limit.
 const LONGEST_WAIT_AFTER_DROP: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -21,7 +23,7 @@ pub struct Pacer {
     login_ended: Condvar,
 }
 
-/// It ends when it is dropped.
+/// Stands for one login in progress. Dropping the permit lets the next host connect.
 pub struct Permit<'a> {
     pacer: &'a Pacer,
     began: Instant,
@@ -32,7 +34,8 @@ impl Pacer {
         self.take_turn(lock(&self.logins))
     }
 
-    /// Waits for the slow logins too, since they may be why sshd dropped the connection.
+    /// Like `acquire`, but waits for the slow logins too, since they may be why sshd dropped the
+    /// connection.
     pub fn acquire_after_drop(&self) -> Permit<'_> {
         let are_many = |logins: &mut Vec<Instant>| logins.len() >= AT_ONCE;
         let (logins, _) = self

@@ -15,7 +15,7 @@ use crate::sources::periodic::FirstSnapshot;
 use crate::sources::{Source, Waker};
 
 const START_UP_TICK: Duration = Duration::from_millis(100);
-/// A change of interval is noticed within this time.
+/// The longest sleep between checks, which bounds how late a change of interval is noticed.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
 
 pub struct Ssh {

@@ -12,13 +12,14 @@ const OPTIONS: [&str; 7] = [
     "-oBatchMode=yes",
     "-oConnectTimeout=10",
     "-oServerAliveInterval=5",
-    // What the user's config sets up for a login is not wanted here.
+    // The commands and forwardings that the user's config sets up for a login are not wanted.
     "-oRemoteCommand=none",
     "-oClearAllForwardings=yes",
-    // Sessions that shared a connection of ours would end with gputop.
+    // If other ssh sessions shared our connection, they would end when gputop does.
     "-oControlMaster=no",
 ];
-/// A jump host's ssh does not get the options. This has its prompts refused too.
+/// The ssh that connects to a jump host does not get `OPTIONS`. These variables make its prompts
+/// fail too.
 const NO_PROMPTS: [(&str, &str); 2] = [("SSH_ASKPASS", "false"), ("SSH_ASKPASS_REQUIRE", "force")];
 
 /// Runs `command` on the host, in a process group of its own.

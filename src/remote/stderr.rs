@@ -1,7 +1,7 @@
 //! Finds the cause of a failure in what ssh wrote to stderr.
 //!
-//! Banners and login scripts write there too, and a jump host's banner cannot be turned off. So only
-//! the known wordings of OpenSSH, the loader and gputop count.
+//! Banners and login scripts write there too, and a jump host's banner cannot be turned off. So
+//! only the known wordings of OpenSSH, the loader and gputop count.
 
 use std::io::{BufRead, BufReader, Read};
 
@@ -9,8 +9,9 @@ use crate::snapshot::Text;
 
 const MAX_LINE_BYTES: u64 = 300;
 
-/// The server hung up before the login, as it does when too many wait. It is worth another try.
-/// Which of these ssh writes depends on whether it was reading or writing at that moment.
+/// How ssh says that the server hung up before the login, as sshd does when too many logins wait.
+/// Such a connection is worth another try. The wording depends on whether ssh was reading or
+/// writing at that moment.
 const DROPPED: [&str; 6] = [
     "kex_exchange_identification:",
     "ssh_exchange_identification:",
@@ -19,6 +20,7 @@ const DROPPED: [&str; 6] = [
     "stdio forwarding failed",
     "banner exchange:",
 ];
+/// The beginnings of lines that give a cause. `error: ` is a gputop that refuses our flags.
 const STARTS: [&str; 15] = [
     "ssh: ",
     "gputop: ",
@@ -36,6 +38,7 @@ const STARTS: [&str; 15] = [
     "thread '",
     "This account is currently not available",
 ];
+/// Phrases that give a cause anywhere in a line.
 const PARTS: [&str; 7] = [
     ": open failed: ",
     "Permission denied (",
@@ -48,7 +51,9 @@ const PARTS: [&str; 7] = [
 
 #[derive(Default)]
 pub struct Cause {
+    /// The last line that gave a cause, if any did.
     pub line: Option<Text>,
+    /// Whether the cause is that the server hung up before the login.
     pub is_dropped: bool,
 }
 
@@ -64,7 +69,8 @@ pub fn find_cause(stderr: impl Read) -> Cause {
         let line = String::from_utf8_lossy(line.trim_ascii());
         let starts_with = |starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
         if starts_with(&DROPPED) {
-            // When a jump host fails, ssh ends with these, after the line that gives the cause.
+            // When a jump host fails, ssh writes the real cause first and one of these lines after
+            // it.
             if cause.line.is_none() {
                 let line = format!("the connection ended before the login: {line}");
                 cause = Cause { line: Some(Text::new(&line)), is_dropped: true };
@@ -78,6 +84,13 @@ pub fn find_cause(stderr: impl Read) -> Cause {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_gputop_that_refuses_our_flags_is_quoted() {
+        let refusal = "error: unexpected argument '--wake' found";
+        let stderr = format!("{refusal}\n\nUsage: gputop [OPTIONS]\n");
+        assert_eq!(find_cause(stderr.as_bytes()).line.as_deref(), Some(refusal));
+    }
 
     #[test]
     fn fuzz() {

@@ -21,12 +21,12 @@ pub struct Inference {
     pub spilled_bytes: Reading<u64>,
     pub tokens_per_second: Reading<f64>,
     pub ceiling_tokens_per_second: Reading<f64>,
-    /// The share of the ceiling that is reached. If partial, it is an upper bound.
+    /// The share of the ceiling that is reached. A partial value here is an upper bound.
     pub ceiling_percent: Reading<f64>,
     pub requests_running: Reading<u64>,
     pub requests_waiting: Reading<u64>,
     pub cache_percent: Reading<f64>,
-    /// All that ollama has loaded.
+    /// Every model that ollama has loaded. The list is empty for other servers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<LoadedModel>,
 }
@@ -115,7 +115,7 @@ pub static FIGURES: &[Figure] = &[
 #[serde(default)]
 pub struct LoadedModel {
     pub name: Text,
-    /// With its cache and buffers.
+    /// The size of the model, including its cache and buffers.
     pub size_bytes: u64,
     pub gpu_bytes: u64,
 }
@@ -127,7 +127,7 @@ impl LoadedModel {
 }
 
 impl Inference {
-    /// With nothing known, all for one reason.
+    /// Returns a server whose readings are all missing for the same reason.
     pub fn unread(engine: ServerKind, server_pid: u32, why: &Why) -> Self {
         let mut inference = Self { engine, server_pid, ..Self::default() };
         inference.visit_readings(&mut |_, reading| reading.set_missing(why.clone()));
@@ -146,7 +146,7 @@ impl Inference {
         (self.server_pid, self.model.value())
     }
 
-    /// Calls `visit` with the path of every reading, from its process.
+    /// Calls `visit` with every reading, and with its path in the JSON of a process.
     pub fn visit_readings(&mut self, visit: &mut dyn FnMut(&str, &mut dyn Explained)) {
         visit("inference.model", &mut self.model);
         for figure in FIGURES {
@@ -165,14 +165,14 @@ pub enum ServerKind {
     Vllm,
     Sglang,
     Ollama,
-    /// A kind from a later version.
+    /// A kind that a later version of gputop has written.
     #[default]
     #[serde(other)]
     Other,
 }
 
 impl ServerKind {
-    /// From a name such as `vllm serve`.
+    /// Recognises a server by a program name such as `vllm serve`.
     pub fn of_program(program: &str) -> Option<Self> {
         match *program.split(' ').collect::<Vec<_>>() {
             [.., "llama-server"] => Some(Self::LlamaCpp),

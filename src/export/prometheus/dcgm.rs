@@ -6,7 +6,7 @@ use crate::snapshot::reading::Numeric;
 use crate::snapshot::units::MIB;
 use crate::snapshot::{Gpu, Snapshot, Vendor, xid};
 
-/// Its name and help, and its value for a GPU.
+/// One of dcgm-exporter's fields: its name, its help, and how to get its value from a GPU.
 type Field = (&'static str, &'static str, fn(&Gpu) -> Option<f64>);
 
 #[rustfmt::skip]
@@ -55,7 +55,7 @@ const COUNTERS: &[Field] = &[
     ("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", "Rows remapped after correctable errors", |gpu| count(gpu, Count::RowsRemappedCorrectable)),
     ("DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", "Rows remapped after uncorrectable errors", |gpu| count(gpu, Count::RowsRemappedUncorrectable)),
     ("DCGM_FI_DEV_RETIRED_PENDING", "Pages that await retirement", |gpu| count(gpu, Count::RetirementPending)),
-    // It is a rate, whatever its type says.
+    // dcgm-exporter declares this field as a counter, although its value is a rate.
     ("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", "NVLink traffic both ways, in 1000 KiB/s", nvlink_traffic),
 ];
 
@@ -93,7 +93,7 @@ fn labels(gpu: &Gpu, snapshot: &Snapshot) -> Vec<(&'static str, String)> {
     let minor = gpu.hardware.minor_number.unwrap_or(gpu.index);
     let device =
         if gpu.vendor == Vendor::Nvidia { format!("nvidia{minor}") } else { String::new() };
-    // NVML gives the domain eight digits.
+    // NVML writes the PCI domain with eight digits.
     let bus_id = gpu.id.split_once(':').map(|(domain, rest)| format!("{domain:0>8}:{rest}"));
     let mut labels = vec![
         ("gpu", gpu.index.to_string()),
@@ -101,7 +101,7 @@ fn labels(gpu: &Gpu, snapshot: &Snapshot) -> Vec<(&'static str, String)> {
         ("pci_bus_id", bus_id.unwrap_or_default().to_uppercase()),
         ("device", device),
         ("modelName", gpu.name.to_string()),
-        // Later versions of the exporter and its dashboard spell it in lower case.
+        // Later versions of dcgm-exporter and its dashboard spell this label in lower case.
         ("Hostname", snapshot.host.name.to_string()),
         ("hostname", snapshot.host.name.to_string()),
         ("DCGM_FI_DRIVER_VERSION", driver.unwrap_or_default().into()),

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use crate::snapshot::health::Count;
 use crate::snapshot::{Snapshot, Text};
 
-/// A host could invent ids without end.
+/// Bounds the meter's memory, since a remote host could invent GPU ids without end.
 const MAX_GPUS: usize = 16_384;
 
-/// When each GPU was last read, and its millijoules.
+/// Holds, by host name and GPU id, when each GPU was last read and the millijoules that it has
+/// used.
 #[derive(Default)]
 pub struct EnergyMeter(HashMap<(Text, Text), (Timestamp, f64)>);
 

@@ -14,7 +14,7 @@ const MAX_REQUEST: usize = 8192;
 const MAX_HEADERS: usize = 64;
 const MAX_DRAIN: u64 = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// It leaves room for our other files under the usual limit of 1024.
+/// The limit leaves room for gputop's other files under the usual limit of 1024 descriptors.
 const MAX_CONNECTIONS: usize = 512;
 
 type Status = &'static str;
@@ -24,7 +24,8 @@ struct Request {
     wants_body: bool,
 }
 
-/// `[::]` takes IPv4 too, whatever the system's default, and only that if there is no IPv6.
+/// Binds to `address`. `[::]` accepts IPv4 too, whatever the system's default, and falls back to
+/// IPv4 alone on a system without IPv6.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let family = if address.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
     let socket = match net::socket(family, SocketType::STREAM, None) {

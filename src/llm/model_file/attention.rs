@@ -9,12 +9,12 @@ use crate::llm::kv_cache::{CachedLayer, KvCache};
 /// Keys and values are F16 unless the user says otherwise, and recurrent state is always F32.
 const CACHED_VALUE_BYTES: u64 = 2;
 const STATE_VALUE_BYTES: u64 = 4;
-/// A sliding window has room for one more batch, and is then rounded up.
+/// llama.cpp adds room for one batch to a sliding window, and then rounds the window up.
 const BATCH_TOKENS: u64 = 512;
 const PADDING_TOKENS: u64 = 256;
-/// Far above any real count of heads or width, and low enough that no product overflows.
+/// A bound far above any real width or count of heads, and low enough that no product overflows.
 const MAX_DIMENSION: u64 = 1 << 20;
-/// These have a window in their files, and llama.cpp does not use it.
+/// Architectures whose files give a sliding window that llama.cpp does not use.
 const IGNORE_WINDOW: [&str; 8] =
     ["llama", "mistral3", "phi3", "phimoe", "qwen2", "qwen3", "qwen3moe", "starcoder2"];
 
@@ -32,7 +32,7 @@ impl Settings<'_> {
         self.header.number(&format!("{}.{key}", self.architecture))
     }
 
-    /// A setting that may differ from layer to layer.
+    /// Reads a setting that is either one number or a list with a number for each layer.
     fn of_layer(&self, key: &str, layer: u64) -> Option<u64> {
         match self.value(key)? {
             Value::Number(number) => Some(*number),
@@ -80,7 +80,7 @@ impl Settings<'_> {
         }
     }
 
-    /// 0 for a layer without attention.
+    /// Returns the number of heads that the layer caches, which is 0 for a layer without attention.
     fn cached_heads(&self, layer: u64) -> Result<u64> {
         let usual = (self.architecture == "qwen3next").then_some(4);
         let interval = self.number("full_attention_interval").or(usual).filter(|&it| it > 0);
@@ -114,10 +114,10 @@ impl Settings<'_> {
         })
     }
 
-    /// In tokens. Nothing for a layer that sees the whole context.
+    /// Returns the layer's sliding window in tokens, or `None` if the layer sees the whole context.
     fn window(&self, layer: u64) -> Option<u64> {
         let given = self.number("attention.sliding_window");
-        // One layer in each period sees it all.
+        // The last layer of each period sees the whole context.
         let (usual_period, tokens) = match self.architecture {
             "gemma2" => (Some(2), given.or(Some(4096))),
             "gpt-oss" | "gptoss" => (Some(2), given),
@@ -148,7 +148,7 @@ impl Settings<'_> {
         }
     }
 
-    /// Of one recurrent layer.
+    /// Returns the size of the state of one recurrent layer.
     fn state_bytes(&self) -> Result<u64> {
         let get = |key| plausible(self.number(key).unwrap_or(0));
         let (width, inner, state) =

@@ -25,7 +25,7 @@ pub struct Gguf {
     pub doubt: Option<&'static str>,
 }
 
-/// `path` may be any of the files of a split model.
+/// Reads a model's headers. `path` may name any of the files of a split model.
 pub fn read(path: &Path) -> Result<Gguf> {
     let given = Part::read(path)?;
     let files = given.header.number("split.count").unwrap_or(1).max(1);
@@ -60,10 +60,10 @@ fn describe(header: &Header, mut weights: Weights, path: &Path) -> Result<Gguf> 
     })
 }
 
-/// One file.
+/// One of the files of a model.
 struct Part {
     header: Header,
-    /// Of each tensor, in bytes.
+    /// The size of each of the header's tensors, in bytes.
     sizes: Vec<u64>,
 }
 
@@ -95,14 +95,15 @@ impl Part {
     }
 }
 
-/// The path of a part, counted from 0, from that of any other.
+/// Returns the path of part `number`, counted from 0, given the path of any other part.
 fn sibling(any: &Path, number: u64, count: u64) -> Option<PathBuf> {
     let ending = format!("-of-{count:05}.gguf");
     let (stem, _) = any.file_name()?.to_str()?.strip_suffix(&ending)?.rsplit_once('-')?;
     Some(any.with_file_name(format!("{stem}-{:05}{ending}", number + 1)))
 }
 
-/// `tensors` are in the order of their offsets, in `data` bytes.
+/// Returns the size of each tensor, and checks that all fit into `data` bytes. `tensors` must be
+/// sorted by offset.
 fn sizes(tensors: &[Tensor], data: u64) -> Result<Vec<u64>> {
     let next_offsets = tensors.iter().skip(1).map(|tensor| tensor.offset).chain([data]);
     let size = |(tensor, next): (&Tensor, u64)| match block(tensor.kind) {
@@ -152,7 +153,7 @@ fn block(kind: u32) -> Option<(u64, u64)> {
 #[derive(Default)]
 struct Tally {
     others: Weights,
-    /// Its bytes and parameters.
+    /// The bytes and the parameters of the embedding table.
     embedding: (u64, u64),
     has_output: bool,
 }
@@ -183,7 +184,7 @@ fn role(name: &str) -> Role {
         }
         // Older files have a tensor for each expert.
         ["blk", _, "ffn_gate" | "ffn_up" | "ffn_down", _, _] => Role::Expert,
-        // ollama's files have the encoders of images and sound in them.
+        // ollama's files include the encoders of images and sound.
         ["per_layer_token_embd" | "position_embd" | "v" | "mm" | "a", ..] => Role::Unread,
         _ => Role::Dense,
     }
@@ -205,7 +206,7 @@ mod tests {
                     .concat(),
             );
         }
-        // One dimension of 16, in F32, at the start of the data.
+        // The tensor has one dimension of 16, is in F32, and lies at the start of the data.
         seed.extend(
             [string("blk.0.ffn_up_exps.weight"), vec![1, 0, 0, 0, 16], vec![0; 7 + 12 + 96]]
                 .concat(),

@@ -1,6 +1,7 @@
 //! The header of one GGUF file, as `ggml/src/gguf.cpp` in llama.cpp reads it.
 //!
-//! The crates for this keep the whole vocabulary, and refuse tensor types newer than themselves.
+//! The crates that parse GGUF keep the whole vocabulary in memory, and refuse tensor types newer
+//! than themselves.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Read};
@@ -14,9 +15,9 @@ const MAX_HEADER_BYTES: u64 = 128 << 20;
 const MAX_KEYS: u64 = 4096;
 const MAX_TENSORS: u64 = 65_536;
 const MAX_DIMENSIONS: u32 = 4;
-/// Longer names are refused, and longer values passed over.
+/// The longest string that is read. A longer name is refused, and a longer value is skipped.
 const MAX_TEXT: u64 = 256;
-/// llama.cpp's limit, and so the longest list that is kept.
+/// llama.cpp's limit on layers. A list longer than this is no per-layer setting, and is skipped.
 pub const MAX_LAYERS: u64 = 512;
 const DEFAULT_ALIGNMENT: u64 = 32;
 const CUT_SHORT: &str = "it is cut short, within its header; download it again";
@@ -36,12 +37,13 @@ pub struct Tensor {
     pub name: String,
     pub parameters: u64,
     pub kind: u32,
-    /// From the start of the data.
+    /// Where the tensor begins, in bytes from the start of the data.
     pub offset: u64,
 }
 
 pub struct Header {
-    /// Without fractions, long texts and long lists.
+    /// The file's settings, except floating-point numbers, long strings, long lists and lists of
+    /// strings.
     pub values: HashMap<String, Value>,
     pub tensors: Vec<Tensor>,
     /// Where the tensors' data begins in the file.
@@ -165,7 +167,7 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    /// No setting that is used can be negative, so the sign is not heeded.
+    /// Reads any integer as unsigned, since no setting that gputop uses can be negative.
     fn integer(&mut self, kind: u32) -> Result<u64> {
         let mut bytes = [0; 8];
         self.fill(&mut bytes[..width(kind)? as usize])?;
@@ -204,7 +206,7 @@ impl<R: Read> Reader<R> {
     }
 }
 
-/// In bytes, of a value that is no string or list.
+/// Returns the size in bytes of a value of this type, which must be no string or list.
 fn width(kind: u32) -> Result<u64> {
     match kind {
         0 | 1 | 7 => Ok(1),

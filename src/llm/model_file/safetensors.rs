@@ -33,7 +33,7 @@ struct Index {
     weight_map: HashMap<String, String>,
 }
 
-/// The header's `__metadata__` reads as a tensor of no size.
+/// An entry in a file's header. The entry `__metadata__` reads as a tensor of size 0.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tensor {
@@ -82,7 +82,8 @@ impl Config {
 }
 
 impl Tensor {
-    /// Its bytes once loaded, and its elements. Servers load 32-bit weights as 16-bit ones.
+    /// Returns the tensor's bytes once loaded, and its number of elements. Servers load 32-bit
+    /// weights as 16-bit ones.
     fn size(&self) -> (u64, u64) {
         let stored = self.data_offsets.1.saturating_sub(self.data_offsets.0);
         let elements = self.shape.iter().copied().reduce(u64::saturating_mul).unwrap_or(0);
@@ -113,7 +114,8 @@ fn json_file<T: DeserializeOwned>(path: &Path) -> Result<T> {
     json(file, length)
 }
 
-/// serde's own message would quote the file, which the reader of ours may have no right to see.
+/// Parses JSON, and drops serde's error message. That message would quote the file, which whoever
+/// reads gputop's output may have no right to see.
 fn json<T: DeserializeOwned>(file: impl Read, length: u64) -> Result<T> {
     ensure!(length <= MAX_JSON_BYTES, "it has more than 32 MiB of JSON");
     serde_json::from_reader(BufReader::new(file.take(length))).ok().context("it is damaged")

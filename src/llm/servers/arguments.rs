@@ -1,9 +1,9 @@
-//! What a server's command line says of it.
+//! What a server's command line says about the server.
 
 use crate::platform::Wanted;
 use crate::snapshot::inference::ServerKind;
 
-/// With any of these, a server's only port may be one on which its ranks talk to each other.
+/// With any of these flags, a server's only port may be one on which its ranks talk to each other.
 const DISTRIBUTED: [&str; 8] = [
     "--config",
     "--headless",
@@ -15,7 +15,7 @@ const DISTRIBUTED: [&str; 8] = [
     "--grpc",
 ];
 
-/// With `--flag=value` as two words, and `-` for `_` in flags.
+/// The words of a command line. `--flag=value` is split in two, and `_` in a flag becomes `-`.
 pub struct Arguments(Vec<String>);
 
 impl Arguments {
@@ -28,7 +28,7 @@ impl Arguments {
         Self(words.into_iter().flat_map(split).collect())
     }
 
-    /// The word after the last of these flags.
+    /// Returns the word that follows the last occurrence of any of these flags.
     fn value(&self, flags: &[&str]) -> Option<&str> {
         let pair = self.0.windows(2).rfind(|pair| flags.contains(&&*pair[0]))?;
         Some(&*pair[1])
@@ -51,7 +51,7 @@ impl Arguments {
             ServerKind::Ollama => 11_434,
             ServerKind::Other => 0,
         };
-        // A variable can set the port too, and port 0 lets the kernel choose.
+        // An environment variable can set the port too, and port 0 lets the kernel choose.
         let is_open = named.is_none_or(|port| port == 0);
         Wanted {
             port: named.unwrap_or(usual),
@@ -59,10 +59,11 @@ impl Arguments {
         }
     }
 
-    /// A file, a folder, or a name on Hugging Face.
+    /// Returns the model that the server was told to load: a file, a folder, or a name on Hugging
+    /// Face.
     pub fn model(&self, kind: ServerKind) -> Option<&str> {
         match kind {
-            // In the others' command lines, `-m` is Python's.
+            // In the other servers' command lines, `-m` is Python's flag.
             ServerKind::LlamaCpp => self.value(&["-m", "--model"]),
             _ => self
                 .value(&["--model", "--model-path"])
@@ -84,7 +85,8 @@ impl Arguments {
         ])
     }
 
-    /// What llama-server puts before each of its paths. Nothing in it can change the host.
+    /// Returns the prefix that llama-server puts before each of its paths. A prefix that could
+    /// change the host in a URL is ignored.
     pub fn path_prefix(&self) -> &str {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_.".contains(c);
         let prefix = self.value(&["--api-prefix"]).unwrap_or_default();
@@ -103,7 +105,7 @@ impl Arguments {
         self.number(&["--sleep-idle-seconds"]).is_some_and(|seconds| seconds > 0.0)
     }
 
-    /// Whether a pass goes through its GPUs in turn, and not through all at once.
+    /// Whether a pass goes through the server's GPUs in turn, and not through all at once.
     pub fn splits_by_layers(&self, kind: ServerKind) -> bool {
         let mode = self.value(&["-sm", "--split-mode"]);
         matches!(kind, ServerKind::LlamaCpp | ServerKind::Ollama)
@@ -118,7 +120,7 @@ impl Arguments {
         self.number(&["-ngl", "--gpu-layers", "--n-gpu-layers"])
     }
 
-    /// For each GPU.
+    /// Returns the GiB of weights that the server was told to keep on the CPU, for each GPU.
     pub fn offloaded_gib(&self) -> Option<f64> {
         self.number(&["--cpu-offload-gb"])
     }

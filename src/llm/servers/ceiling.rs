@@ -14,8 +14,9 @@ const UNSEEN_REQUESTS: Why = Why::new(
     "requests came and went between two answers, so the batch is unknown",
 );
 
-/// Sets the ceiling and the share of it, for `batch` requests among `replicas` that each have
-/// these specs. Reads of the cache are left out, as the length of the sequences is not known.
+/// Sets the ceiling, and the share of it that is reached, for `batch` requests spread over
+/// `replicas` that each have these `specs`. Reads of the cache are left out, as the length of the
+/// sequences is not known.
 pub fn compare(
     inference: &mut Inference,
     weights: &Reading<Weights>,

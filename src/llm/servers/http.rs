@@ -39,7 +39,8 @@ pub fn get(address: SocketAddr, path: &str) -> Attempt<Answer> {
     })
 }
 
-/// It has a connection of its own, as llama-server gives a thread to each one that stays open.
+/// Makes the request on a new connection, as llama-server ties up a thread for each connection that
+/// stays open.
 fn request(address: SocketAddr, path: &str) -> Result<Answer, Error> {
     let config = Agent::config_builder()
         .proxy(None)

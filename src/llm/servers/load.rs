@@ -21,9 +21,9 @@ pub struct Load {
     pub running: Attempt<u64>,
     waiting: Attempt<u64>,
     cache_percent: Attempt<f64>,
-    /// Copies of the model that each take requests of their own.
+    /// The number of copies of the model that each take requests of their own.
     pub replicas: u32,
-    /// Of one replica.
+    /// The size of one replica's weights.
     pub weight_bytes: Option<u64>,
 }
 
@@ -36,7 +36,7 @@ impl Load {
     }
 }
 
-/// Nothing if the page has none of this server's metrics.
+/// Returns `None` if the page has none of this server's metrics.
 pub fn parse(kind: ServerKind, page: &str) -> Option<Load> {
     let load = match kind {
         ServerKind::LlamaCpp => llama_cpp(page),
@@ -91,7 +91,7 @@ fn sglang(page: &str) -> Load {
     let finished = get("generation_tokens_total");
     let running = by_replica(get("num_running_reqs"));
     let mut live = get("realtime_tokens_total");
-    // A series appears only once it is above 0.
+    // The series for a mode appears only once its count is above 0.
     let is_live = !live.is_empty();
     live.retain(|sample| sample.labels.get("mode") == Some("decode"));
     let tokens = match sum(&by_replica(get("gen_throughput"))) {
@@ -113,7 +113,8 @@ fn sglang(page: &str) -> Load {
     }
 }
 
-/// The ranks of one replica repeat its figure, and a figure by priority is a part of it.
+/// Keeps the largest sample of each replica. A replica's ranks all repeat its figure, and a series
+/// for one priority counts only a part of that figure.
 fn by_replica(samples: Vec<Sample>) -> Vec<Sample> {
     let mut largest = BTreeMap::<String, Sample>::new();
     for sample in samples {

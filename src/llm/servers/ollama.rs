@@ -1,4 +1,4 @@
-//! ollama's `/api/ps`, as `api/types.go` has it.
+//! Reads the list of loaded models at ollama's `/api/ps`, as its `api/types.go` defines it.
 
 use serde::Deserialize;
 
@@ -20,7 +20,7 @@ struct Entry {
     size_vram: u64,
 }
 
-/// By name, as its own order changes with each request.
+/// Returns the models sorted by name, as ollama's own order changes with each request.
 pub fn parse(body: &str) -> Option<Vec<LoadedModel>> {
     let Answer { models } = serde_json::from_str(body).ok()?;
     let loaded = |Entry { name, size, size_vram }| LoadedModel {
@@ -33,8 +33,8 @@ pub fn parse(body: &str) -> Option<Vec<LoadedModel>> {
     Some(models)
 }
 
-/// The model of each process, from the GPU memory that it holds: ollama does not say which runs
-/// which. The closest pairs are made first.
+/// Guesses the model of each process from the GPU memory that the process holds, as ollama does not
+/// say which process runs which model. The closest pairs are made first.
 pub fn pair<'a>(models: &'a [LoadedModel], held: &[Option<u64>]) -> Vec<Option<&'a LoadedModel>> {
     let any_on_gpu = models.iter().any(|model| model.gpu_bytes > 0);
     let mut left: Vec<_> = models.iter().filter(|it| it.gpu_bytes > 0 || !any_on_gpu).collect();

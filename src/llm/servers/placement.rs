@@ -1,4 +1,5 @@
-//! Sets what a server has said against the GPUs that it runs on, and gives it to its processes.
+//! Combines a server's status with the GPUs that it runs on, and stores the result in its
+//! processes.
 
 use super::ceiling::compare;
 use super::recognition::Server;
@@ -37,7 +38,8 @@ impl<'a> Workers<'a> {
         }
     }
 
-    /// Of one replica, as if it had one card. A pass that goes through them in turn is no faster than on the fastest.
+    /// Returns the specs of one replica's GPUs, as if they were one card. A pass that goes through
+    /// the GPUs in turn is no faster than on the fastest of them.
     fn specs(&self, status: &Status, spec_files: &[SpecFile]) -> Specs {
         let mut each: Vec<Specs> = self.gpus.iter().map(|gpu| Specs::of(gpu, spec_files)).collect();
         let bandwidth = |specs: &Specs| specs.value(Spec::MemoryBytesPerSecond).unwrap_or(0.0);
@@ -114,7 +116,8 @@ fn of_whole_server(status: &Status, workers: &Workers<'_>, spec_files: &[SpecFil
     inference
 }
 
-/// A lower bound, as what it holds on its GPUs includes its cache.
+/// Estimates how much of the model is on the CPU. The estimate is a lower bound, as the GPU memory
+/// that the server holds includes its cache.
 fn spilled_bytes(status: &Status, workers: &Workers<'_>) -> Option<u64> {
     let (loaded, arguments) = (status.loaded.as_ref()?, &status.arguments);
     let needed = loaded.weights.value().map(|weights| weights.needed_on_gpu() as f64);

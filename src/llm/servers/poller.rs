@@ -17,7 +17,8 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::{Attempt, Reading, Reason, Why};
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// For ollama, whose list seldom changes, and after a refusal. Servers log each request.
+/// The time between requests to ollama, whose list seldom changes, and to a server that has
+/// refused. Servers log each request.
 const SLOW_PERIOD: Duration = Duration::from_secs(3);
 const RETRY_MODEL: Duration = Duration::from_secs(30);
 
@@ -42,9 +43,9 @@ const NO_RATES: Why = Why::new(Reason::Unsupported, "ollama does not report it")
 const NO_TOKENS: Why = Why::new(Reason::Unsupported, "it makes embeddings, not tokens");
 
 pub struct Question {
-    /// The server, and then its descendants.
+    /// The PID of the server, and then those of its descendants.
     pub pids: Vec<u32>,
-    /// No rate is taken across a longer pause.
+    /// The longest pause between two answers across which a rate is still taken.
     pub longest_gap: Duration,
 }
 
@@ -56,7 +57,8 @@ pub struct Poller {
     meter: TokenMeter,
     status: Status,
     next_request: Instant,
-    /// When to look for its model. Nothing before it has loaded one, and once that is found.
+    /// When to look for the model's files. `None` until the server has loaded a model, and again
+    /// once its weights are known.
     next_model: Option<Instant>,
 }
 
@@ -173,7 +175,7 @@ impl Poller {
             self.next_model = Some(time);
         }
         let load = self.body(answer).and_then(|page| {
-            // vLLM then gives only those of Python and of its web server.
+            // With its metrics off, vLLM still gives the metrics of Python and of its web server.
             let is_off = self.kind == ServerKind::Vllm && page.contains("# TYPE ");
             load::parse(self.kind, &page)
                 .ok_or_else(|| if is_off { self.metrics_off() } else { JUNK })

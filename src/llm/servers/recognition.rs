@@ -6,13 +6,13 @@ use crate::snapshot::inference::ServerKind;
 use crate::snapshot::tree::ProcessTree;
 use crate::snapshot::{Process, Snapshot};
 
-/// The process that takes the requests.
+/// An inference server, named by the process that takes the requests.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Server {
     pub kind: ServerKind,
     pub pid: u32,
     pub start_ticks: Option<u64>,
-    /// Those that run its model on a GPU, which may be itself.
+    /// The PIDs of the processes that run the model on a GPU, which may include the server itself.
     pub workers: BTreeSet<u32>,
 }
 
@@ -27,7 +27,8 @@ pub fn find_servers(snapshot: &Snapshot) -> Vec<Server> {
     servers.into_values().collect()
 }
 
-/// The outermost in its job, as ollama runs llama-server and vLLM forks itself.
+/// Finds the server among a process and its ancestors within its job. The outermost one counts, as
+/// ollama runs llama-server and vLLM forks itself.
 fn server_of<'a>(process: &'a Process, tree: &'a ProcessTree) -> Option<(ServerKind, &'a Process)> {
     let (top, mut found) = (tree.top_of(process), None);
     for relative in [process].into_iter().chain(tree.ancestors(process)) {

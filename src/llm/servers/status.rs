@@ -24,16 +24,16 @@ const ELSEWHERE: Why = Why::new(Reason::Unsupported, "it uses other machines' GP
 
 #[derive(Clone)]
 pub struct Status {
-    /// Without what depends on its GPUs.
+    /// The server's values, except those that depend on its GPUs, which `placement` adds.
     pub inference: Inference,
     pub loaded: Option<Loaded>,
     /// The most requests that ran at either end of the time that the rate covers.
     pub batch: u32,
     pub replicas: u32,
     pub arguments: Arc<Arguments>,
-    /// Whether another request would add nothing that is missing.
+    /// Whether the status has all that further requests could give, so that nobody need wait.
     pub is_complete: bool,
-    /// When the server will have something newer. Nothing if it gave no values.
+    /// When the next answer is due. `None` if the server gave no values.
     pub next_update: Option<Instant>,
 }
 
@@ -66,7 +66,7 @@ impl Status {
         (self.batch, self.next_update) = (1, None);
     }
 
-    /// Why the ceiling may be higher than its model's files make it.
+    /// Returns why the true ceiling may be higher than the one worked out from the model's files.
     pub fn caveat(&self) -> Option<Why> {
         let arguments = &self.arguments;
         let weights = self.loaded.as_ref().and_then(|loaded| loaded.weights.value());

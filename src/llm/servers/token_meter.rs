@@ -1,4 +1,4 @@
-//! Tokens a second, from a server's successive counts.
+//! Works out tokens per second from a server's successive counts.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -6,15 +6,17 @@ use std::time::{Duration, Instant};
 use crate::snapshot::reading::tenths;
 use crate::snapshot::{Attempt, Reason, Why};
 
-/// llama.cpp prints six digits.
+/// The relative error of llama.cpp's counters, which it prints with six digits.
 const ROUNDING: f64 = 1e-5;
-/// A rate is taken over enough time for the count to grow by so many rounding errors, if it can be.
+/// Where possible, a rate covers enough time for the count to grow by this many rounding errors.
 const ERRORS_IN_A_RATE: f64 = 20.0;
+/// A count that has grown by fewer rounding errors than this gives no rate yet.
 const LEAST_ERRORS: f64 = 5.0;
 const LONGEST_WINDOW: Duration = Duration::from_secs(60);
-/// SGLang renews its rate every 40 passes, and leaves it standing for 30 s after the last.
+/// How long a server's own rate is believed while it does not change. SGLang renews its rate every
+/// 40 passes, and leaves it standing for 30 s after the last.
 const RATE_LASTS: Duration = Duration::from_secs(5);
-/// Far above any server's.
+/// A rate above this, which is far above any server's, means that the counter has leapt.
 const MAX_RATE: f64 = 1e7;
 
 /// Why the counts give no rate.
@@ -38,14 +40,17 @@ impl From<NoRate> for Why {
     }
 }
 
-/// `finished` counts a request's tokens only when it ends, so alone it gives zeros and then a spike.
+/// What a server reports about the tokens that it has made.
+///
+/// `finished` counts a request's tokens only when the request ends, so a rate from that count alone
+/// would give zeros and then a spike.
 #[derive(Clone, Copy)]
 pub enum Tokens {
-    /// It grows with each token.
+    /// A count that grows with each token.
     Count(f64),
-    /// The requests in each pass, summed over all passes. Each gets a token from it.
+    /// `count` sums the requests in each pass over all passes. A pass gives each request one token.
     Passes { count: f64, finished: f64 },
-    /// The server's own.
+    /// `rate` is the rate that the server itself has worked out.
     Rate { rate: f64, finished: f64 },
 }
 
@@ -80,7 +85,7 @@ pub struct Poll {
 
 #[derive(Default)]
 pub struct TokenMeter {
-    /// The newest is last.
+    /// The recent polls, with the newest last.
     polls: VecDeque<Poll>,
     /// The server's own rate, and when it was first seen.
     own_rate: Option<(f64, Instant)>,
@@ -97,7 +102,7 @@ impl TokenMeter {
 
     pub fn rate(&mut self, now: Poll) -> Attempt<f64> {
         let counted = self.counted_rate(now);
-        // A pause between requests is no part of the next one's rate.
+        // The idle time between requests must not count towards the next request's rate.
         let was_idle = self.polls.back().is_some_and(|last| last.is_idle);
         if counted == Err(NoRate::Reset) || (now.is_idle && was_idle) {
             self.polls.clear();
@@ -125,7 +130,7 @@ impl TokenMeter {
         if !is_same_kind || finished < 0.0 || growth(last) < -2.0 * error {
             return Err(NoRate::Reset);
         }
-        // With no request under way across either poll, the finished tokens are all from between them.
+        // If no request was running at either poll, all the finished tokens were made between them.
         let is_settled = (last.is_idle && now.is_idle) || (growth(last) == 0.0 && error < 1.0);
         let (since, made) = if is_settled {
             (last, growth(last).max(finished))
@@ -147,7 +152,7 @@ impl TokenMeter {
 mod tests {
     use super::*;
 
-    /// One poll a second.
+    /// Returns the rate after each poll, with the polls a second apart.
     fn rates(polls: impl IntoIterator<Item = (Tokens, bool)>) -> Vec<Option<f64>> {
         let (mut meter, start) = (TokenMeter::default(), Instant::now());
         let rate = |(second, (tokens, is_idle))| {

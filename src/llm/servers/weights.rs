@@ -32,7 +32,8 @@ pub struct Loaded {
     pub layers: Option<u64>,
 }
 
-/// Without the files, there is no telling how much of it a token reads.
+/// Returns weights of which only the size is known. The reading is partial, as only the files tell
+/// how much of the model a token reads.
 pub fn by_size(bytes: Option<u64>, parameters: u64) -> Reading<Weights> {
     match bytes.filter(|&bytes| bytes > 0) {
         Some(bytes) => Reading::Partial(Weights::dense(bytes, parameters), BY_SIZE.into()),
@@ -58,12 +59,12 @@ struct Meta {
     n_params: u64,
 }
 
-/// `listing` is its answer at `/v1/models`.
+/// Finds the model that llama-server has loaded. `listing` is the server's answer at `/v1/models`.
 pub fn of_llama_cpp(process: &ProcessView, arguments: &Arguments, listing: &str) -> Loaded {
     let listing = serde_json::from_str::<Listing>(listing).ok();
     let entry = listing.and_then(|listing| listing.data.into_iter().next());
     let meta = entry.as_ref().and_then(|entry| entry.meta).unwrap_or_default();
-    // One that it downloaded is not in its command line.
+    // A model that the server downloaded is not in its command line, but is mapped.
     let mapped = process.mapped_files();
     let mapped = mapped.iter().filter(|path| path.ends_with(".gguf") || path.contains("/blobs/"));
     let paths = arguments.model(ServerKind::LlamaCpp).into_iter().chain(mapped.map(|it| &**it));
@@ -79,7 +80,7 @@ pub fn of_llama_cpp(process: &ProcessView, arguments: &Arguments, listing: &str)
     }
 }
 
-/// `model` is a folder, a GGUF file or a name on Hugging Face.
+/// Reads the weights of `model`, which is a folder, a GGUF file or a name on Hugging Face.
 pub fn read(process: &ProcessView, model: &str) -> Option<Weights> {
     let path = process.path(model);
     if path.is_file() {
@@ -89,7 +90,7 @@ pub fn read(process: &ProcessView, model: &str) -> Option<Weights> {
     safetensors::read(&folder).inspect_err(|error| log::debug!("{model}: {error:#}")).ok()
 }
 
-/// The revision that was downloaded last.
+/// Returns the folder of the model's most recently downloaded revision in Hugging Face's cache.
 fn in_hub_cache(process: &ProcessView, name: &str) -> Option<PathBuf> {
     let places = [
         ("HF_HUB_CACHE", ""),

@@ -1,4 +1,4 @@
-//! What a model's file says of it.
+//! The sheet that describes a model, from what its file says.
 
 use serde::Serialize;
 
@@ -16,13 +16,14 @@ pub struct ModelSheet {
     architecture: Text,
     weight_bytes: u64,
     parameters: u64,
-    /// What one token reads of the weights, and is multiplied by.
+    /// The bytes of the weights that one token reads.
     active_bytes: u64,
+    /// The parameters that one token is multiplied by.
     active_parameters: u64,
     experts: Option<Experts>,
     context: u32,
     trained_context: Option<u32>,
-    /// For the whole batch.
+    /// The size of the cache for the whole batch.
     cache_bytes: u64,
     #[serde(skip)]
     batch: u32,
@@ -67,7 +68,7 @@ impl ModelSheet {
     }
 }
 
-/// As models are named.
+/// Writes a count in billions or millions, as the names of models do.
 fn parameters(count: u64) -> String {
     match count as f64 {
         count if count >= 1e9 => format!("{:.2}B parameters", count / 1e9),

@@ -16,7 +16,7 @@ pub struct Pricing {
     has_host_link: bool,
 }
 
-/// As JSON has it.
+/// A model's ceiling and fit, flattened into one JSON object.
 #[derive(Serialize)]
 pub struct Pass {
     #[serde(flatten)]
@@ -49,7 +49,8 @@ impl Pricing {
         Pass { ceiling: self.ceiling.clone().ok(), fit: self.fit.clone().ok() }
     }
 
-    /// Against all of the memory. `place` is such as " across them".
+    /// Says whether the model fits into the cards' whole memory. `place` is a phrase such as
+    /// " across them".
     pub fn fit_lines(&self, place: &str, units: Units) -> Vec<String> {
         let Ok(fit) = &self.fit else { return Vec::new() };
         let needed = size(fit.needed_bytes, units);
@@ -71,7 +72,8 @@ impl Pricing {
         [verdict].into_iter().chain(longest).collect()
     }
 
-    /// Against what is free. Nothing if that is unknown, or if no context would ever fit.
+    /// Says whether the model fits into the memory that is free now. Returns `None` if the free
+    /// memory is unknown, or if no context would ever fit.
     pub fn now_text(&self, units: Units) -> Option<String> {
         let fit = self.fit.as_ref().ok()?;
         let verdict = match fit.short_now_bytes? {
@@ -86,7 +88,7 @@ impl Pricing {
         })
     }
 
-    /// `condition` is such as " with the layers dealt out".
+    /// States the ceiling. `condition` is a phrase such as ", split by layers".
     pub fn ceiling_lines(&self, condition: &str) -> Vec<String> {
         let ceiling = match &self.ceiling {
             Ok(ceiling) => ceiling,
@@ -119,7 +121,8 @@ impl Pricing {
     }
 }
 
-/// In tokens a second, with every card at work on each layer. Servers do that only with like cards.
+/// Returns the ceiling in tokens per second with every card at work on each layer. Returns `None`
+/// unless the model fits and the cards are alike, which servers require for this.
 pub fn tensor_parallel(model: &Model, cards: &[&Card]) -> Option<f64> {
     let kind = |card: &Card| {
         [Spec::MemoryBytes, Spec::MemoryBytesPerSecond].map(|spec| card.specs.value(spec))

@@ -14,7 +14,7 @@ use crate::snapshot::{Text, Why};
 
 #[derive(Serialize)]
 pub struct Together {
-    /// Their ids. A card that only a card file describes has its name here.
+    /// The ids of the GPUs. A card that only a card file describes is listed by its name.
     gpus: Vec<Text>,
     #[serde(flatten)]
     pass: Pass,
@@ -28,7 +28,7 @@ pub struct Together {
 }
 
 impl Together {
-    /// Nothing unless there are several, and all in one machine.
+    /// Returns `None` unless there are several cards, and all are in one machine.
     pub fn of(sheets: &[&Sheet], model: &Model) -> Option<Self> {
         let hosts: Vec<_> = sheets.iter().filter_map(|sheet| sheet.host.as_ref()).collect();
         if sheets.len() < 2 || hosts.windows(2).any(|pair| pair[0] != pair[1]) {

@@ -68,7 +68,7 @@ impl Connection {
         {
             lock(&self.state).ssh.iter().for_each(ssh::end);
         }
-        // The child stays in the state until stderr closes, so that a long silence can still end it.
+        // The child stays in the state until stderr closes, so that silence can still end it.
         let Cause { line, is_dropped } =
             cause.ok().and_then(|reader| reader.join().ok()).unwrap_or_default();
         let status = self.wait_for_ssh()?;

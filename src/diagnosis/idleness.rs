@@ -1,4 +1,4 @@
-//! Since when GPUs and jobs were idle before gputop started, as recordings tell it.
+//! Holds how long GPUs and jobs had been idle before gputop started, as found in recordings.
 
 use std::collections::HashMap;
 
@@ -20,7 +20,8 @@ pub struct Holder {
 pub struct Idleness(pub HashMap<Holder, Timestamp>);
 
 impl Idleness {
-    /// A GPU's recorded idleness counts only while a process that held the GPU then still does.
+    /// Returns since when a GPU was recorded as idle. That counts only while a process that held
+    /// the GPU then still does.
     pub fn of_gpu(&self, gpu: &Gpu) -> Option<Timestamp> {
         gpu.compute_processes().filter_map(|process| self.since(gpu, process, false)).min()
     }

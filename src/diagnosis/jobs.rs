@@ -1,4 +1,8 @@
 //! Sorts a snapshot's compute processes into jobs.
+//!
+//! The processes under one launcher form a `run`, and runs that share a tie, such as a Slurm job or
+//! a rendezvous address, form a job. `leftover` marks workers whose launcher has ended, and `ids`
+//! keeps each job's id the same from one snapshot to the next.
 
 pub mod ids;
 mod leftover;
@@ -53,7 +57,7 @@ fn groups(snapshot: &Snapshot) -> Vec<Group<'_>> {
 }
 
 impl<'a> Group<'a> {
-    /// A group is made with its first run.
+    /// Returns the oldest run. A group always has at least one.
     fn first(&self) -> &Run<'a> {
         &self.runs[0]
     }
@@ -94,7 +98,7 @@ fn link(jobs: &mut [Job], gpus: &mut [Gpu]) {
     }
 }
 
-/// The oldest first.
+/// Groups the compute processes into runs, the oldest first.
 fn runs(snapshot: &Snapshot) -> Vec<Run<'_>> {
     let all = snapshot.processes();
     let once_each: BTreeMap<u32, &Process> =
@@ -142,7 +146,8 @@ fn job_of(id: Text, group: &Group<'_>, tree: &ProcessTree) -> Job {
     }
 }
 
-/// Several runs work together only if they meet at one address, or are the tasks of one Slurm step.
+/// Whether the runs are independent of each other. Several runs work together only if they meet at
+/// one address, or are the tasks of one Slurm step.
 fn are_separate(runs: &[Run<'_>], tree: &ProcessTree) -> bool {
     let addresses: BTreeSet<_> = runs.iter().map(Run::rendezvous).collect();
     if addresses.len() == 1 && !addresses.contains(&None) {

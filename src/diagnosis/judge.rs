@@ -1,4 +1,10 @@
 //! Decides each GPU's verdict from its specs and recent samples, and then each job's.
+//!
+//! For each GPU, the judge keeps a `sample` of every snapshot in the last minute, and drops them
+//! when `owners` says that their jobs have left. The `rules` look at those samples through a
+//! `window`, and the first rule that matches gives the verdict. `growth` adds when memory will run
+//! out, and `lag` marks a GPU that trails the others of its job. Then `job` combines the verdicts
+//! of each job's GPUs.
 
 mod growth;
 mod job;
@@ -32,7 +38,7 @@ use crate::snapshot::units::rough_span;
 use crate::snapshot::{Gpu, GpuState, Reading, Snapshot, Text, Verdict, VerdictKind, Why};
 use crate::specs::{Spec, SpecFile, Specs};
 
-/// The long window at the shortest interval.
+/// The most samples kept for a GPU: enough for the long window at the shortest interval.
 const MAX_SAMPLES: usize = 1200;
 
 /// Keeps the recent samples of one host's GPUs. The rules themselves are pure.
@@ -42,15 +48,15 @@ pub struct Judge {
     records: HashMap<Text, Record>,
     job_ids: JobIds,
     jobs: JobJudge,
-    /// When it was first given a sample.
+    /// When the judge was first given a snapshot, in Unix seconds.
     started: Option<f64>,
-    /// What was recorded before that.
+    /// The idleness that was recorded before `started`.
     idleness: Idleness,
 }
 
 #[derive(Default)]
 struct Record {
-    /// The newest is last.
+    /// The samples of the long window, the newest last.
     samples: Vec<Sample>,
     owners: Owners,
     quiet_since: Option<f64>,
@@ -59,7 +65,8 @@ struct Record {
     verdict_since: f64,
     growth: Growth,
     lagging: bool,
-    /// Looked up only for a GPU whose counters can be set against it.
+    /// The card's peak memory bandwidth. It is looked up once, and only for a GPU that has DRAM
+    /// counters to compare with it.
     peak_bandwidth: Option<Option<f64>>,
 }
 
@@ -71,7 +78,8 @@ struct RecordedIdleness<'a> {
 }
 
 impl RecordedIdleness<'_> {
-    /// It holds only for what has been seen from the start, which a driver may delay a little.
+    /// Moves `quiet_since` back to the `recorded` time, but only if the idleness has lasted since
+    /// the judge started. A short delay is allowed, as a driver may be slow to start.
     fn extend(self, quiet_since: Option<&mut f64>, recorded: Option<Timestamp>) {
         if let Some((since, recorded)) = quiet_since.zip(recorded)
             && *since <= self.started + SHORT_WINDOW
@@ -109,7 +117,8 @@ impl Judge {
         self.records.retain(|id, _| snapshot.gpus.iter().any(|gpu| gpu.id == *id));
         for gpu in &mut snapshot.gpus {
             let record = self.records.entry(gpu.id.clone()).or_default();
-            // Samples from before a gap, or before the clock was set, say nothing of now.
+            // Forget samples from before a gap or a change of the clock, as they say nothing of the
+            // present.
             let follows = |last: &Sample| (0.0..=longest_step).contains(&(now - last.time));
             let running = matches!(gpu.state, GpuState::Active | GpuState::Stale);
             if !running || !record.samples.last().is_some_and(follows) {
@@ -179,7 +188,7 @@ impl Record {
         let runs_out_soon = gpu.memory.runs_out_soon();
         if let Some((verdict, seconds)) = gpu.verdict.value_mut().zip(gpu.memory.full_in_seconds) {
             let forecast = format!("memory full in about {}", rough_span(seconds as f64));
-            // A narrow screen cuts the end off.
+            // An urgent forecast goes first, as a narrow screen cuts off the end of the evidence.
             match runs_out_soon {
                 true => verdict.lead_with(&forecast),
                 false => verdict.evidence = format!("{}; {forecast}", verdict.evidence).into(),

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use crate::snapshot::{Process, Text};
 
-/// An id is kept for this many samples for a process that is out of view, as while its driver does not
-/// answer. A count bounds the memory at any interval.
+/// For how many samples a process's job id is remembered while the process is out of view, as when
+/// its driver does not answer. Counting samples bounds the memory at any interval.
 const SAMPLES_KEPT: u64 = 600;
 
 /// A job of one snapshot that needs its id.
@@ -23,7 +23,8 @@ pub struct Unnamed<'a> {
 
 #[derive(Default)]
 pub struct JobIds {
-    /// The last id of each process, by its PID and start, and the sample in which it was last seen.
+    /// The last job id of each process, and the sample in which the process was last seen, keyed by
+    /// PID and start time.
     known: BTreeMap<(u32, Option<u64>), (Text, u64)>,
     sample: u64,
 }

@@ -1,4 +1,5 @@
-//! Tells the workers that have outlived their launcher from runs that have outlived their shell.
+//! Distinguishes workers that have outlived their launcher from runs that were meant to outlive
+//! their shell.
 
 use crate::snapshot::Process;
 use crate::snapshot::tree::ProcessTree;
@@ -7,12 +8,13 @@ use crate::snapshot::tree::worker::{
 };
 
 impl ProcessTree {
-    /// Whether this process, which works for no other, is a worker whose launcher has ended.
+    /// Whether `top`, a process with no launcher above it, is a worker whose launcher has ended.
     pub fn is_leftover(&self, top: &Process) -> bool {
         let Some(parent) = self.ancestors(top).next() else { return false };
         let is_adopted = top.was_adopted_by(parent);
         if has_worker_mark(top) {
-            // A container's first process may well have started the worker, if it is Python.
+            // A container's first process adopts orphans, but if it runs Python it may well have
+            // started the worker itself.
             let has_hidden_program = parent.lineage.has_title && top.is_in_group_of(parent);
             let may_have_started = runs_python(parent) || has_hidden_program;
             return is_adopted || (parent.adopts_orphans() && !may_have_started);

@@ -8,7 +8,7 @@ use crate::snapshot::tree::worker::{is_worker_under, likeness};
 use crate::snapshot::tree::{ProcessTree, ray};
 use crate::snapshot::{Process, Text, Workload, WorkloadKind};
 
-/// A launcher with all its ranks, or a process that has none.
+/// A launcher with all its ranks, or a single process that has no launcher.
 pub struct Run<'a> {
     pub top: &'a Process,
     /// The processes that use a GPU.
@@ -16,10 +16,10 @@ pub struct Run<'a> {
     pub is_leftover: bool,
 }
 
-/// The runs that have the same tie are one job.
+/// What joins runs into one job: runs with equal ties belong together.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Tie<'a> {
-    /// A Slurm job, a pod or a run of Ray's, by the id that it gives the job.
+    /// The job id that a Slurm job, a pod or a run of Ray's gives.
     Id(Text),
     Rendezvous {
         user: Option<u32>,
@@ -30,7 +30,8 @@ pub enum Tie<'a> {
     Siblings(Siblings<'a>),
 }
 
-/// Workers whose launcher has ended, or cannot be told from a process that adopted them.
+/// The tie between workers whose launcher has ended, or cannot be distinguished from a process that
+/// adopted them.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Siblings<'a> {
     parent: u32,
@@ -46,7 +47,7 @@ impl<'a> Run<'a> {
     pub fn tie(&self, tree: &'a ProcessTree) -> Option<Tie<'a>> {
         let parent = tree.ancestors(self.top).next();
         let raylet = parent.filter(|parent| ray::is_raylet(parent));
-        // A pod of Ray's serves many runs.
+        // Under Ray, the pod is no tie, as one pod serves many runs. A Slurm job still is.
         let is_in_slurm = self.workload().is_some_and(|it| it.kind == WorkloadKind::Slurm);
         match raylet.filter(|_| !is_in_slurm) {
             Some(raylet) => self.ray_tie(raylet),
@@ -64,7 +65,8 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Leftovers stay apart, so that ending them does not end the next run in the same allocation.
+    /// Ties a run to its Slurm job or pod. Leftovers stay apart, so that ending them does not end
+    /// the next run in the same allocation.
     fn workload_tie(&self) -> Option<Tie<'a>> {
         let is_kernel = || self.top.invocation().is_some_and(|call| call.program == JUPYTER_KERNEL);
         let Workload { kind, id, .. } =
@@ -78,7 +80,7 @@ impl<'a> Run<'a> {
 
     fn rendezvous_tie(&self) -> Option<Tie<'a>> {
         let address = self.rendezvous()?;
-        // Each container has a localhost of its own.
+        // A loopback address ties runs only within one container, as each has its own localhost.
         let is_container = |it: &&Workload| {
             matches!(
                 it.kind,
@@ -90,7 +92,8 @@ impl<'a> Run<'a> {
         Some(Tie::Rendezvous { user, container, address, is_leftover: self.is_leftover })
     }
 
-    /// Separate runs from one shell share a session too, but each leads a process group of its own.
+    /// Ties workers that have the same parent, session and process group. Separate runs from one
+    /// shell share a session too, but each leads its own process group.
     fn sibling_tie(&self, parent: &Process) -> Option<Tie<'a>> {
         let (top, has_group) = (self.top, self.top.inherited_group().is_some());
         if self.is_leftover {
@@ -128,7 +131,7 @@ impl<'a> Run<'a> {
     }
 }
 
-/// An id that no other process of this host has, until the host is restarted.
+/// Returns an id that no other process on this host has, until the host is restarted.
 pub fn id_of(process: &Process) -> Text {
     process_id(format!("{}-{}", process.pid, process.start_ticks.unwrap_or_default()))
 }

@@ -1,4 +1,4 @@
-//! Which processes are one job. The command lines are as the launchers write them.
+//! Tests of which processes form one job. The command lines are as the launchers write them.
 
 mod orphans;
 mod titles;
@@ -17,7 +17,8 @@ const SPAWNED: &str = "/env/bin/python -c from multiprocessing.spawn import spaw
     spawn_main(tracker_fd=5, pipe_handle=7) --multiprocessing-fork";
 const KERNEL: &str = "/env/bin/python -m ipykernel_launcher -f kernel.json";
 
-/// Each process is its PID, its parent and its command. Those from 100 on use a GPU of their own.
+/// Builds a snapshot from each process's PID, parent and command. Each process with a PID of 100 or
+/// more uses its own GPU.
 fn machine(processes: &[(u32, u32, &'static str)], change: impl Fn(&mut Process)) -> Snapshot {
     next_sample(&mut JobIds::default(), processes, change)
 }
@@ -60,7 +61,8 @@ fn jobs(snapshot: &Snapshot) -> Vec<(u32, Vec<u32>)> {
     snapshot.jobs.iter().map(|job| (job.pid, job.pids.clone())).collect()
 }
 
-/// Gives each of these PIDs its session and process group. The others are in those of PID 1.
+/// Returns a function that gives each listed PID its session and process group. Other processes get
+/// the session and group of PID 1.
 fn in_groups(groups: &[(u32, u32, u32)]) -> impl Fn(&mut Process) {
     move |process| {
         let &(_, session, group) =

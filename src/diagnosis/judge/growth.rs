@@ -1,21 +1,25 @@
-//! Tells when memory that grows steadily will run out.
+//! Forecasts when steadily growing memory will run out.
 
 use std::collections::{HashMap, VecDeque};
 
 use crate::snapshot::Gpu;
 
-/// The spans in which growth is looked for, in seconds. The longer ones find growth in steps.
+/// The windows in which growth is looked for, in seconds. The longer windows find growth that comes
+/// in steps.
 const WINDOWS: [f64; 3] = [60.0, 180.0, 600.0];
 const SECONDS_APART: f64 = 3.0;
 const PARTS: usize = 5;
-/// A model that is being loaded grows as steadily, but the GPU has little to do.
+/// Growth counts only at this load or more. A model that is being loaded grows as steadily as a
+/// leak, but leaves the GPU with little to do.
 const WORKING_PERCENT: f64 = 20.0;
-/// How far the growth from one part to the next may be from the mean, as a share of it.
+/// How far the rise from one part of a window to the next may differ from the mean rise, as a share
+/// of that mean.
 const UNEVENNESS: f64 = 0.5;
-/// An allocator that warms up grows less and less. This is the least that the last rise may be, as
-/// a share of the first.
+/// The least that the last rise may be, as a share of the first. This rules out an allocator that
+/// is warming up, which grows less and less.
 const SLOWING: f64 = 0.8;
-/// Memory also wanders, so a forecast reaches no further than this many times its window.
+/// A forecast reaches no further than this many times its window, as memory use also wanders by
+/// chance.
 const REACH: f64 = 30.0;
 
 struct Point {
@@ -27,13 +31,14 @@ struct Point {
 #[derive(Default)]
 pub struct Growth {
     points: VecDeque<Point>,
-    /// What each process held at the last point.
+    /// The memory that each process held at the last point, by PID.
     sizes: HashMap<u32, u64>,
     bytes_per_second: Option<f64>,
 }
 
 impl Growth {
-    /// `work` is the mean load of the last seconds.
+    /// Takes in a sample, and updates the rate of growth. `work` is the GPU's mean load over the
+    /// last seconds.
     pub fn observe(&mut self, gpu: &Gpu, now: f64, work: f64) {
         let Some(used) = gpu.memory.used_bytes.get() else { return };
         if self.points.back().is_some_and(|last| now - last.time < SECONDS_APART) {
@@ -52,7 +57,8 @@ impl Growth {
         self.bytes_per_second = WINDOWS.into_iter().find_map(rate);
     }
 
-    /// On a shared GPU, the load of the process that has grown most: the rest is a neighbour's.
+    /// On a shared GPU, returns the load of the process that has grown most, as the rest of the
+    /// load is a neighbour's.
     fn work_of_grower(&mut self, gpu: &Gpu) -> Option<f64> {
         let processes = gpu.processes.items();
         let sizes = processes.iter().filter_map(|it| Some((it.pid, it.memory_bytes.get()?)));
@@ -79,7 +85,7 @@ fn steady_rate(points: &[Point], window: f64) -> Option<f64> {
     let works = |part: &[Point]| {
         part.iter().map(|point| point.work).sum::<f64>() >= WORKING_PERCENT * size as f64
     };
-    // What a step takes and gives back again is no growth.
+    // Compare each part's minimum, as memory that a step takes and gives back is not growth.
     let minimum =
         |part: &[Point]| part.iter().map(|point| point.used_bytes).fold(f64::MAX, f64::min);
     let minima: Vec<f64> = parts.clone().map(minimum).collect();
@@ -99,10 +105,10 @@ mod tests {
     use crate::snapshot::units::GIB;
     use crate::snapshot::{Process, Reading};
 
-    /// In GiB, as a function of the time.
+    /// The memory in use, in GiB, as a function of the time.
     type Use = fn(f64) -> f64;
 
-    /// The forecast in each second, for a GPU of 80 GiB.
+    /// Returns the forecast at each sample, for a GPU of 80 GiB.
     fn forecasts(seconds: u32, every: usize, work: f64, used: Use) -> Vec<Option<u64>> {
         let (mut growth, mut gpu) = (Growth::default(), Gpu::default());
         let forecast = |now: f64| {

@@ -1,4 +1,4 @@
-//! Decides each job's verdict from those of its GPUs.
+//! Decides each job's verdict from the verdicts of its GPUs.
 
 mod cause;
 mod ranks;
@@ -20,9 +20,9 @@ pub const QUIET_PERCENT: f64 = 1.0;
 /// What the judge knows of a GPU beyond its verdict.
 #[derive(Clone, Copy, Default)]
 pub struct GpuSummary {
-    /// For how long it has had that verdict.
+    /// How long the GPU has had its current verdict.
     pub seconds: f64,
-    /// The mean of the last seconds.
+    /// The GPU's mean load over the short window.
     pub busy: f64,
 }
 

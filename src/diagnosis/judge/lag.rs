@@ -6,11 +6,11 @@ use super::sample::{Sample, mean, recent};
 use super::window::LOADED_PERCENT;
 use crate::snapshot::{Gpu, Job, Snapshot, Text};
 
-/// As a share of the others' clock.
+/// How far a GPU's clock must be below the others' for it to lag, as a share of their clock.
 const CLOCK_SHORTFALL: f64 = 0.15;
-/// In percentage points.
+/// How far a GPU's load must be below the others' for it to lag, in percentage points.
 const LOAD_SHORTFALL: f64 = 25.0;
-/// Load is noisy, so it is compared only over this many samples.
+/// The fewest samples over which loads are compared, as load is noisy.
 const SAMPLES_FOR_LOAD: usize = 8;
 /// A GPU goes on lagging until its shortfall is under this share of the threshold.
 const MARGIN: f64 = 0.8;
@@ -24,7 +24,7 @@ pub struct Past<'a> {
 /// A GPU's place in the snapshot, and its last ten seconds.
 type Member<'a> = (usize, Past<'a>);
 
-/// The job of the compute process that holds the most memory, unless that is a sweep.
+/// Returns the job of the compute process that holds the most memory, unless that job is a sweep.
 fn job<'a>(gpu: &Gpu, jobs: &'a [Job]) -> Option<&'a Text> {
     let main = gpu.compute_processes().max_by_key(|process| process.memory_bytes.get())?;
     jobs.iter().find(|job| job.has(main) && !job.is_sweep).map(|job| &job.id)
@@ -55,7 +55,7 @@ pub fn mark_lagging<'a>(snapshot: &mut Snapshot, past_of: &dyn Fn(&Text) -> Opti
 
 fn laggard(members: &[Member<'_>]) -> Option<(usize, String)> {
     let busy = |samples: &[Sample]| mean(samples, |sample| Some(sample.busy));
-    // An idle card lowers its clock by choice.
+    // Clocks are compared only under load, as an idle card lowers its clock by choice.
     let clock = |samples: &[Sample]| {
         mean(samples, |sample| sample.clock_mhz).filter(|_| busy(samples) >= Some(LOADED_PERCENT))
     };
@@ -69,8 +69,8 @@ fn laggard(members: &[Member<'_>]) -> Option<(usize, String)> {
     })
 }
 
-/// The place of the member with the lowest measure, and the median of the others', if it falls
-/// short of that by more than is `tolerated`.
+/// Finds the member with the lowest measure. If it falls short of the others' median by more than
+/// is `tolerated`, returns its place and that median.
 fn behind(
     members: &[Member<'_>],
     measure: impl Fn(&[Sample]) -> Option<f64>,

@@ -1,11 +1,13 @@
-//! Notices when the jobs that a GPU's verdict is about have left it, so that the verdict ends with them.
+//! Notices when the jobs that a GPU's verdict is about have left the GPU, so that the verdict ends
+//! with them.
 
 use std::collections::HashMap;
 
 use super::sample::SHORT_WINDOW;
 use crate::snapshot::{Gpu, Process, Text};
 
-/// A driver's load covers up to the last second, and so may still have the work of a job that has left.
+/// How long a driver's load may still include the work of a job that has left, as that load covers
+/// up to the last second.
 const DRIVER_LAG_SECONDS: f64 = 1.0;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -24,7 +26,7 @@ pub struct Owners {
 }
 
 impl Owners {
-    /// Takes in a sample, and says whether the samples before it tell of work that has ended.
+    /// Takes in a sample, and returns whether the earlier samples describe work that has ended.
     pub fn have_just_left(&mut self, gpu: &Gpu, now: f64) -> bool {
         let Some(processes) = gpu.processes.value() else { return false };
         let before = std::mem::replace(&mut self.last_seen, now);
@@ -53,7 +55,8 @@ fn owner_of(process: &Process) -> Owner {
     process.job.clone().map_or(Owner::Process(process.pid), Owner::Job)
 }
 
-/// Not every driver gives the load of a compute process.
+/// Returns a process's load. A compute process falls back on the GPU's load, as not every driver
+/// gives its own.
 fn load_of(process: &Process, gpu: &Gpu) -> f64 {
     let of_gpu = gpu.busy_percent.get().filter(|_| process.compute);
     process.busy_percent.get().or(of_gpu).unwrap_or(0.0)
@@ -67,7 +70,8 @@ mod tests {
     use crate::snapshot::Reading::Value;
     use crate::snapshot::*;
 
-    /// The GPU's verdict at each second. `processes` gives each one's PID, load and whether it computes.
+    /// Returns the GPU's verdict at each second. `processes` gives each process's PID, its load and
+    /// whether it computes.
     fn verdicts(
         seconds: i64,
         processes: impl Fn(i64) -> Vec<(u32, f64, bool)>,

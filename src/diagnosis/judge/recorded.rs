@@ -1,4 +1,4 @@
-//! The rules on what a real H200 gave under the loads of `tests/hardware/loads.py`.
+//! Tests the rules on recordings of a real H200 under the loads of `tests/hardware/loads.py`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -54,7 +54,8 @@ fn each_load_gets_its_verdict_in_every_sample_with_counters_and_without() {
     }
 }
 
-/// A recording does not keep the driver's own samples. These are of 0.5 s of work in every 3.5 s.
+/// A recording does not keep the driver's own samples, so the test supplies them: 0.5 s of work in
+/// every 3.5 s.
 #[test]
 fn bursts_are_not_taken_for_a_small_load_before_they_have_repeated() {
     let burst = [0.0, 10.0, 93.0, 94.0, 35.0];

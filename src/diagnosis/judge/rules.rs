@@ -1,4 +1,5 @@
-//! The rules in their order of precedence. `docs/verdicts.md` says what each threshold rests on.
+//! The rules for a GPU's verdict, in their order of precedence. `docs/verdicts.md` says what each
+//! threshold rests on.
 
 mod bottleneck;
 mod health;
@@ -38,13 +39,14 @@ const RULES: [Rule; 17] = [
 pub fn decide(window: &GpuWindow<'_>) -> Reading<Verdict> {
     let found = RULES.iter().find_map(|rule| rule(window));
     match (found, window.gpu.busy_percent.partial().cloned()) {
-        // No work is in view, but there may be some out of it.
+        // The visible processes do no work, but hidden processes may, so no verdict is given.
         (None, Some(hidden)) if window.work < IDLE_PERCENT => Reading::Missing(hidden),
         (found, caveat) => Reading::with_caveat(found.unwrap_or_else(|| busy(window)), caveat),
     }
 }
 
-/// Such a GPU draws little power, which would otherwise read as too little work.
+/// Matches a GPU whose clock is held down by a setting. Such a GPU draws little power, which would
+/// otherwise read as too little work.
 fn held_by_clock_setting(window: &GpuWindow<'_>) -> Option<Verdict> {
     let below_max = window.gpu.clock_mhz.get() < window.gpu.max_clock_mhz.get();
     if !below_max || !window.is_throttled(VerdictKind::Busy, &[Throttle::Setting]) {

@@ -1,8 +1,8 @@
-//! What the rules keep of each snapshot of a GPU, and means over several.
+//! The figures that the rules keep from each snapshot of a GPU, and means over several samples.
 
 use crate::snapshot::{Gpu, Throttle};
 
-/// Seconds of samples that most rules look at, and that the search for bursts does.
+/// The seconds of samples that most rules look at. The search for bursts uses [`LONG_WINDOW`].
 pub const SHORT_WINDOW: f64 = 10.0;
 pub const LONG_WINDOW: f64 = 60.0;
 
@@ -39,33 +39,33 @@ impl Pipe {
     }
 }
 
-/// Loads and shares are in percent.
+/// One GPU's figures at one time. Loads and shares are in percent.
 pub struct Sample {
     pub time: f64,
     pub busy: f64,
     /// The load of the busiest engine, video included.
     pub work: f64,
-    /// Above `work` if that counts only some processes.
+    /// An upper bound on the work, which is above `work` if that counts only some processes.
     pub work_at_most: f64,
     /// `work` in the driver's own, shorter steps where it has them, else as one step.
     pub steps: Vec<f64>,
     pub clock_mhz: Option<f64>,
     pub throttle: Vec<Throttle>,
     pub watts: Option<f64>,
-    /// The time that memory was in use, which is not its bandwidth.
+    /// The share of the time in which memory was in use, which is not the share of its bandwidth.
     pub memory_load: Option<f64>,
-    /// Of peak bandwidth.
+    /// DRAM traffic, as a share of the peak bandwidth.
     pub dram: Option<f64>,
     pub sm: Option<f64>,
     pipes: [Option<f64>; Pipe::ALL.len()],
-    /// Of the link's rate, in the busier direction.
+    /// PCIe traffic in the busier direction, as a share of the link's rate.
     pub pcie: Option<f64>,
-    /// In the busier direction.
+    /// NVLink traffic in the busier direction.
     pub nvlink_bytes_per_second: Option<f64>,
 }
 
 impl Sample {
-    /// Nothing if the GPU's load is unknown.
+    /// Returns `None` if the GPU's load is unknown.
     pub fn of(gpu: &Gpu, time: f64, peak_bandwidth: Option<f64>) -> Option<Self> {
         let (busy, work) = (gpu.busy_percent.get()?, gpu.work_percent()?);
         let side_work = gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);

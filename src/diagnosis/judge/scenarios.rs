@@ -1,4 +1,4 @@
-//! For each verdict, a scenario that earns it and a near miss that must not.
+//! Tests each verdict with a scenario that earns it, and a near miss that must not.
 
 use jiff::Timestamp;
 
@@ -40,7 +40,7 @@ fn working() -> Gpu {
     gpu
 }
 
-/// The verdicts of `count` GPUs at each second, as `script` changes GPU n at second t.
+/// Returns the verdicts of `count` GPUs at each second. `script` changes GPU `n` at second `t`.
 fn run(count: usize, seconds: i64, script: impl Fn(&mut Gpu, usize, i64)) -> Vec<Vec<Verdict>> {
     let mut judge = Judge::default();
     let second = |t| {

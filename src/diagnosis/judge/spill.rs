@@ -1,4 +1,4 @@
-//! The verdict on a language model that is partly on the CPU.
+//! Gives the verdict on a language model that is partly on the CPU.
 
 use super::window::LOADED_PERCENT;
 use crate::snapshot::inference::{Inference, LoadedModel, ServerKind};
@@ -7,10 +7,11 @@ use crate::snapshot::units::GIB;
 use crate::snapshot::verdict::Figure;
 use crate::snapshot::{Gpu, Job, Process, Verdict, VerdictKind};
 
-/// What llama.cpp leaves free on each card by default.
+/// The memory that llama.cpp leaves free on each card by default.
 const SERVER_BUFFERS: u64 = GIB;
 
-/// It is the GPU's verdict only while no other job is at work there.
+/// Returns a spilled model's verdict as the GPU's, but only while no other job is at work on that
+/// GPU.
 pub fn of_gpu(gpu: &Gpu) -> Option<Verdict> {
     let processes = gpu.processes.items();
     processes.iter().find_map(|process| {
@@ -29,7 +30,7 @@ pub fn of_job(job: &Job, gpus: &[Gpu]) -> Option<Verdict> {
     let mut processes = gpus.iter().flat_map(|gpu| job.processes_on(gpu).map(move |it| (gpu, it)));
     processes.find_map(|(gpu, process)| {
         let inference = process.inference.as_deref()?;
-        // One that is wholly on the CPU was put there on purpose.
+        // A model that is wholly on the CPU was put there on purpose, and is no spill.
         let is_split = |model: &&LoadedModel| model.gpu_bytes > 0 && model.spilled_bytes() > 0;
         let listed = inference.models.iter().find(is_split);
         let of_listed =

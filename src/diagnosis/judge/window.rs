@@ -7,30 +7,33 @@ use crate::snapshot::{Gpu, Throttle, Unit, VerdictKind};
 
 pub const IDLE_PERCENT: f64 = 5.0;
 pub const LOADED_PERCENT: f64 = 50.0;
-/// The previous verdict keeps its place until a figure is past its threshold by this factor.
+/// The factor that eases the thresholds of the previous verdict, so that a verdict does not flicker
+/// at its threshold.
 const MARGIN: f64 = 0.9;
 const THROTTLED_PERCENT: f64 = 50.0;
-/// A card far below its limit is not held back by it, whatever flag it raises.
+/// Below this share of its power limit, a card is not held back by that limit, whatever flag it
+/// raises.
 const NEAR_POWER_LIMIT_PERCENT: f64 = 70.0;
-/// If load or power changes by more points within the window, a job is starting or stopping.
+/// If the load or the power varies by more percentage points than these within the window, a job is
+/// starting or stopping.
 const STEADY_WORK_RANGE: f64 = 60.0;
 const STEADY_POWER_RANGE: f64 = 30.0;
 
 pub struct GpuWindow<'a> {
     pub gpu: &'a Gpu,
-    /// Those of the long window.
+    /// The samples of the long window.
     pub samples: &'a [Sample],
-    /// Those of the short window.
+    /// The samples of the short window.
     pub recent: &'a [Sample],
-    /// The means over `recent`.
+    /// `busy` and `work` are the means over `recent`.
     pub busy: f64,
     pub work: f64,
     pub now: f64,
-    /// Since when it has had a compute job, and no work.
+    /// Since when the GPU has had a compute job and no work.
     pub quiet_since: f64,
     pub peak_bandwidth: Option<f64>,
     pub previous_verdict: Option<VerdictKind>,
-    /// For how long that verdict has stood.
+    /// How long the previous verdict has stood.
     pub verdict_seconds: f64,
 }
 
@@ -52,7 +55,8 @@ impl GpuWindow<'_> {
         mean(self.recent, value)
     }
 
-    /// Whether the means tell of one state, and not of two. The previous verdict needs no such proof.
+    /// Whether the window shows one state, so that its means are not a blend of two. The previous
+    /// verdict needs no such proof.
     pub fn is_steady(&self, kind: VerdictKind) -> bool {
         let work = range(self.recent.iter().flat_map(|sample| sample.steps.iter().copied()));
         let watts = range(self.recent.iter().filter_map(|sample| sample.watts));
@@ -66,7 +70,8 @@ impl GpuWindow<'_> {
             let throttled = sample.throttle.iter().any(|cause| causes.contains(cause));
             Some(if throttled { 100.0 } else { 0.0 })
         });
-        // A card at its limit raises and clears the flag from one sample to the next.
+        // The previous verdict needs only half the share, as a card at its limit raises and clears
+        // the flag from one sample to the next.
         let ease = if self.previous_verdict == Some(kind) { 0.5 } else { 1.0 };
         share.is_some_and(|share| share >= THROTTLED_PERCENT * ease)
     }
@@ -78,7 +83,7 @@ impl GpuWindow<'_> {
             && self.power_percent().is_none_or(near_limit)
     }
 
-    /// The mean draw and the limit.
+    /// Returns the mean power draw and the power limit, in watts.
     fn power(&self) -> Option<(f64, f64)> {
         let limit = self.gpu.power_limit_watts.get().filter(|&limit| limit > 0.0)?;
         Some((self.mean(|sample| sample.watts)?, limit))
@@ -114,7 +119,7 @@ impl GpuWindow<'_> {
 
     fn paced_text(&self) -> Option<String> {
         let highest = self.gpu.pace().and(self.gpu.max_clock_mhz.get())?;
-        // The mean over the time that it was on.
+        // The mean clock over the time in which the GPU was busy.
         let mhz = self.mean(|sample| Some(sample.clock_mhz? * sample.busy))? / self.busy.max(0.1);
         let (work, busy) = (self.work, self.busy);
         Some(format!("{work:.0}% used: on {busy:.0}% of the time, at {mhz:.0} of {highest} MHz"))
@@ -124,7 +129,8 @@ impl GpuWindow<'_> {
         self.mean(|sample| sample.sm).map(|percent| format!("SMs {percent:.0}% active"))
     }
 
-    /// DRAM traffic where that is counted, else the memory's load.
+    /// Returns DRAM traffic as a share of its peak where that is counted, or else the memory's
+    /// load.
     pub fn memory_percent(&self) -> Option<f64> {
         self.mean(|sample| sample.dram.or(sample.memory_load))
     }
@@ -158,7 +164,7 @@ pub fn pipe_text((pipe, percent): (Pipe, f64)) -> String {
     format!("{} at {percent:.0}%", pipe.name())
 }
 
-/// The clauses that are known, as one line.
+/// Joins the clauses that are known into one line.
 pub fn clauses(parts: impl IntoIterator<Item = Option<String>>) -> String {
     join(parts.into_iter().flatten(), ", ")
 }

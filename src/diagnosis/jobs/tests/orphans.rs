@@ -1,8 +1,9 @@
-//! Workers that have lost their launcher, the processes that adopt them, and the ids of their jobs.
+//! Tests of workers that have lost their launcher, the processes that adopt them, and the ids of
+//! their jobs.
 
 use super::*;
 
-/// The processes that a signal to the job of this one reaches.
+/// Returns the processes that are reached by a signal to the job that has `pid`.
 fn signalled(snapshot: &Snapshot, pid: u32) -> Vec<u32> {
     let job = snapshot.jobs.iter().find(|job| job.pids.contains(&pid)).unwrap();
     snapshot.family_to_signal(job).iter().map(|(_, process)| process.pid).collect()

@@ -1,4 +1,4 @@
-//! Workers that have replaced their command line with a title, Ray's among them.
+//! Tests of workers that have replaced their command line with a title, Ray's among them.
 
 use super::*;
 
@@ -63,7 +63,8 @@ fn a_parent_with_a_title_launches_what_it_has_spawned_and_the_forks_that_are_nam
     }
 }
 
-/// Each of Ray's workers leads a process group. `runs` has the run of each, from PID 100 on.
+/// Builds a raylet with three workers, from PID 100 on, each of which leads a process group. `runs`
+/// has each worker's Ray run.
 fn ray(above: &'static str, titles: [&'static str; 3], runs: [Option<u32>; 3]) -> Snapshot {
     let workers = (100..).zip(titles).map(|(pid, title)| (pid, 11, title));
     let processes: Vec<_> = [(10, 2, above), (11, 10, RAYLET)].into_iter().chain(workers).collect();

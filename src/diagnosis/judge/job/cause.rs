@@ -1,4 +1,4 @@
-//! Why a job gives its GPUs too little to do, from what its own processes wait for.
+//! Finds why a job gives its GPUs too little to do, from what its own processes wait for.
 
 use std::collections::VecDeque;
 
@@ -7,26 +7,29 @@ use crate::snapshot::tree::ProcessTree;
 use crate::snapshot::verdict::Cause;
 use crate::snapshot::{Gpu, Job, Process, Verdict};
 
-/// Whether a thread waits on the disk is known only of the moment of each sample.
+/// The fewest samples from which a cause is named, as a wait on the disk is seen only at the
+/// instant of each sample.
 const LEAST_SAMPLES: usize = 3;
 const KEPT_SAMPLES: usize = 10;
 const SATURATED_PERCENT: f64 = 85.0;
 const THROTTLED_PERCENT: f64 = 25.0;
 const ON_DISK_PERCENT: f64 = 40.0;
-/// A GPU that is this busy does not wait for the host, and the thread that waits for it spins.
+/// No cause is named from this load upwards. Such a GPU does not wait for the host, and the thread
+/// that waits for the GPU spins, which would look like a saturated core.
 const NOT_WAITING_PERCENT: f64 = 85.0;
 
-/// In percent.
+/// What a job's processes waited for in one sample. All figures are in percent.
 struct WaitSample {
     time: f64,
-    /// Of a core, for each process that uses a GPU, and for the busiest of the others.
+    /// The load on one core of each process that uses a GPU, by PID. `helper` is the same for the
+    /// busiest of the job's other processes.
     main: Vec<(u32, f64)>,
     helper: f64,
     on_disk: f64,
     throttled: f64,
 }
 
-/// The last seconds, or at a long interval the last few samples.
+/// A job's samples over the short window, or its last few samples if the interval is long.
 #[derive(Default)]
 pub struct WaitHistory(VecDeque<WaitSample>);
 
@@ -54,7 +57,8 @@ impl WaitHistory {
         }
     }
 
-    /// Adds the cause and its advice to the verdict of a GPU that is so busy, if one shows.
+    /// Adds a cause and its advice to a GPU's verdict, if the samples show one. `busy` is the GPU's
+    /// mean load.
     pub fn explain(&self, gpu: &mut Gpu, busy: f64) {
         let applies = |verdict: &Verdict| verdict.kind.may_have_cause() && verdict.cause.is_none();
         let wanted = busy < NOT_WAITING_PERCENT && gpu.verdict.value().is_some_and(applies);
@@ -72,7 +76,7 @@ impl WaitHistory {
             |value: &dyn Fn(&WaitSample) -> f64| self.0.iter().map(value).sum::<f64>() / count;
         let (throttled, on_disk) =
             (mean(&|sample| sample.throttled), mean(&|sample| sample.on_disk));
-        // The other ranks spin while they wait for this one.
+        // Only this GPU's own process counts, as the other ranks spin while they wait for it.
         let is_own = |pid| gpu.main_process().is_some_and(|process| process.pid == pid);
         let own = |sample: &WaitSample| {
             sample.main.iter().find(|(pid, _)| is_own(*pid)).map_or(0.0, |it| it.1)

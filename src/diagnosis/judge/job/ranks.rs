@@ -7,22 +7,24 @@ use crate::snapshot::units::span;
 use crate::snapshot::{Gpu, Job, Verdict, VerdictKind as Kind};
 
 const MAX_NAMED: usize = 4;
-/// Ranks start at different moments, and a barrier is brief.
+/// How long ranks must be idle to count as waiting, as ranks start at different moments and a
+/// barrier is brief.
 const LEAST_WAIT_SECONDS: f64 = 5.0;
 
-/// One of a job's GPUs.
+/// A GPU of a job, with its verdict and its rank.
 pub struct Member<'a> {
     gpu: &'a Gpu,
     verdict: &'a Verdict,
-    /// For how long it has had that verdict.
+    /// How long the GPU has had that verdict.
     seconds: f64,
     rank: Option<u32>,
 }
 
 impl<'a> Member<'a> {
-    /// Nothing if the GPU has no verdict.
+    /// Returns `None` if the GPU has no verdict.
     pub fn of(job: &Job, gpu: &'a Gpu, seconds: f64) -> Option<Self> {
-        // Every rank may have a small context on the first GPU.
+        // The rank is that of the process with the most memory, as every rank may have a small
+        // context on the first GPU.
         let main = job.processes_on(gpu).max_by_key(|process| process.memory_bytes.get())?;
         let has_others = job.pids.len() > 1;
         Some(Self {
@@ -44,7 +46,7 @@ impl<'a> Member<'a> {
 
 type Group<'m, 'a> = Vec<&'m Member<'a>>;
 
-/// Nothing if there are no members.
+/// Combines the members' verdicts into the job's. Returns `None` if there are no members.
 pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
     if let [only] = members {
         return Some(Verdict { lagging: false, ..only.verdict.clone() });
@@ -52,7 +54,7 @@ pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
     let having = |test: &dyn Fn(&Member<'_>) -> bool| -> Group<'_, '_> {
         members.iter().filter(|member| test(member)).collect()
     };
-    // Only what sets some apart from the rest can be blamed on them.
+    // A group is blamed only if it is not the whole job.
     let blaming = |group: Group<'_, '_>, singular: &str, plural: &str| {
         let first = group.first().filter(|_| group.len() < members.len())?;
         let place = (group.len() == 1 && first.rank.is_some()).then_some(first.gpu.index);
@@ -80,10 +82,10 @@ pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
         .or_else(|| most_common(members))
 }
 
-/// As in "rank 2 is hot", or without ranks, "GPUs 0, 1 are hot".
+/// Says something of a group, as in "rank 2 is hot", or without ranks, "GPUs 0, 1 are hot".
 fn say(group: &[&Member<'_>], singular: &str, plural: &str) -> String {
     let ranks: Option<Vec<u32>> = group.iter().map(|member| member.rank).collect();
-    // One rank may be on several GPUs.
+    // Name GPUs instead if a rank repeats, as one rank may be on several GPUs.
     let ranks = ranks.filter(|all| BTreeSet::from_iter(all).len() == all.len());
     let indices = || group.iter().map(|member| member.gpu.index).collect();
     let (noun, numbers) = ranks.map_or_else(|| ("GPU", indices()), |ranks| ("rank", ranks));
@@ -98,7 +100,8 @@ fn shortest(group: &[&Member<'_>]) -> f64 {
     group.iter().map(|member| member.seconds).fold(f64::MAX, f64::min)
 }
 
-/// A rank that waits in a collective keeps its GPU spinning. The one to blame is the one that does not.
+/// Blames the ranks that do not spin while others do, as a rank that waits in a collective keeps
+/// its GPU spinning.
 fn stall(members: &[Member<'_>]) -> Option<Verdict> {
     let (spinning, others): (Group<'_, '_>, Group<'_, '_>) =
         members.iter().partition(|member| member.is(Kind::Stalled));
@@ -123,7 +126,8 @@ fn stall(members: &[Member<'_>]) -> Option<Verdict> {
     Some(Verdict { lagging: true, ..verdict.advising(advice) })
 }
 
-/// Ranks that wait on the host, as at a barrier of gloo's or MPI's, leave their GPUs idle.
+/// Blames the few ranks that work while the rest are idle, as ranks that wait on the host, such as
+/// at a barrier of gloo's or MPI's, leave their GPUs idle.
 fn wait(members: &[Member<'_>]) -> Option<Verdict> {
     let (idle, working): (Group<'_, '_>, Group<'_, '_>) =
         members.iter().partition(|member| member.is_idle());
@@ -138,7 +142,7 @@ fn wait(members: &[Member<'_>]) -> Option<Verdict> {
     })
 }
 
-/// Of those that work, if any do.
+/// Returns the most common verdict, preferring members that work to idle members.
 fn most_common(members: &[Member<'_>]) -> Option<Verdict> {
     let count = |kind| members.iter().filter(|member| member.is(kind)).count();
     let typical = members

@@ -1,4 +1,4 @@
-//! Jobs whose ranks read as a real H200 did under the loads of `tests/hardware/loads.py`.
+//! Tests of jobs whose ranks read as a real H200 did under the loads of `tests/hardware/loads.py`.
 
 use jiff::Timestamp;
 
@@ -13,7 +13,8 @@ use crate::snapshot::*;
 const LAUNCHER: u32 = 10;
 const WORKER: u32 = 20;
 
-/// The last snapshot of a torchrun job with a rank for each load, and one loader worker.
+/// Simulates a torchrun job with a rank for each load and one loader worker, and returns its last
+/// snapshot.
 fn after(seconds: usize, loads: &[&str], change: impl Fn(&mut Snapshot, usize)) -> Snapshot {
     let recordings: Vec<_> = loads.iter().map(|load| recording(load)).collect();
     let process = |pid, parent, command: &'static str| Process {

@@ -1,4 +1,4 @@
-//! A GPU that works as hard as its memory, its arithmetic units or its power limit allow.
+//! Rules for a GPU that works as hard as its memory, its arithmetic units or its power limit allow.
 
 use crate::diagnosis::judge::sample::{Pipe, Sample};
 use crate::diagnosis::judge::window::{GpuWindow, LOADED_PERCENT, clauses, pipe_text};
@@ -10,9 +10,11 @@ const SATURATED_PIPE_PERCENT: f64 = 60.0;
 const SATURATED_MEMORY_LOAD_PERCENT: f64 = 70.0;
 const FULL_LOAD_PERCENT: f64 = 90.0;
 const FULL_POWER_PERCENT: f64 = 80.0;
-/// Of the highest clock. Healthy training at its power limit keeps more.
+/// Below this share of its highest clock, a GPU is slowed far by power. Healthy training at its
+/// power limit keeps a higher clock.
 const FALLEN_CLOCK_PERCENT: f64 = 70.0;
-/// Cores that wait for memory lose little by a lower clock.
+/// The same threshold where memory is saturated. It is lower, as cores that wait for memory lose
+/// little by a lower clock.
 const FALLEN_CLOCK_AT_FULL_MEMORY_PERCENT: f64 = 50.0;
 
 pub fn slowed_far_by_power(window: &GpuWindow<'_>) -> Option<Verdict> {
@@ -38,7 +40,7 @@ pub fn power_capped(window: &GpuWindow<'_>) -> Option<Verdict> {
     })
 }
 
-/// Of DRAM and the arithmetic units, the one that is furthest past its threshold.
+/// Names DRAM or the arithmetic units as the bottleneck, whichever is furthest past its threshold.
 pub fn by_counters(window: &GpuWindow<'_>) -> Option<Verdict> {
     let pipe_saturation = |&(pipe, percent): &(Pipe, f64)| match pipe {
         Pipe::Tensor => percent / SATURATED_TENSOR_PERCENT,
@@ -63,12 +65,13 @@ pub fn by_counters(window: &GpuWindow<'_>) -> Option<Verdict> {
     window.reaches(verdict.kind, window.busy, LOADED_PERCENT).then_some(verdict)
 }
 
-/// Without counters: memory load follows bandwidth, and only arithmetic draws full power without it.
+/// Infers the bottleneck for a GPU without counters. Memory load follows bandwidth, and only
+/// arithmetic draws full power while the memory load is low.
 pub fn by_memory_load_and_power(window: &GpuWindow<'_>) -> Option<Verdict> {
     if window.mean(|sample| sample.dram).is_some() {
         return None;
     }
-    // Under load, a sensor that never leaves zero may be stuck there.
+    // A memory load of zero is ignored, as a sensor that never leaves zero under load may be stuck.
     let memory = window.mean(|sample| sample.memory_load).filter(|&percent| percent > 0.0)?;
     let verdict = if window.reaches(Kind::MemoryBound, memory, SATURATED_MEMORY_LOAD_PERCENT) {
         let loaded = window.reaches(Kind::MemoryBound, window.busy, LOADED_PERCENT);

@@ -1,4 +1,4 @@
-//! A GPU that is broken, or slowed by its board or by heat.
+//! Rules for a GPU that is broken, or slowed by its board or by heat.
 
 use crate::diagnosis::judge::IDLE_PERCENT;
 use crate::diagnosis::judge::window::{GpuWindow, clauses};
@@ -7,7 +7,8 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::verdict::Figure;
 use crate::snapshot::{Gpu, GpuState, Throttle, Verdict, VerdictKind as Kind};
 
-/// With every sensor further from its limit, the hot part is one that has none.
+/// If every sensor is further than this from its limit, the hot part must be one that has no
+/// sensor.
 const FAR_FROM_LIMIT_CELSIUS: f64 = 20.0;
 
 pub fn reported_fault(gpu: &Gpu) -> Option<Verdict> {
@@ -21,7 +22,7 @@ pub fn reported_fault(gpu: &Gpu) -> Option<Verdict> {
 }
 
 pub fn slowed_by_hardware(window: &GpuWindow<'_>) -> Option<Verdict> {
-    // One sample may have caught a passing dip.
+    // Two samples are needed, as a single one may have caught a passing dip.
     if window.samples.len() < 2 || !window.is_throttled(Kind::Fault, &[Throttle::Hardware]) {
         return None;
     }

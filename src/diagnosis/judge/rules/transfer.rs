@@ -1,4 +1,4 @@
-//! A GPU that waits for data from the host or from other GPUs.
+//! Rules for a GPU that waits for data from the host or from other GPUs.
 
 use crate::diagnosis::judge::IDLE_PERCENT;
 use crate::diagnosis::judge::window::{GpuWindow, LOADED_PERCENT, clauses};
@@ -12,9 +12,11 @@ const SPILLED_BYTES: f64 = GIB as f64;
 const SPILLED_SHARE_OF_VRAM: f64 = 0.125;
 const LINK_SATURATED_PERCENT: f64 = 70.0;
 const NARROW_LINK_SATURATED_PERCENT: f64 = 50.0;
-/// Of the link's rate. Launching kernels as fast as a CPU can takes under 1%.
+/// The share of the link's rate from which traffic counts as copying. Launching kernels as fast as
+/// a CPU can takes under 1%.
 pub const COPYING_PERCENT: f64 = 10.0;
-/// A copy from pinned memory reaches more.
+/// Below this share of the link's rate, pinned memory is advised, as a copy from pinned memory
+/// reaches more.
 const PINNED_PERCENT: f64 = 50.0;
 const RESTING_SM_PERCENT: f64 = 20.0;
 const RESTING_POWER_PERCENT: f64 = 45.0;
@@ -25,7 +27,7 @@ const WAITING_SM_PERCENT: f64 = 70.0;
 pub fn spilling(window: &GpuWindow<'_>) -> Option<Verdict> {
     let (gpu, kind) = (window.gpu, Kind::Spilling);
     let (used, total) = gpu.memory.used_bytes.get().zip(gpu.memory.total_bytes.get())?;
-    // What an idle program has had moved out slows nothing.
+    // Idle processes are ignored, as their memory slows nothing by having been moved out.
     let may_work = |process: &&Process| process.busy_percent.get() != Some(0.0);
     let working = gpu.processes.items().iter().filter(may_work);
     let spilled = working.filter_map(|process| process.system_memory_bytes.get()).max()?;
@@ -54,7 +56,8 @@ pub fn link_bound(window: &GpuWindow<'_>) -> Option<Verdict> {
     link_verdict(window, threshold)
 }
 
-/// A copy from the host counts as load. The host may keep it well below the link's rate.
+/// Matches a GPU that is busy only with copies to or from the host, which count as load. The host
+/// may keep such a copy well below the link's rate.
 pub fn only_copies(window: &GpuWindow<'_>) -> Option<Verdict> {
     let kind = Kind::LinkBound;
     let cores_rest = match window.mean(|sample| sample.sm) {
@@ -67,7 +70,7 @@ pub fn only_copies(window: &GpuWindow<'_>) -> Option<Verdict> {
     link_verdict(window, COPYING_PERCENT).filter(|_| copies)
 }
 
-/// Nothing unless the traffic reaches this share of the link's rate.
+/// Returns the link-bound verdict if the traffic reaches `threshold` percent of the link's rate.
 fn link_verdict(window: &GpuWindow<'_>, threshold: f64) -> Option<Verdict> {
     let used = window.mean(|sample| sample.pcie)?;
     if !window.reaches(Kind::LinkBound, used, threshold) {
@@ -86,7 +89,8 @@ fn link_verdict(window: &GpuWindow<'_>, threshold: f64) -> Option<Verdict> {
     Some(Verdict::new(Kind::LinkBound, evidence).advising(advice))
 }
 
-/// Nothing if the link is at its best.
+/// Describes a link that is slower or narrower than it could be. Returns `None` for a link at its
+/// best.
 fn narrow_link_text(pcie: &Pcie) -> Option<String> {
     let now_and_best = |now: &Reading<u64>, best: &Reading<u64>| now.get().zip(best.get());
     let (generation, best_generation) = now_and_best(&pcie.generation, &pcie.max_generation)?;
@@ -96,7 +100,8 @@ fn narrow_link_text(pcie: &Pcie) -> Option<String> {
     })
 }
 
-/// A kernel that waits for other GPUs counts as busy, and occupies only a few SMs.
+/// Matches a GPU that waits for other GPUs. A kernel that does so counts as busy, but occupies only
+/// a few SMs.
 pub fn communication_bound(window: &GpuWindow<'_>) -> Option<Verdict> {
     let kind = Kind::CommunicationBound;
     let traffic = window.mean(|sample| sample.nvlink_bytes_per_second)?;

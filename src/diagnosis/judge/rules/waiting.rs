@@ -1,4 +1,4 @@
-//! A GPU that has no work, too little, or only the look of it.
+//! Rules for a GPU that has no work, has too little, or only appears to work.
 
 use jiff::Timestamp;
 
@@ -16,11 +16,12 @@ use crate::snapshot::{Gpu, Process, Verdict, VerdictKind as Kind};
 
 const HOLDING_SECONDS: f64 = 60.0;
 const HELD_BYTES: u64 = 256 * MIB;
-/// Where processes are hidden, the GPU may be awake for this long and still be idle.
+/// Where processes are hidden, a GPU that is awake for up to this share of the time still counts as
+/// idle.
 const IDLE_AWAKE_PERCENT: f64 = 20.0;
 const MAX_NAMED_PROCESSES: usize = 3;
 
-/// The loads from which a step is a burst, and up to which it is a gap.
+/// The thresholds of load: a step is a burst from `burst` upwards, and a gap up to `gap`.
 #[derive(Clone, Copy)]
 struct Levels {
     burst: f64,
@@ -30,10 +31,11 @@ struct Levels {
 }
 
 const FULL_BURSTS: Levels = Levels { burst: 60.0, gap: 20.0, burst_percent: 5.0 };
-/// A burst that is shorter than a step reads as a lower load. A desktop's blips look the same.
+/// Lower levels for bursts shorter than a step, which read as a lower load. They apply only to
+/// compute jobs, as a desktop's blips look the same.
 const SHORT_BURSTS: Levels = Levels { burst: 20.0, gap: IDLE_PERCENT, burst_percent: 2.0 };
 const STARVED_SWINGS: usize = 5;
-/// A load that has not swung for this long has stopped doing so.
+/// A load that has not swung between burst and gap for this long is not bursty any more.
 const STARVED_PAUSE_SECONDS: f64 = 15.0;
 const STARVED_GAP_PERCENT: f64 = 20.0;
 
@@ -54,7 +56,7 @@ pub fn holding(window: &GpuWindow<'_>) -> Option<Verdict> {
         return None;
     }
     let sizes = gpu.compute_processes().filter_map(|process| process.memory_bytes.get());
-    // Under WSL2 a process has no size.
+    // Fall back on the GPU's used memory, as under WSL2 a process has no size.
     let held = sizes.reduce(u64::saturating_add).or(gpu.memory.used_bytes.get())?;
     held_without_work(held, window.quiet_since, window.now)
 }
@@ -115,7 +117,8 @@ pub fn starved(window: &GpuWindow<'_>) -> Option<Verdict> {
     Some(Verdict::new(Kind::Starved, evidence).advising(advice))
 }
 
-/// The percentage of gaps, if the load keeps swinging. A job that starts or ends swings once.
+/// Returns the percentage of steps that are gaps, if the load keeps swinging between bursts and
+/// gaps. A job that merely starts or ends swings only once.
 fn share_between_bursts(window: &GpuWindow<'_>, levels: Levels) -> Option<f64> {
     let (mut steps, mut bursts, mut gaps, mut swings) = (0.0, 0.0, 0.0, 0);
     let mut was_burst = None;
@@ -138,7 +141,8 @@ fn share_between_bursts(window: &GpuWindow<'_>, levels: Levels) -> Option<f64> {
         }
     }
     let kind = Kind::Starved;
-    // One swing leaves the window before the next comes in.
+    // A starved GPU needs one swing fewer to stay so, as a swing leaves the window before the next
+    // comes in.
     let least_swings = STARVED_SWINGS - usize::from(window.previous_verdict == Some(kind));
     let gap_percent = gaps / steps * 100.0;
     let starved = swings >= least_swings
@@ -148,11 +152,12 @@ fn share_between_bursts(window: &GpuWindow<'_>, levels: Levels) -> Option<f64> {
     starved.then_some(gap_percent)
 }
 
-/// A kernel that spins on a flag is always running, and moves and computes nothing.
+/// Matches a GPU that is busy but does no work: a kernel that spins on a flag is always running,
+/// and moves and computes nothing.
 pub fn stalled(window: &GpuWindow<'_>) -> Option<Verdict> {
     let kind = Kind::Stalled;
     let under = |value: Option<f64>, threshold| value.map(|v| window.is_under(kind, v, threshold));
-    // A spin itself keeps the integer units active.
+    // The integer units are left out, as the spinning itself keeps them active.
     let floating = window.pipes().filter(|&(pipe, _)| pipe != Pipe::Integer);
     let arithmetic = floating.map(|(_, percent)| percent).reduce(f64::max);
     let no_arithmetic = under(arithmetic, STALLED_ARITHMETIC_PERCENT);
@@ -191,7 +196,8 @@ pub fn underused(window: &GpuWindow<'_>) -> Option<Verdict> {
     let sm = window.mean(|sample| sample.sm);
     let low_memory = under(window.memory_percent(), UNDERUSED_MEMORY_PERCENT);
     let low_power = under(window.power_percent(), UNDERUSED_POWER_PERCENT);
-    // A transcode has a compute context, and little use for the cores.
+    // A busy video engine rules this verdict out: a transcode has a compute context, but little use
+    // for the cores.
     let side_work = window.gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
     let has_room = window.is_under(kind, window.work, UNDERUSED_BUSY_PERCENT)
         || under(sm, UNDERUSED_SM_PERCENT)

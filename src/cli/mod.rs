@@ -40,10 +40,13 @@ struct Cli {
     watch: WatchArgs,
 }
 
+const ONCE: &str = "Print one snapshot and exit (the default when stdout is no terminal)";
+
 /// The flags of `gputop` without a command.
 #[derive(Args)]
 #[command(mut_args(Common::show_live_flags))]
 #[command(mut_arg("on_event", |arg| arg.conflicts_with_all(["once", "brief"])))]
+#[command(mut_arg("once", |arg| arg.help(ONCE)))]
 struct WatchArgs {
     #[command(flatten)]
     format: Format,
@@ -80,11 +83,21 @@ enum Command {
     Serve(ServeArgs),
     /// Print a shell's completion script
     Completions {
+        #[command(flatten)]
+        unused: UnusedFlags,
         /// The shell that will read it
         shell: Shell,
     },
     /// Print the man page; read it with `gputop man | man -l -`
-    Man,
+    Man(UnusedFlags),
+}
+
+/// The flags that may stand in a shell's alias, for the commands that have no use for them.
+#[derive(Args)]
+#[command(mut_args(|arg| arg.hide(true)))]
+struct UnusedFlags {
+    #[command(flatten)]
+    common: Common,
 }
 
 /// Runs what the command line asks for. Bad usage exits at once, with status 2.
@@ -114,8 +127,8 @@ pub fn run() -> Result<Exit> {
         Command::Run(args) => run::run(&start(args.flags())?, &args),
         Command::Pick(args) => pick::run(&start(args.flags())?, &args),
         Command::Serve(args) => run_serve(&start(args.flags.clone())?, &args),
-        Command::Completions { shell } => manual::completions(Cli::command(), shell),
-        Command::Man => manual::man(Cli::command()),
+        Command::Completions { shell, .. } => manual::completions(Cli::command(), shell),
+        Command::Man(_) => manual::man(Cli::command()),
     }
 }
 

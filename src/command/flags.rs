@@ -65,7 +65,7 @@ pub struct Answer {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Output")]
 pub struct SampleCount {
-    /// Print one snapshot and exit (the default when stdout is no terminal)
+    /// End after one sample
     #[arg(long, conflicts_with = "count")]
     pub once: bool,
     /// End a stream after this many samples

@@ -70,3 +70,12 @@ fn every_shells_script_knows_the_commands_and_their_options() {
     let (status, _, message) = gputop().args(["completions", "csh"]).outcome();
     assert!(status == 2 && message.contains("bash"), "{message}");
 }
+
+#[test]
+fn every_command_takes_the_flags_of_an_alias() {
+    let alias = ["--read-only", "-pfC", "--ascii", "--config", "/dev/null"];
+    for command in commands() {
+        let help = gputop().args(alias).args([&command, "--help"]).text();
+        assert!(help.contains(&format!("Usage: gputop {command}")), "{help}");
+    }
+}

@@ -55,7 +55,7 @@ impl TomlFile {
 
     pub fn parse(path: &Path, text: &str, bad_line: BadLine) -> Result<Self, String> {
         let crlf = text.contains("\r\n");
-        let mut text = statements::lower_booleans(text.replace("\r\n", "\n"));
+        let mut text = statements::lower_booleans(&text.replace("\r\n", "\n"));
         let mut skipped = Vec::new();
         if bad_line == BadLine::Skip {
             for (statement, error) in statements::broken(&text) {

@@ -32,9 +32,9 @@ fn tokens(text: &str) -> impl Iterator<Item = (Token, Range<usize>)> {
 }
 
 /// TOML has only `true` and `false`, but people also write `True`.
-pub fn lower_booleans(text: String) -> String {
-    let (mut lowered, mut previous) = (text.clone(), Token::Newline);
-    for (token, span) in tokens(&text).filter(|(token, _)| *token != Token::Whitespace) {
+pub fn lower_booleans(text: &str) -> String {
+    let (mut lowered, mut previous) = (text.to_owned(), Token::Newline);
+    for (token, span) in tokens(text).filter(|(token, _)| *token != Token::Whitespace) {
         let is_boolean = |word: &&str| text[span.clone()].eq_ignore_ascii_case(word);
         if previous == Token::Equals && ["true", "false"].iter().any(is_boolean) {
             lowered[span].make_ascii_lowercase();

@@ -19,7 +19,7 @@ fn page() -> String {
     format!(
         "# Metrics
 
-<!-- Generated from src/model/metrics.rs by `{REGENERATE}`. -->
+<!-- Generated from src/snapshot/gpu/metrics.rs by `{REGENERATE}`. -->
 
 These are the numbers that gputop reads of each GPU. The key is the dotted path in JSON and the
 column in CSV, the name is what `charts` takes in the config file, and the label is shown on screen.

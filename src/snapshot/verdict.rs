@@ -65,10 +65,11 @@ impl Verdict {
     }
 
     /// Adds a figure to the end of the evidence, and remembers where it stands.
-    pub fn quoting(self, figure: Figure) -> Self {
+    pub fn quoting(self, mut figure: Figure) -> Self {
         let start = self.evidence.len();
         let mut verdict = self.saying(plain(figure.unit, figure.value));
-        verdict.figures.push(Figure { span: start..verdict.evidence.len(), ..figure });
+        figure.span = start..verdict.evidence.len();
+        verdict.figures.push(figure);
         verdict
     }
 

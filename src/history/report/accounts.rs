@@ -15,9 +15,10 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::units::MIB;
 use crate::snapshot::{Gpu, GpuState, Process, Snapshot, Text, WorkloadKind};
 
-/// A process such as a display server does not count as holding a GPU if it has less memory there
-/// than this, and no load.
-const DESKTOP_BYTES: u64 = 512 * MIB;
+/// A process that neither computes nor has a load is billed for a GPU only from this much memory on.
+const HOLDER_BYTES: u64 = 512 * MIB;
+/// Where processes are hidden, more memory in use than this shows that someone holds the GPU.
+const HIDDEN_HOLDER_BYTES: u64 = 2048 * MIB;
 const MAX_GROUPS: usize = 100_000;
 const UNKNOWN: &str = "(unknown)";
 const OTHERS: &str = "(others)";
@@ -206,7 +207,7 @@ impl Accounts {
     fn unseen_holder(&self, gpu: &Gpu, filter: &Filter) -> Option<Holder<'static>> {
         let is_busy = gpu.busy_percent.get().is_some_and(|busy| gpu.paced(busy) >= IDLE_PERCENT);
         let is_hidden = gpu.processes.missing().or(gpu.processes.partial()).is_some()
-            && gpu.memory.used_bytes.get().is_some_and(|used| used > 4 * DESKTOP_BYTES);
+            && gpu.memory.used_bytes.get().is_some_and(|used| used > HIDDEN_HOLDER_BYTES);
         let user = gpu.reservation.as_ref().and_then(|reservation| reservation.user.clone());
         let name = match (self.by, &user) {
             (By::User, Some(user)) => user.clone(),
@@ -279,7 +280,7 @@ fn total(holders: &[Holder<'_>], amount: fn(&Holder<'_>) -> Option<f64>) -> Opti
 pub fn holds_its_gpu(process: &Process) -> bool {
     process.compute
         || process.busy_percent.get().is_some_and(|busy| busy >= IDLE_PERCENT)
-        || process.memory_bytes.get().is_some_and(|bytes| bytes >= DESKTOP_BYTES)
+        || process.memory_bytes.get().is_some_and(|bytes| bytes >= HOLDER_BYTES)
 }
 
 /// Returns a name for the process's job, such as `torchrun train.py (slurm 8812)`.

@@ -29,21 +29,22 @@ pub struct Counter {
     pub header: Text,
     #[serde(deserialize_with = "typed_unit")]
     pub format: Unit,
-    /// What the source's value is multiplied by.
+    /// The factor by which the source's value is multiplied.
     #[serde(default = "one")]
     pub scale: f64,
     #[serde(default)]
     pub help: Text,
-    /// Another counter to take the value from. By default it is the one of the same name.
+    /// Another counter to take the value from. By default, the GPU's counter of the same name is
+    /// used.
     pub source: Option<Text>,
     /// The CUPTI metric behind a user's own counter.
     pub cupti: Option<Text>,
-    /// What can measure it, which is how its absence is explained.
+    /// The origins that can measure the counter. They are used to explain its absence.
     #[serde(default)]
     pub from: Vec<Origin>,
 }
 
-/// A vendor's driver, which gives counters for free, or CUPTI.
+/// Where a counter comes from: a vendor's driver, which gives counters at no cost, or CUPTI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -79,14 +80,14 @@ pub struct Sampled {
 pub struct Resolved<'a> {
     pub name: &'a Text,
     pub counter: &'a Counter,
-    /// The name that a GPU knows it by.
+    /// The counter's name in a GPU's `counters`.
     pub source: &'a Text,
     pub cupti: Option<&'a Text>,
     pub from: Vec<Origin>,
 }
 
 impl Resolved<'_> {
-    /// The driver's own reading, unless it has none to give.
+    /// Returns the driver's reading of this counter, unless the driver does not support it.
     pub fn driver_reading<'g>(&self, gpu: &'g Gpu) -> Option<&'g Reading<f64>> {
         let reading = gpu.counters.value()?.get(self.source)?;
         reading.missing().is_none_or(|why| why.reason != Reason::Unsupported).then_some(reading)
@@ -139,7 +140,8 @@ impl Resolved<'_> {
     }
 }
 
-/// On the wire an unknown unit is a later version's, but here it is a typo.
+/// Parses a unit from the config file, and refuses an unknown one as a typo. [`Unit`]'s own parser
+/// accepts any word, as on the wire it may be a later version's unit.
 fn typed_unit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Unit, D::Error> {
     let typed = String::deserialize(deserializer)?;
     Unit::iter().find(|unit| unit.to_string().eq_ignore_ascii_case(&typed)).ok_or_else(|| {
@@ -158,10 +160,11 @@ impl Catalogue {
 
     /// gputop's own counters and suites, with the user's added over them.
     pub fn with(user: &Self) -> Self {
-        // The asset is ours, and a test reads it.
+        // The empty fallback is never used, as the asset is built in and a test parses it.
         let mut all = Self::built_in().unwrap_or_default();
         for (name, counter) in &user.metrics {
-            // What measures a counter is not the user's to say, and a new header does not change it.
+            // Keep the built-in origins: a user who redefines a counter does not change what
+            // measures it.
             let from = all.metrics.remove(name).map(|ours| ours.from).unwrap_or_default();
             all.metrics.insert(name.clone(), Counter { from, ..counter.clone() });
         }
@@ -211,7 +214,7 @@ impl Catalogue {
         Ok(Resolved { name, counter, source, cupti, from })
     }
 
-    /// The counters of these suites and then these counters, each once.
+    /// Resolves the counters of `suites` and then those of `names`, without duplicates.
     pub fn select(&self, suites: &[String], names: &[String]) -> Result<Vec<Resolved<'_>>, String> {
         let mut all = Vec::new();
         for suite in suites {
@@ -227,7 +230,8 @@ impl Catalogue {
         Ok(all)
     }
 
-    /// The counters that this GPU gives, as (name, definition, the name that the GPU knows it by).
+    /// Returns the counters that this GPU gives, each as its name, its definition, and its name in
+    /// the GPU's `counters`.
     pub fn offered_by<'a>(
         &'a self,
         gpu: &'a Gpu,

@@ -1,4 +1,5 @@
-//! What only one vendor reports, as data: it replays and crosses ssh like the rest.
+//! Details that only one vendor reports, as sections of labelled rows. Being data, they are
+//! recorded and sent over ssh like the rest of a snapshot.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ pub struct Row {
     pub unit: Option<Unit>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing: Option<Why>,
-    /// Whether it tells this very device from all others, as a UUID does.
+    /// Whether the value identifies this very device, as a UUID does.
     #[serde(skip)]
     pub identifies: bool,
 }
@@ -68,7 +69,8 @@ impl Section {
         self.rows.push(Row { label, value: value.ok(), unit, missing, identifies: false });
     }
 
-    /// Drops the rows that this model of card never has, where their absence is no news.
+    /// Drops the rows that this model of card never has, for sections where their absence is not
+    /// worth showing.
     pub fn without_unsupported(mut self) -> Self {
         let unsupported = |why: &Why| why.reason == super::Reason::Unsupported;
         self.rows.retain(|row| !row.missing.as_ref().is_some_and(unsupported));

@@ -1,4 +1,4 @@
-//! A part of a GPU that takes work of one kind, such as an encoder.
+//! Engines: the parts of a GPU that each take one kind of work, such as an encoder.
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -28,7 +28,8 @@ impl Engine {
         })
     }
 
-    /// Marks a list of sums, and each load in it, as a lower bound.
+    /// Marks a list of engines whose loads are sums as partial, and each load in it as a lower
+    /// bound.
     pub fn set_all_partial(engines: &mut Reading<Vec<Self>>, why: &Why) {
         engines.set_partial(why.clone());
         for engine in engines.items_mut() {
@@ -60,7 +61,7 @@ pub enum EngineClass {
 }
 
 impl EngineClass {
-    /// Whether its work runs on the shader cores.
+    /// Whether engines of this class run their work on the shader cores.
     pub fn uses_cores(self) -> bool {
         matches!(self, Self::Render | Self::Compute)
     }

@@ -1,18 +1,19 @@
-//! What would bring a missing value back. `gputop doctor` turns it into commands.
+//! Fixes that would bring a missing value back. `gputop doctor` turns them into commands.
 
 use std::sync::Arc;
 
 use super::Text;
 
-/// It is never stored or sent, so no file and no other host can make gputop offer a command.
+/// A fix for a missing value. A fix is never stored or sent, so no file and no other host can make
+/// gputop offer a command.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fix {
     RunAsRoot,
-    /// Root, or in a container the right to look at other users' processes.
+    /// Running as root, or in a container, having the right to look at other users' processes.
     SeeOtherUsers,
-    /// `CAP_PERFMON`, for a query that it guards.
+    /// Granting `CAP_PERFMON`, for a driver query that requires it.
     Perfmon,
-    /// `CAP_PERFMON`, and a kernel setting that lets it open perf counters.
+    /// Granting `CAP_PERFMON`, and changing the kernel setting that restricts perf counters.
     PerfCounters,
     Wake,
     /// Loading the kernel driver for the device.
@@ -23,11 +24,11 @@ pub enum Fix {
 
 #[derive(Debug, PartialEq)]
 pub struct Command {
-    /// The reason, without the words that name the command.
+    /// What is wrong, without the words that name the command.
     pub cause: Text,
-    /// For a shell. Words from outside go through [`shell_word`].
+    /// The command line, for a shell. Words from outside go through [`shell_word`].
     pub line: Text,
-    /// What else it takes, as in `log in again`.
+    /// A further step after the command, such as `log in again`.
     pub then: Option<&'static str>,
 }
 

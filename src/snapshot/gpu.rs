@@ -56,7 +56,8 @@ pub struct Gpu {
     pub throttle: Reading<Vec<Throttle>>,
     pub faults: Reading<Vec<Fault>>,
     pub counters: Reading<Counters>,
-    /// Read only while something shows or stores it.
+    /// Counts of errors, links and energy, which are read only while something shows or stores
+    /// them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Health>,
     pub hardware: Hardware,
@@ -71,19 +72,20 @@ pub struct Gpu {
     pub missing: Notes,
     #[serde(skip_serializing_if = "Notes::is_empty")]
     pub partial: Notes,
-    /// The load in the driver's own, shorter steps since the last snapshot. Like the fields
-    /// after it, it is not stored or sent.
+    /// The load in the driver's own, shorter steps since the last snapshot. This field and those
+    /// after it are not stored or sent.
     #[serde(skip)]
     pub busy_steps: Vec<f64>,
-    /// Before its processes were filtered.
+    /// Whether the GPU had a compute process before its processes were filtered.
     #[serde(skip)]
     pub had_compute_process: bool,
-    /// Empty where `temperature_celsius` is all that is known.
+    /// The GPU's named sensors. The list is empty where only `temperature_celsius` is known.
     #[serde(skip)]
     pub temperatures: Vec<Temperature>,
     #[serde(skip)]
     pub awake_cause: Option<AwakeCause>,
-    /// nvidia-smi's number for it now, which unlike `index` shifts when another GPU drops out.
+    /// nvidia-smi's current number for the GPU. Unlike `index`, it shifts when another GPU drops
+    /// out.
     #[serde(skip)]
     pub nvml_index: Option<u32>,
 }
@@ -92,7 +94,7 @@ pub struct Gpu {
 pub type Counters = BTreeMap<Text, Reading<f64>>;
 
 impl Gpu {
-    /// The same GPU with what identifies it and nothing that was measured.
+    /// Returns a copy with what identifies the GPU, and nothing that was measured.
     pub fn identity(&self) -> Self {
         Self {
             id: self.id.clone(),
@@ -109,7 +111,7 @@ impl Gpu {
         }
     }
 
-    /// The name without the words that tell no card from another.
+    /// Returns the name without the words that many cards share, such as the brand.
     pub fn short_name(&self) -> &str {
         let shared = [
             "NVIDIA ",
@@ -150,14 +152,15 @@ impl Gpu {
         self.counters.value()?.get(name)?.get()
     }
 
-    /// What still holds of it once it cannot be read: its identity, faults and Xids.
+    /// Returns a copy with what stays true once the GPU cannot be read: its identity, faults and
+    /// Xids.
     pub fn remembered(&self) -> Self {
         let health = self.health.as_ref().and_then(Health::remembered);
         Self { faults: self.faults.clone(), health, ..self.identity() }
     }
 
-    /// The same GPU in a state where nothing can be measured, all for one reason. It keeps the
-    /// faults and Xids that it had, and may have had more since.
+    /// Returns a copy in `state`, with every measurement missing for the reason `why`. The faults
+    /// and Xids are kept, with the faults marked as partial, as there may have been more since.
     pub fn unread(&self, state: GpuState, why: &Why) -> Self {
         let mut gpu = Self { state, ..self.remembered() };
         gpu.visit_readings(&mut |_, reading| {
@@ -169,7 +172,7 @@ impl Gpu {
         gpu
     }
 
-    /// Gives a more telling reason to each value that nothing has set.
+    /// Replaces the default reason with `why` in each value that nothing has set.
     pub fn explain_unreported(&mut self, why: &Why) {
         self.visit_readings(&mut |_, reading| {
             if reading.missing() == Some(&Why::NOT_REPORTED) {
@@ -205,7 +208,8 @@ impl Gpu {
         visit("verdict", &mut self.verdict);
     }
 
-    /// As in `0:3`, for a process in the fourth partition of GPU 0.
+    /// Returns where a process runs: the GPU's index, or such as `0:3` for the fourth partition of
+    /// GPU 0.
     pub fn place_of(&self, process: &Process) -> String {
         let is_its_own = |partition: &Partition| process.partition.as_ref() == Some(&partition.id);
         match self.partitions.iter().position(is_its_own) {
@@ -245,9 +249,9 @@ pub enum GpuState {
     #[default]
     Active,
     Asleep,
-    /// Idle, and left unread so that it can fall asleep.
+    /// The GPU is idle, and is left unread so that it can fall asleep.
     Resting,
-    /// Its driver has not answered for too long.
+    /// The GPU's driver has not answered for too long.
     Stale,
     Lost,
     #[serde(other)]
@@ -278,14 +282,14 @@ pub enum Throttle {
 /// Why an idle discrete GPU is not suspended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum AwakeCause {
-    /// A screen on the connector of this name.
+    /// A screen is attached to the connector of this name.
     Display(Text),
-    /// The kernel's runtime power management is off for it.
+    /// The kernel's runtime power management is off for the GPU.
     Policy,
-    /// Its driver will not suspend it.
+    /// The driver will not suspend the GPU.
     Driver,
     WakeFlag,
-    /// Nothing forbids it, so at most its processes do.
+    /// Nothing forbids suspending, so only the GPU's processes can be keeping it awake.
     Clients,
 }
 
@@ -293,7 +297,7 @@ pub enum AwakeCause {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub detail: Text,
-    /// False for one that an application usually causes, and that leaves the GPU fit for use.
+    /// False for an error that an application usually causes, and that leaves the GPU fit for use.
     pub serious: bool,
 }
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer};
 
 const MAX_GPUS: usize = 1024;
 
-/// Two bytes of JSON make a kilobyte of `Gpu`, so the list has a limit of its own.
+/// Deserializes a list of at most [`MAX_GPUS`]. The limit applies while parsing, as two bytes of
+/// JSON make a kilobyte of `Gpu`.
 pub fn bounded<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {

@@ -1,4 +1,4 @@
-//! What a GPU counts of its errors, its links and its energy.
+//! A GPU's own counts of its errors, its links and its energy.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::{Attempt, Reason, Text, Why};
 #[derive(Clone, Copy, Debug, PartialEq, IntoStaticStr, EnumIter)]
 #[strum(serialize_all = "snake_case")]
 pub enum Count {
-    /// Since the driver was loaded. On AMD, the RAS counts of all blocks.
+    /// Corrected ECC errors since the driver was loaded. On AMD, the RAS counts of all blocks.
     EccCorrected,
     EccUncorrected,
     RowsRemappedCorrectable,
@@ -22,13 +22,14 @@ pub enum Count {
     RetirementFailed,
     /// NVML's `nvmlDeviceGpuRecoveryAction_t`.
     RecoveryAction,
-    /// NVML's mask.
+    /// NVML's bit mask of the reasons why the clock is held down.
     ClockEventReasons,
-    /// How far the GPU's registration with its NVLink fabric has come: NVML's `nvmlGpuFabricState_t`.
+    /// How far the GPU's registration with its NVLink fabric has come: NVML's
+    /// `nvmlGpuFabricState_t`.
     FabricState,
     /// The `nvmlReturn_t` with which that registration was completed.
     FabricStatus,
-    /// NVLinks or XGMI links.
+    /// How many NVLinks or XGMI links the GPU has.
     Links,
     LinksUp,
     LinkRxKib,
@@ -43,12 +44,12 @@ pub enum Count {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Health {
-    /// Those that are known, by the name of their [`Count`].
+    /// The known counts, by the name of their [`Count`].
     pub counts: BTreeMap<Text, u64>,
-    /// Since gputop started, the latest last. Nothing where they cannot be watched.
+    /// The Xids since gputop started, the latest last. `None` where Xids cannot be watched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xids: Option<Vec<Xid>>,
-    /// Why a count is unknown, if the card has it. It is not stored or sent.
+    /// Why each count that the card supports could not be read. This field is not stored or sent.
     #[serde(skip)]
     pub failures: Vec<(Count, Why)>,
 }
@@ -72,7 +73,7 @@ impl Health {
         }
     }
 
-    /// What still holds of a GPU that cannot be read.
+    /// Returns what stays true of a GPU that cannot be read, which is its Xids.
     pub fn remembered(&self) -> Option<Self> {
         Some(Self { xids: Some(self.xids.clone()?), ..Self::default() })
     }
@@ -83,7 +84,8 @@ pub const RESET: &str = "drain the GPU and reset it";
 pub const MEND_FABRIC: &str =
     "check that nvidia-fabricmanager runs, and is of the driver's version";
 
-/// What the driver asks for, and what to do. It stands until it is done.
+/// Returns what the driver asks for with this code, and what to do about it. The driver keeps
+/// asking until the action is done.
 pub fn recovery_action(code: u64) -> Option<(String, &'static str)> {
     Some(match code {
         0 => return None,
@@ -94,8 +96,8 @@ pub fn recovery_action(code: u64) -> Option<(String, &'static str)> {
     })
 }
 
-/// Until a GPU on an NVSwitch has joined its fabric, every start of CUDA fails with error 802, though
-/// all links are up (gpu-operator's issue 2511).
+/// Describes a fabric that is not ready. Until a GPU on an NVSwitch has joined its fabric, every
+/// start of CUDA fails with error 802, though all links are up (gpu-operator's issue 2511).
 pub fn fabric_problem(state: u64, status: u64) -> Option<String> {
     const NOT_STARTED: u64 = 1;
     const IN_PROGRESS: u64 = 2;

@@ -1,4 +1,4 @@
-//! The machine that a snapshot is of, and the state of its backends.
+//! The machine that a snapshot describes, and the state of its backends.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub struct Host {
     pub cpu_percent: Reading<f64>,
     pub memory_used_bytes: Reading<u64>,
     pub memory_total_bytes: Reading<u64>,
-    /// Set on a remote host that gives no data.
+    /// Why a remote host gives no data, if it gives none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unreachable: Option<Why>,
     #[serde(skip_serializing_if = "Notes::is_empty")]

@@ -1,4 +1,4 @@
-//! Compute processes that belong together, such as the ranks of one training run.
+//! Jobs: compute processes that belong together, such as the ranks of one training run.
 
 use std::fmt::Display;
 
@@ -12,7 +12,7 @@ use super::{Gpu, Process, Reading, Text, Verdict, Workload};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: Text,
-    /// Its launcher, or else its oldest process.
+    /// The PID of the job's launcher, or else of its oldest process.
     pub pid: u32,
     #[serde(default)]
     pub program: Reading<Text>,
@@ -23,14 +23,14 @@ pub struct Job {
     #[serde(default)]
     pub workload: Option<Workload>,
     pub gpus: Vec<Text>,
-    /// Those that use a GPU.
+    /// The PIDs of the job's processes that use a GPU.
     pub pids: Vec<u32>,
-    /// The mean over its GPUs.
+    /// The job's load, as a mean over its GPUs.
     #[serde(default)]
     pub busy_percent: Reading<f64>,
     #[serde(default)]
     pub memory_bytes: Reading<u64>,
-    /// With all descendants.
+    /// The CPU load of the job's processes and all their descendants.
     #[serde(default)]
     pub cpu_percent: Reading<f64>,
     #[serde(default)]
@@ -42,11 +42,11 @@ pub struct Job {
     pub missing: Notes,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]
     pub partial: Notes,
-    /// The processes that all its others descend from, the oldest first. Like the next field, it
-    /// is not stored or sent.
+    /// The PIDs that all the job's other processes descend from, the oldest first. This field and
+    /// the next are not stored or sent.
     #[serde(skip)]
     pub roots: Vec<u32>,
-    /// Set if its parts do not wait for each other, as with separate runs in one Slurm job.
+    /// Whether the job's parts do not wait for each other, as with separate runs in one Slurm job.
     #[serde(skip)]
     pub is_sweep: bool,
 }
@@ -67,7 +67,7 @@ impl Job {
         process.job.as_ref() == Some(&self.id)
     }
 
-    /// Whether it is more than one process on one GPU.
+    /// Whether the job is more than one process on one GPU.
     pub fn has_parts(&self) -> bool {
         self.pids != [self.pid] || self.gpus.len() > 1
     }
@@ -76,7 +76,8 @@ impl Job {
         gpu.processes.items().iter().filter(|process| self.has(process))
     }
 
-    /// Its load on one GPU. Not every driver gives a process's, but a GPU's only user has it all.
+    /// Returns the job's load on one GPU. Where the driver gives no load for processes, a job that
+    /// is alone on the GPU gets the GPU's load.
     pub fn busy_on(&self, gpu: &Gpu) -> Reading<f64> {
         let loads = self.processes_on(gpu).map(|process| &process.busy_percent);
         match Reading::total(loads, |a, b| (a + b).min(100.0)) {

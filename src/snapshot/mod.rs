@@ -1,4 +1,14 @@
-//! Plain data and pure functions. Nothing here does I/O or imports the rest of gputop.
+//! The data that all of gputop shares: a [`Snapshot`] of one host at one time. These are plain data
+//! and pure functions, which do no I/O and import nothing from the rest of gputop.
+//!
+//! A snapshot has a [`Host`], its [`Gpu`]s, each GPU's [`Process`]es, and the [`Job`]s that those
+//! form. Backends fill in the GPUs, `diagnosis` adds the jobs and the [`Verdict`]s, and every view
+//! and output reads the result. `wire` turns a snapshot into a line of JSON and back, for the
+//! stream, recordings and ssh.
+//!
+//! Two types run through all of it. Each measured value is a [`Reading`], which holds the value or
+//! the reason why it is missing. Each string is a [`Text`], which is safe to print. `gpu::metrics`
+//! lists a GPU's numbers in one table, and `units` formats them.
 
 pub mod counters;
 pub mod detail;
@@ -49,7 +59,8 @@ pub const SCHEMA: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub schema: u32,
-    /// Only documents that are no snapshots have one. It is read in order to refuse them.
+    /// Only documents other than snapshots have a `kind`. The field is read in order to refuse
+    /// them.
     #[serde(default, skip_serializing)]
     pub kind: Option<Text>,
     #[serde(with = "moment")]
@@ -87,12 +98,13 @@ impl Snapshot {
         }
     }
 
-    /// One that is on several GPUs comes once for each.
+    /// Returns the processes of all GPUs. A process that is on several GPUs comes once for each.
     pub fn processes(&self) -> impl Iterator<Item = &Process> {
         self.gpus.iter().flat_map(|gpu| gpu.processes.items())
     }
 
-    /// The longest silence before this snapshot that its values can be taken to cover.
+    /// The longest time before this snapshot that its values can be taken to cover. A longer
+    /// silence is a gap.
     pub fn longest_step_seconds(&self) -> f64 {
         if self.interval_seconds > 0.0 {
             (self.interval_seconds * 3.0).clamp(2.0, 3.0 * 3600.0)
@@ -101,7 +113,7 @@ impl Snapshot {
         }
     }
 
-    /// A server that could be asked, if none was.
+    /// Returns the kind of a running inference server that could be queried, if no server was.
     pub fn unasked_server(&self) -> Option<ServerKind> {
         let mut programs = self.jobs.iter().filter_map(|job| job.program.value());
         let kind = programs.find_map(|program| ServerKind::of_program(program))?;
@@ -116,8 +128,9 @@ impl Snapshot {
         self.jobs.iter().find(|job| job.has(process))
     }
 
-    /// The processes that a signal to the job reaches, each with its depth. A process that has another
-    /// job below it supervises both, so the signal spares it, and goes to the job's own processes.
+    /// Returns the processes that a signal to the job reaches, each with its depth in the tree. A
+    /// process that also has another job below it supervises both, so it is spared, and the signal
+    /// goes to the job's own processes.
     pub fn family_to_signal(&self, job: &Job) -> Vec<(usize, &Process)> {
         let family = self.tree.subtrees(&job.roots);
         let others = self.jobs.iter().filter(|other| other.id != job.id);
@@ -130,7 +143,7 @@ impl Snapshot {
         self.tree.subtrees(&Vec::from_iter(job.pids.iter().copied().filter(has_no_other)))
     }
 
-    /// The one that holds the most memory.
+    /// Returns the job that holds the most memory.
     pub fn largest_job(&self) -> Option<&Job> {
         self.jobs.iter().max_by_key(|job| job.memory_bytes.get())
     }

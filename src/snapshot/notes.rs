@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Text, Why};
 
-/// Reasons by dotted path, as they travel. In memory each lives in its `Reading`, and this is empty.
+/// Reasons by the dotted path of their value, as JSON carries them. In memory each reason lives in
+/// its `Reading`, and this map is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Notes(pub(super) BTreeMap<Text, Why>);
 

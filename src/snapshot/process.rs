@@ -13,7 +13,7 @@ use super::notes::Notes;
 use super::reading::Explained;
 use super::{Engine, Reading, Text};
 
-/// As the kernel names them, in at most 15 bytes.
+/// The names of compositors and display servers, as the kernel gives them in at most 15 bytes.
 const COMPOSITORS: [&str; 20] = [
     "Xorg",
     "Xwayland",
@@ -48,25 +48,27 @@ pub struct Process {
     pub name: Reading<Text>,
     #[serde(default)]
     pub command: Reading<Text>,
-    /// Set only as it is written out. [`Self::invocation`] gives it for any process.
+    /// The program's name, which is set only when the process is serialized. Other code calls
+    /// [`Self::invocation`].
     #[serde(skip_deserializing)]
     pub program: Reading<Text>,
     #[serde(default)]
     pub busy_percent: Reading<f64>,
     #[serde(default)]
     pub memory_bytes: Reading<u64>,
-    /// Its GPU buffers that lie in system memory.
+    /// The size of the process's GPU buffers that lie in system memory.
     #[serde(default)]
     pub system_memory_bytes: Reading<u64>,
     #[serde(default)]
     pub engines: Reading<Vec<Engine>>,
-    /// The id of the partition in which it holds the most memory.
+    /// The id of the partition in which the process holds the most memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<Text>,
-    /// Whether it is a compute job, such as CUDA's or ROCm's.
+    /// Whether the process has a compute context, such as CUDA's or ROCm's.
     #[serde(default)]
     pub compute: bool,
-    /// Whether it has a graphics context too. It serves only the verdict, and is not stored or sent.
+    /// Whether the process has a graphics context too. This field serves only the verdict, and is
+    /// not stored or sent.
     #[serde(skip)]
     pub draws: bool,
     #[serde(default)]
@@ -82,25 +84,26 @@ pub struct Process {
     pub started: Reading<Moment>,
     #[serde(default)]
     pub rank: Option<u32>,
-    /// The id of its job, if it is a compute process.
+    /// The id of the process's job, if it is a compute process.
     #[serde(default)]
     pub job: Option<Text>,
     /// Whether the process is a worker that has outlived its launcher, or works for one that has.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leftover: bool,
-    /// Only with `--servers`, and only if it works for an inference server.
+    /// The figures of the inference server that the process works for. Set only with `--servers`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inference: Option<Box<Inference>>,
-    /// Like the next field, it is not stored or sent.
+    /// This field and the next three are not stored or sent.
     #[serde(skip)]
     pub environment: Reading<Arc<Environment>>,
     #[serde(skip)]
     pub lineage: Lineage,
-    /// Read only while its job gives a GPU too little to do.
+    /// What held the process up, which is read only while its job gives a GPU too little to do.
     #[serde(skip)]
     pub waits: Option<Waits>,
-    /// When it started, in the system's own unit. It tells a reused PID from the first owner,
-    /// and never leaves this machine, so a process that has one can be signalled.
+    /// When the process started, in the system's own unit, which distinguishes it from a later
+    /// process with the same PID. The value never leaves this machine, so a process that has it is
+    /// local and can be signalled.
     #[serde(skip)]
     pub start_ticks: Option<u64>,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]
@@ -109,29 +112,30 @@ pub struct Process {
     pub partial: Notes,
 }
 
-/// macOS's own builds name themselves with a capital.
+/// Whether a program's name is Python's. The builds for macOS spell it with a capital.
 pub fn is_python(name: &str) -> bool {
     name.starts_with("python") || name.starts_with("Python")
 }
 
-/// Its working directory, and the few variables that gputop reads.
+/// A process's working directory, and the few environment variables that gputop reads.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Environment {
     pub directory: Option<Text>,
     pub rank: Option<u32>,
-    /// The host and port at which the ranks of its job meet.
+    /// The host and port at which the ranks of the process's job meet.
     pub rendezvous: Option<Text>,
     pub slurm_job: Option<u32>,
-    /// Whether the environment has a variable that only a launcher sets, such as torchrun or mpirun.
+    /// Whether the environment has a variable that only a launcher sets, such as torchrun or
+    /// mpirun.
     pub is_launched: bool,
     /// For a worker of Ray's, the number of the run that it serves.
     pub ray_run: Option<u32>,
-    /// `CUDA_VISIBLE_DEVICES` and its like, by name.
+    /// The values of `CUDA_VISIBLE_DEVICES` and similar variables, by name.
     pub visible_devices: Vec<(&'static str, Text)>,
 }
 
-/// The facts that tell where a process came from, after it has lost its parent or its command line. A number is
-/// absent where the system hides it.
+/// The facts that tell where a process came from, after it has lost its parent or its command line.
+/// A number is `None` where the system hides it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Lineage {
     pub session: Option<u32>,
@@ -149,11 +153,11 @@ pub struct Lineage {
 /// What held a process up since the last sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Waits {
-    /// The share of the time that its busiest thread ran, or waited for a core.
+    /// The share of the time that the process's busiest thread ran, or waited for a core.
     pub core_percent: f64,
-    /// Whether a thread is in uninterruptible sleep now.
+    /// Whether a thread was in uninterruptible sleep at the moment of the sample.
     pub on_disk: bool,
-    /// The share of scheduling periods in which its cgroup used up its CPU quota.
+    /// The share of scheduling periods in which the process's cgroup used up its CPU quota.
     pub throttled_percent: f64,
 }
 
@@ -170,8 +174,8 @@ impl Process {
         self.name.value().is_some_and(|name| is_python(name))
     }
 
-    /// Whether it is a compositor, a browser's GPU process or a game under Wine. Drivers give
-    /// those a compute context too.
+    /// Whether the process is a compositor, a browser's GPU process or a game under Wine. Drivers
+    /// give such programs a compute context too.
     pub fn is_desktop_program(&self) -> bool {
         let command = self.command.value().map_or("", |command| command);
         self.name.value().is_some_and(|name| COMPOSITORS.contains(&&**name))
@@ -206,9 +210,9 @@ impl Process {
 #[serde(rename_all = "snake_case")]
 pub enum ProcessState {
     Gone,
-    /// In another PID namespace: its number means nothing here.
+    /// The process is in another PID namespace, so its PID means nothing here.
     Foreign,
-    /// Its main thread has ended, and it still holds the GPU.
+    /// The process's main thread has ended, but it still holds the GPU.
     Zombie,
     #[default]
     #[serde(other)]
@@ -219,7 +223,7 @@ pub enum ProcessState {
 pub struct Workload {
     pub kind: WorkloadKind,
     pub id: Text,
-    /// Where the node's files give it.
+    /// The names of a Kubernetes pod, where the node's files give them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<Box<Pod>>,
 }
@@ -264,7 +268,7 @@ impl fmt::Display for Workload {
     }
 }
 
-/// Each server and model once, with the first of these processes that serves it.
+/// Returns each pair of server and model once, with the first of `processes` that serves it.
 pub fn distinct_servers<'a>(
     processes: impl IntoIterator<Item = &'a Process>,
 ) -> impl Iterator<Item = (&'a Process, &'a Inference)> {

@@ -1,30 +1,31 @@
-//! What a person would call a process, from its command line.
+//! Derives from a command line the name that a person would call the process.
 //!
-//! Only the line's text is known, in recordings and from other hosts too, so a space may part two
-//! words or lie within a path.
+//! Only the line's text is known, as recordings and other hosts give no more. So a space may
+//! separate two words or lie within a path.
 
 use super::{Process, Reading, Text};
 
 pub const JUPYTER_KERNEL: &str = "jupyter kernel";
 const INTERPRETERS: [&str; 11] =
     ["python", "Python", "pypy", "node", "julia", "ruby", "perl", "Rscript", "java", "bash", "sh"];
-/// Those of Python's and Java's options that take the next word.
+/// The options of Python and Java that take the next word as their value.
 const OPTIONS_WITH_VALUES: [&str; 4] = ["-X", "-W", "-cp", "-classpath"];
-/// Programs that are known by their first argument too.
+/// Programs whose name includes their first argument, as in `vllm serve`.
 const WITH_SUBCOMMANDS: [&str; 5] = ["vllm", "ollama", "sglang", "accelerate", "llamafactory-cli"];
-/// Programs that are known by the script that they start.
+/// Programs whose name includes the script that they start.
 const LAUNCHERS: [&str; 2] = ["torchrun", "deepspeed"];
 
 #[derive(Debug, PartialEq)]
 pub struct Invocation<'a> {
-    /// Such as `python train.py`.
+    /// The program's name, such as `python train.py`.
     pub program: String,
-    /// What follows that in the command line.
+    /// The rest of the command line, after the program.
     pub arguments: &'a str,
 }
 
 impl Process {
-    /// Nothing if neither its command line nor its name is known.
+    /// Splits the command line into program and arguments. Returns `None` if neither the command
+    /// line nor the process's name is known.
     pub fn invocation(&self) -> Option<Invocation<'_>> {
         let name = self.name.value();
         let command = self.command.value().or(name)?;
@@ -53,7 +54,8 @@ fn parse<'a>(command: &'a str, name: &str) -> Invocation<'a> {
     }
 }
 
-/// Wine gives a Windows path, in which spaces are usual.
+/// Parses the command line of a program under Wine, which has a Windows path that often contains
+/// spaces.
 fn windows_program(command: &str) -> Option<Invocation<'_>> {
     let (first, _) = split_word(command);
     let has_drive = first.trim_start_matches('"').get(1..3) == Some(":\\");
@@ -68,8 +70,8 @@ fn windows_program(command: &str) -> Option<Invocation<'_>> {
     Some(Invocation { program: file.into(), arguments: arguments.trim_start_matches(['"', ' ']) })
 }
 
-/// The kernel's name for the process is the start of its file's, which finds the end of a path
-/// with spaces.
+/// Splits a command into its executable's path and its arguments. The path may contain spaces, so
+/// its end is found by the kernel's `name` for the process, with which the file's name starts.
 fn split_executable<'a>(command: &'a str, name: &str) -> (&'a str, &'a str) {
     let is_one_path =
         |path: &str| path.starts_with('/') && !path.contains(" /") && !path.contains(" -");
@@ -102,7 +104,7 @@ fn interpreted<'a>(interpreter: &str, all: &'a str) -> Invocation<'a> {
             "-m" => return named(&format!("-m {value}"), after_value),
             _ if OPTIONS_WITH_VALUES.contains(&word) => rest = after_value,
             _ if word.starts_with('-') => rest = arguments,
-            // An installed command, started through its `#!` line.
+            // A path with no extension is an installed command, started through its `#!` line.
             _ if word.contains('/') && !file_name(word).contains('.') => {
                 return tool(file_name(word), arguments);
             }
@@ -127,7 +129,7 @@ fn tool<'a>(executable: &str, all: &'a str) -> Invocation<'a> {
     }
 }
 
-/// The first word, and the rest.
+/// Splits off the first word from the rest.
 fn split_word(text: &str) -> (&str, &str) {
     let (word, rest) = text.trim_start().split_once(' ').unwrap_or((text.trim_start(), ""));
     (word, rest.trim_start())
@@ -146,7 +148,7 @@ mod tests {
 
     #[test]
     fn programs_have_the_names_that_people_use() {
-        // The kernel's name, the command line, and the program and arguments with `|` between.
+        // Each case has the kernel's name, the command line, and the expected `program|arguments`.
         let cases = [
             (
                 "python",

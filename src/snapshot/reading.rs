@@ -30,7 +30,7 @@ impl Reason {
         Why { reason: self, detail: detail.into(), fix: None }
     }
 
-    /// A reason that one command mends.
+    /// Returns a reason that running `command` fixes.
     pub fn fixed_by(self, command: Command) -> Why {
         let then = command.then.map(|then| format!(" and {then}")).unwrap_or_default();
         let detail = format!("{}; run `{}`{then}", command.cause, command.line);
@@ -62,7 +62,7 @@ impl Why {
         Self { reason, detail: Text::literal(detail), fix: Some(fix) }
     }
 
-    /// The same reason and fix, after some words on what it leads to.
+    /// Returns the same reason and fix, with `words` put before the detail.
     pub fn after(&self, words: &str) -> Self {
         Self { detail: format!("{words}{}", self.detail).into(), ..self.clone() }
     }
@@ -74,7 +74,7 @@ impl fmt::Display for Why {
     }
 }
 
-/// What a collector gets from one read. It becomes a [`Reading`] with `into`.
+/// The result of one read by a collector. `into` turns it into a [`Reading`].
 pub type Attempt<T> = Result<T, Why>;
 
 /// Rejects what a driver cannot have measured. Such a value is missing, never clamped.
@@ -86,7 +86,8 @@ pub fn within<T: Copy + PartialOrd + fmt::Display>(value: T, low: T, high: T) ->
     }
 }
 
-/// A percentage that we computed: capped, as counters and clocks are not read at one instant.
+/// Turns a fraction that gputop computed into a percentage. The result is capped, as counters and
+/// clocks are not read at the same instant.
 pub fn computed_percent(fraction: f64) -> f64 {
     tenths((fraction * 100.0).clamp(0.0, 100.0))
 }
@@ -106,7 +107,7 @@ pub enum Reading<T> {
 }
 
 impl<T> Reading<T> {
-    /// Why it is missing or partial.
+    /// Returns why the reading is missing or partial.
     fn caveat(&self) -> Option<&Why> {
         match self {
             Self::Value(_) => None,
@@ -123,7 +124,7 @@ impl<T> Reading<T> {
         }
     }
 
-    /// A lower bound if only some of the parts are known.
+    /// Adds up readings. The sum is a lower bound if only some of the parts are known.
     pub fn total<'a>(parts: impl IntoIterator<Item = &'a Self>, add: impl Fn(T, T) -> T) -> Self
     where
         T: Copy + 'a,
@@ -196,7 +197,7 @@ impl<T> From<Attempt<T>> for Reading<T> {
     }
 }
 
-/// The part of a [`Reading`] that does not depend on its type.
+/// The methods of a [`Reading`] that do not depend on the type of its value.
 pub trait Explained {
     fn missing(&self) -> Option<&Why>;
     fn partial(&self) -> Option<&Why>;
@@ -245,7 +246,7 @@ impl Numeric for Reading<u64> {
     }
 }
 
-/// Only the value is written here. [`super::wire`] carries the reasons beside it.
+/// Serializes only the value. [`super::wire`] writes the reasons beside it.
 impl<T: Serialize> Serialize for Reading<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.value().serialize(serializer)
@@ -258,7 +259,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Reading<T> {
     }
 }
 
-/// The second attempt if the first fails. If both do, the more telling reason.
+/// Falls back on the second attempt if the first fails. If both fail, returns the more informative
+/// reason.
 pub fn or_else<T>(first: Attempt<T>, second: impl FnOnce() -> Attempt<T>) -> Attempt<T> {
     first.or_else(|why| {
         second().map_err(|other| {

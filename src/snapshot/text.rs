@@ -8,12 +8,12 @@ use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smol_str::SmolStr;
 
-/// In bytes, of any text in a file or from another host.
+/// The most bytes kept of any text from a file or from another host.
 const MAX_READ: usize = 8192;
 
 /// Text with no control characters, and cheap to clone.
 ///
-/// Every string in the model has this type, so no output has to remember to clean one.
+/// Every string in a snapshot has this type, so no output has to remember to clean a string.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Text(SmolStr);
 
@@ -36,7 +36,7 @@ impl Text {
         Self(SmolStr::new_static(ours))
     }
 
-    /// Cuts it, with a mark, if it has more bytes than this.
+    /// Cuts the text to at most `bytes`, ending in an ellipsis, if it is longer.
     pub fn truncate(&mut self, bytes: usize) {
         if self.len() > bytes {
             let kept = self.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()));
@@ -45,7 +45,7 @@ impl Text {
     }
 }
 
-/// Controls, line separators, and the marks that reorder what follows them.
+/// Whether `c` is a control character, a line separator, or a mark that reorders the text after it.
 fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -102,7 +102,8 @@ impl Serialize for Text {
 
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        /// It takes the parser's own buffer, where `String` would copy it first.
+        /// A visitor that cleans straight from the parser's buffer, which `String` would copy
+        /// first.
         struct Cleaner;
 
         impl Visitor<'_> for Cleaner {
@@ -123,7 +124,7 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-/// The items with `separator` between them.
+/// Joins the items, with `separator` between them.
 pub fn join<T: fmt::Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

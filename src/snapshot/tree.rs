@@ -1,4 +1,4 @@
-//! The GPU processes with their parents and children. It never leaves this machine.
+//! The tree of the GPU processes with their parents and children. The tree is never stored or sent.
 
 pub mod launcher;
 pub mod ray;
@@ -8,16 +8,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Process;
 
-/// PIDs are reused while they are read, so a walk upwards could go round in a circle.
+/// The limit on a walk up the tree. PIDs can be reused while the tree is read, so such a walk could
+/// go round in a circle.
 pub const MAX_ANCESTORS: usize = 1024;
 /// Programs that adopt orphans without being the first process of their namespace.
 const SUBREAPERS: [&str; 3] = ["systemd", "tini", "gputop"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcessTree {
-    /// Boxed, as each insertion moves its neighbours.
+    /// The processes by PID. They are boxed, as each insertion into the map moves its neighbours.
     processes: BTreeMap<u32, Box<Process>>,
-    /// Pairs of a parent and a child.
+    /// Pairs of a parent's PID and a child's.
     edges: BTreeSet<(u32, u32)>,
 }
 
@@ -35,7 +36,7 @@ impl ProcessTree {
         self.processes.get_mut(&pid).map(Box::as_mut)
     }
 
-    /// The nearest first.
+    /// Returns the ancestors of a process, the nearest first.
     pub fn ancestors(&self, process: &Process) -> impl Iterator<Item = &Process> {
         let parent =
             |child: &Process| self.get(child.parent_pid.get().filter(|&pid| pid != child.pid)?);
@@ -46,8 +47,8 @@ impl ProcessTree {
         self.edges.range((pid, 0)..=(pid, u32::MAX)).filter_map(|&(_, child)| self.get(child))
     }
 
-    /// These processes and all below them, each before its children and with its depth. An orphan is
-    /// not below the process that adopted it.
+    /// Returns `roots` and all their descendants, each with its depth and before its children. An
+    /// orphan does not count as a descendant of the process that adopted it.
     pub fn subtrees(&self, roots: &[u32]) -> Vec<(usize, &Process)> {
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
         let roots = roots.iter().rev().filter_map(|&pid| self.get(pid));
@@ -74,14 +75,15 @@ impl Process {
         self.lineage.process_group.filter(|&group| group != self.pid)
     }
 
-    /// Whether the kernel hands orphans to this process. `/proc` does not say which processes have asked for that.
+    /// Whether the kernel hands orphans to this process. Subreapers are known by name, as `/proc`
+    /// does not say which processes have asked for orphans.
     pub fn adopts_orphans(&self) -> bool {
         self.lineage.is_init || SUBREAPERS.iter().any(|name| self.is_named(name))
     }
 
     /// Whether this process cannot have been started by its present parent. A child has its
-    /// parent's session and process group, or new ones. A shell and Slurm also move children into
-    /// each other's groups, so a group tells only under a parent that adopts orphans.
+    /// parent's session and process group, or new ones. Shells and Slurm also move children into
+    /// each other's groups, so a different group counts only under a parent that adopts orphans.
     pub fn was_adopted_by(&self, parent: &Self) -> bool {
         differ(self.inherited_session(), parent.lineage.session)
             || (parent.adopts_orphans() && self.is_outside_group_of(parent))

@@ -29,14 +29,15 @@ pub enum Unit {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Units {
     pub fahrenheit: bool,
-    /// MiB throughout, as nvidia-smi has it.
+    /// Whether all sizes are in MiB, as in nvidia-smi.
     pub mebibytes: bool,
     /// Whether the terminal has only ASCII.
     pub ascii: bool,
 }
 
 impl Units {
-    /// What stands before a figure: a mark, if it is only a lower bound.
+    /// Returns the mark that goes before a figure that is only a lower bound, or else an empty
+    /// string.
     pub fn lower_bound_mark(self, is_lower_bound: bool) -> &'static str {
         match (is_lower_bound, self.ascii) {
             (false, _) => "",
@@ -45,13 +46,14 @@ impl Units {
         }
     }
 
-    /// A temperature in the chosen scale, and anything else as it is.
+    /// Converts a temperature to the chosen scale, and leaves any other value as it is.
     pub fn convert(self, unit: Unit, value: f64) -> f64 {
         if unit == Unit::Celsius && self.fahrenheit { value * 1.8 + 32.0 } else { value }
     }
 
     pub fn format(self, unit: Unit, value: f64) -> String {
-        // Printing a float with no decimals takes the formatter's slowest path.
+        // Round to an integer first, as printing a float with no decimals takes the formatter's
+        // slowest path.
         let whole = |value: f64| value.round() as i64;
         match unit {
             Unit::Percent => format!("{}%", whole(value)),
@@ -86,7 +88,7 @@ fn bytes(value: f64) -> String {
     }
 }
 
-/// Three significant digits and a decimal prefix.
+/// Formats a value with three significant digits and a decimal prefix.
 pub fn with_prefix(mut value: f64, unit: &str) -> String {
     let mut prefix = "";
     for larger in ["k", "M", "G", "T", "P"] {
@@ -104,7 +106,7 @@ pub fn with_prefix(mut value: f64, unit: &str) -> String {
     format!("{value:.decimals$} {prefix}{unit}")
 }
 
-/// A length of time, in its two largest units.
+/// Formats a length of time in its two largest units.
 pub fn span(seconds: f64) -> String {
     let whole = seconds.round() as u64;
     let pair = |large: u64, large_unit: &str, small: u64, small_unit: &str| match small {
@@ -121,7 +123,7 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
-/// A time in one unit, or for hours in two: `45s`, `9m`, `3h12m`, `6d`.
+/// Formats a length of time in one unit, or for a few hours in two: `45s`, `9m`, `3h12m`, `6d`.
 pub fn rough_span(seconds: f64) -> String {
     match seconds as u64 {
         whole @ 0..60 => format!("{whole}s"),

@@ -1,4 +1,4 @@
-//! What limits a GPU: one word, a line of evidence, and a line of advice.
+//! A verdict on what limits a GPU or a job: one word, a line of evidence, and a line of advice.
 
 use std::fmt;
 use std::ops::Range;
@@ -13,25 +13,26 @@ use super::{Text, Unit};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub kind: VerdictKind,
-    /// In the default units.
+    /// The line that supports the verdict, with its figures in the default units.
     pub evidence: Text,
     /// The sizes and temperatures that the evidence quotes, in its order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub figures: Vec<Figure>,
-    /// Set if it was inferred from memory load and power, without counters.
+    /// Whether the verdict was inferred, such as from memory load and power where there are no
+    /// counters.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub likely: bool,
     /// What to try or check next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<Text>,
-    /// Why it is starved or underused, where that can be seen.
+    /// Why the GPU or the job is starved or underused, where that can be seen.
     #[serde(default)]
     pub cause: Option<Cause>,
-    /// Only with `holding`: since when it has had no work.
+    /// For a `holding` verdict, since when there has been no work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Moment>,
-    /// Set on the GPU that falls behind the others of its job, and on a job that some of its ranks
-    /// hold back.
+    /// Whether this GPU falls behind the others of its job, or this job is held back by some of its
+    /// ranks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lagging: bool,
 }

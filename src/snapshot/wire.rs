@@ -1,5 +1,9 @@
-//! Schema 1: one JSON object per line. The same lines are the stream, the recording and the
-//! ssh wire.
+//! Encodes and decodes schema 1: one JSON object per line. The same lines serve as the stream, as
+//! recordings, and over ssh.
+//!
+//! A missing value is written as null. Encoding gathers the reasons of all readings into the
+//! `missing` and `partial` maps, and decoding scatters them back. `limits` bounds what a line may
+//! hold, and `outline` decodes only what a report needs.
 
 mod limits;
 mod outline;
@@ -13,8 +17,8 @@ use super::reading::Explained;
 use super::units::plain;
 use super::{Host, SCHEMA, Snapshot, Text, Verdict};
 
-/// How each gzip member of a recording begins: the magic number, deflate, no flags and no time.
-/// A reader finds its place by it, after a jump or after damage.
+/// The bytes that begin each gzip member of a recording: the magic number, deflate, no flags and no
+/// time. A reader searches for them after a seek or after damage.
 pub const MEMBER_START: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0";
 
 type Visit<'a> = &'a mut dyn FnMut(&str, &mut dyn Explained);
@@ -24,7 +28,7 @@ struct Gathered {
     partial: Notes,
 }
 
-/// The `missing` and `partial` maps of all that `visit_readings` reaches.
+/// Builds the `missing` and `partial` maps for all readings that `visit_readings` reaches.
 fn gather(visit_readings: impl FnOnce(Visit<'_>)) -> Gathered {
     let (mut missing, mut partial) = (Notes::default(), Notes::default());
     visit_readings(&mut |path, reading| {
@@ -53,12 +57,12 @@ fn visit_host(host: &mut Host, visit: Visit<'_>) {
     visit("memory_total_bytes", &mut host.memory_total_bytes);
 }
 
-/// One line, with its newline.
+/// Encodes a snapshot as one line, with its newline.
 pub fn encode(mut snapshot: Snapshot) -> serde_json::Result<Vec<u8>> {
     line_of(&mut snapshot)
 }
 
-/// A line that [`decode`] takes, with as many of the processes as there is room for.
+/// Encodes a line that [`decode`] accepts, with as many of the processes as there is room for.
 pub fn encode_within_limits(mut snapshot: Snapshot) -> Result<Vec<u8>, Text> {
     loop {
         let line = limits::enforce(&mut snapshot).and_then(|()| {
@@ -96,7 +100,8 @@ fn line_of(snapshot: &mut Snapshot) -> serde_json::Result<Vec<u8>> {
     Ok(line)
 }
 
-/// One line of something other than a snapshot. Its `kind` keeps it from being taken for one.
+/// Encodes something other than a snapshot as one line. Its `kind` keeps it from being taken for a
+/// snapshot.
 pub fn document(kind: &str, body: &impl Serialize) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Document<'a, T> {
@@ -108,7 +113,7 @@ pub fn document(kind: &str, body: &impl Serialize) -> serde_json::Result<String>
     Ok(serde_json::to_string(&Document { schema: SCHEMA, kind, body })? + "\n")
 }
 
-/// A host in such a document: an object, as it is in a snapshot.
+/// A host in a [`document`]. It is an object with a `name`, as in a snapshot.
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub struct HostName {
     pub name: Text,
@@ -124,7 +129,7 @@ impl From<&Host> for HostName {
 pub enum DecodeError {
     NewerSchema(u64),
     OtherKind(Text),
-    /// It is a snapshot, but of more than any machine has.
+    /// The line is a snapshot, but holds more than any real machine has.
     Excessive(Text),
     Corrupt(Text),
 }
@@ -134,11 +139,11 @@ pub enum DecodeError {
 pub enum Depth {
     #[default]
     Whole,
-    /// What a report needs, which is quicker to parse.
+    /// Only the fields that a report needs, which is quicker to parse.
     Outline,
 }
 
-/// The time of a line that begins as gputop's do, without parsing the rest.
+/// Returns the time of a line that begins as gputop's lines do, without parsing the rest.
 pub fn peek_time(line: &[u8]) -> Option<Timestamp> {
     let rest = line.strip_prefix(br#"{"schema":1,"time":""#)?;
     str::from_utf8(rest.split(|&byte| byte == b'"').next()?).ok()?.parse().ok()
@@ -173,8 +178,8 @@ pub fn decode(line: &[u8], depth: Depth) -> Result<Snapshot, DecodeError> {
     Ok(snapshot)
 }
 
-/// Schema 1 lists a verdict's figures in the order in which its evidence has them, in the default
-/// units, and does not store their places.
+/// Finds where each figure stands in a verdict's evidence. Schema 1 does not store those places,
+/// but lists the figures in the order in which the evidence has them, in the default units.
 fn place_figures(verdict: &mut Verdict) {
     let mut from = 0;
     for figure in &mut verdict.figures {
@@ -186,7 +191,8 @@ fn place_figures(verdict: &mut Verdict) {
     }
 }
 
-/// A newer schema or another kind may not parse at all, so those are looked for separately.
+/// Works out why a line was refused. A newer schema or another kind may not parse as a snapshot at
+/// all, so those two fields are parsed separately.
 fn diagnose(line: &[u8], error: Option<serde_json::Error>) -> DecodeError {
     #[derive(Deserialize)]
     struct Versioned {

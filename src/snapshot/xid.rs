@@ -1,5 +1,6 @@
-//! What each Xid means, and whether the GPU is still fit for use. The actions are those of NVIDIA's
-//! catalogue, as leptonai/gpud carries it in `xid/catalog_generated.go`.
+//! What each Xid, an error code of NVIDIA's driver, means, and whether the GPU is still fit for
+//! use. The actions are those of NVIDIA's catalogue, as leptonai/gpud carries it in
+//! `xid/catalog_generated.go`.
 
 use super::Fault;
 
@@ -7,12 +8,13 @@ use super::Fault;
 enum Action {
     Ignore,
     RestartProgram,
-    /// The driver's recovery action, which is a fault of its own, says whether anything is needed.
+    /// The driver's recovery action, which is reported as a separate fault, says whether anything
+    /// is needed.
     HeedDriver,
     ResetGpu,
     Reboot,
     CheckCables,
-    /// The catalogue has a procedure for it, or says to ask NVIDIA.
+    /// The catalogue has a procedure for the Xid, or says to ask NVIDIA.
     LookUp,
 }
 
@@ -46,7 +48,7 @@ fn catalogue(xid: u64, severity: Severity) -> (&'static str, Action) {
         93 => ("the InfoROM is wearing out", Ignore),
         121 => ("a corrected error on the link to the CPU", Ignore),
         137 => ("a program's NVLink access was refused", Ignore),
-        // The new action is read from the driver, and is a fault of its own.
+        // The new action is read from the driver, and reported as a separate fault.
         154 => ("the recovery action has changed", Ignore),
 
         46 | 109 | 158 => ("the GPU has timed out", ResetGpu),

@@ -8,11 +8,12 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::units::MIB;
 use crate::snapshot::{Engine, Process, VerdictKind};
 
-/// What a display or the driver itself may hold of a free GPU; on a large one, a hundredth.
+/// The memory that a display or the driver itself may hold on a free GPU. On a large GPU, a
+/// hundredth of the free memory is allowed instead.
 const IDLE_MEMORY: u64 = 512 * MIB;
-/// What a desktop's programs may hold on top of that.
+/// The memory that a desktop's programs may hold on top of [`IDLE_MEMORY`].
 const DESKTOP_MEMORY: u64 = 1536 * MIB;
-/// Intel's counters of the time that a GT slept.
+/// Intel's counters of the time that each GT, a separately powered part of the GPU, slept.
 const IDLE_RESIDENCIES: [&str; 2] = ["idle_residency", "media_idle_residency"];
 
 impl Gpu {
@@ -24,8 +25,9 @@ impl Gpu {
         Some(others.fold(self.paced(self.busy_percent.get()?), f64::max))
     }
 
-    /// Apple's `busy_percent` is time powered on, and its GPUs fill that time by lowering their
-    /// clock. This is that clock's share of the highest, unless a limit holds it down.
+    /// Returns an Apple GPU's clock as a share of its highest, unless a limit holds the clock down.
+    /// Apple's `busy_percent` is the time powered on, which its GPUs fill by lowering their clock,
+    /// so the load must be scaled by this share.
     pub fn pace(&self) -> Option<f64> {
         let is_paced = self.vendor == Vendor::Apple && self.throttle.items().is_empty();
         let highest = self.max_clock_mhz.get().filter(|&mhz| mhz > 0 && is_paced)?;
@@ -37,7 +39,8 @@ impl Gpu {
         percent * self.pace().unwrap_or(1.0)
     }
 
-    /// Above [`Self::work_percent`] if that counts only some processes, or is unknown.
+    /// Returns an upper bound on the load, which is above [`Self::work_percent`] if that counts
+    /// only some processes, or is unknown.
     pub fn work_at_most_percent(&self) -> f64 {
         match self.work_percent() {
             Some(work) if self.busy_percent.partial().is_none() => work,
@@ -45,14 +48,15 @@ impl Gpu {
         }
     }
 
-    /// The share of time that its most active GT was out of its idle state.
+    /// Returns the share of the time that the GPU's most active GT was out of its idle state.
     pub fn awake_percent(&self) -> Option<f64> {
         let asleep = IDLE_RESIDENCIES.iter().filter_map(|name| self.counter(name));
         asleep.reduce(f64::min).map(|percent| 100.0 - percent)
     }
 
-    /// The time that the media GT is awake, if that is most of it and no engine in view accounts for
-    /// it. Beside a render GT that never sleeps it proves nothing, as an open PMU keeps both awake.
+    /// Returns the share of the time that the media GT is awake, if that is over half and no
+    /// visible engine accounts for it. The render GT must be mostly asleep, as an open PMU keeps
+    /// both awake.
     pub fn unexplained_media_percent(&self) -> Option<f64> {
         let [render_asleep, media_asleep] = IDLE_RESIDENCIES.map(|name| self.counter(name));
         let explained = self.busiest_side_engine().is_some_and(|(_, percent)| percent >= 1.0);
@@ -60,7 +64,7 @@ impl Gpu {
             .then_some(100.0 - media_asleep?)
     }
 
-    /// The busiest of the engines beside its cores, such as an encoder, with its load.
+    /// Returns the name and load of the busiest engine apart from the cores, such as an encoder.
     pub fn busiest_side_engine(&self) -> Option<(&str, f64)> {
         let side = self.engines.items().iter().filter(|engine| !engine.class.uses_cores());
         let loads = side.filter_map(Engine::name_and_load);
@@ -68,7 +72,8 @@ impl Gpu {
         firmware.into_iter().chain(loads).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    /// Of the programs that also draw, most are games, and only Python's are taken for jobs.
+    /// Returns the processes that count as compute jobs. Most programs that both compute and draw
+    /// are games, so of those only Python counts.
     pub fn compute_processes(&self) -> impl Iterator<Item = &Process> {
         let processes = self.processes.items().iter();
         processes.filter(|process| process.compute && (!process.draws || process.is_python()))
@@ -78,7 +83,7 @@ impl Gpu {
         self.compute_processes().next().is_some()
     }
 
-    /// Those that a filter has left out count too.
+    /// Whether the GPU has a compute process, even one that a filter has left out.
     pub fn has_compute_process(&self) -> bool {
         self.had_compute_process || self.processes.items().iter().any(|process| process.compute)
     }
@@ -94,7 +99,7 @@ impl Gpu {
         })
     }
 
-    /// Whether a job could take it.
+    /// Whether a new job could take this GPU.
     pub fn is_free(&self) -> bool {
         self.verdict.value().is_some_and(|verdict| verdict.kind == VerdictKind::Idle)
             && !self.has_compute_process()
@@ -106,7 +111,8 @@ impl Gpu {
         self.processes.items().iter().rev().max_by_key(|process| process.memory_bytes.get())
     }
 
-    /// Each user with the bytes that they hold, the most first. Whoever has reserved it is one.
+    /// Returns each user with the bytes that they hold, the most first. A user who has reserved the
+    /// GPU is included.
     pub fn users(&self) -> Vec<(&str, Option<u64>)> {
         let mut held = BTreeMap::<&str, Option<u64>>::new();
         for process in self.processes.items() {

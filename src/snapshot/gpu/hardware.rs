@@ -9,7 +9,7 @@ use crate::snapshot::Text;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Hardware {
-    /// Vendor and device, as in `10de:2330`.
+    /// The PCI vendor and device ids, as in `10de:2330`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pci_id: Option<Text>,
     /// CUDA cores, stream processors, or execution units times their width.
@@ -17,16 +17,17 @@ pub struct Hardware {
     pub fp32_lanes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_bus_bits: Option<u64>,
-    /// Per pin, at the highest memory clock.
+    /// The memory's transfer rate per pin, at the highest memory clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_megatransfers_per_second: Option<u64>,
-    /// The last-level cache.
+    /// The size of the last-level cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_bytes: Option<u64>,
-    /// The number that ROCm knows it by.
+    /// ROCm's number for the GPU.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rocm_index: Option<u32>,
-    /// What `ROCR_VISIBLE_DEVICES` takes for it: its UUID if ROCm can tell it by that, else its number.
+    /// The GPU's name in `ROCR_VISIBLE_DEVICES`: its UUID if ROCm can identify it by that, or else
+    /// its number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rocm_id: Option<Text>,
     /// On an SR-IOV virtual function, the address of the GPU that it is a share of.
@@ -34,11 +35,11 @@ pub struct Hardware {
     pub virtual_function_of: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub numa_node: Option<u32>,
-    /// The addresses of the GPUs and switches at the far ends of its NVLinks. They are read only to
-    /// choose several GPUs, and with its details.
+    /// The addresses of the GPUs and switches at the far ends of the GPU's NVLinks. The links are
+    /// read only to choose several GPUs, or to show the GPU's details.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nvlink_peers: Vec<Text>,
-    /// The addresses of the other GPUs in its XGMI hive.
+    /// The addresses of the other GPUs in this GPU's XGMI hive.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub xgmi_peers: Vec<Text>,
     /// The N of `/dev/nvidiaN`.

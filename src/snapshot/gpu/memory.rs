@@ -15,12 +15,12 @@ pub struct Memory {
     pub free_bytes: Reading<u64>,
     /// System memory that a discrete GPU has mapped.
     pub gtt_used_bytes: Reading<u64>,
-    /// At its steady rate of growth, if it has one.
+    /// The time until the memory is full, if its use is growing steadily.
     pub full_in_seconds: Option<u64>,
 }
 
 impl Memory {
-    /// Sets a pool whose free part is all that is not used.
+    /// Sets the total and the used memory, and takes all the rest to be free.
     pub fn set_pool(&mut self, total: Attempt<u64>, used: Reading<u64>) {
         self.total_bytes = total.and_then(possible::capacity).into();
         self.used_bytes = match (used, self.total_bytes.get()) {
@@ -34,8 +34,8 @@ impl Memory {
         };
     }
 
-    /// Bounds a pool that draws on system memory. Its first `reserved` bytes are the GPU's alone,
-    /// and `reserved_free` of those are unused.
+    /// Limits a pool that draws on system memory to what the host has. The pool's first `reserved`
+    /// bytes are the GPU's alone, and `reserved_free` of those are unused.
     pub fn bound_by_ram(&mut self, ram: &SystemMemory, reserved: u64, reserved_free: u64) {
         if let (Some(total), Ok(ram)) = (self.total_bytes.value_mut(), &ram.total) {
             *total = reserved.saturating_add(*ram).min(*total);

@@ -7,7 +7,7 @@ use crate::snapshot::reading::Numeric;
 pub struct Metric {
     /// The dotted path in JSON, and the column in CSV.
     pub key: &'static str,
-    /// The name in the config file, and the stem of the one in Prometheus.
+    /// The metric's name in the config file, and the stem of its name in Prometheus.
     pub name: &'static str,
     pub label: &'static str,
     pub help: &'static str,
@@ -19,7 +19,7 @@ pub struct Metric {
 }
 
 impl Metric {
-    /// Its label within a sentence. An abbreviation keeps its capitals.
+    /// Returns the label for use within a sentence. An abbreviation keeps its capitals.
     pub fn plain_name(&self) -> String {
         match self.label.chars().nth(1) {
             Some(second) if second.is_uppercase() => self.label.into(),

@@ -8,14 +8,14 @@ use crate::snapshot::{Reading, Text};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Partition {
-    /// Its UUID, or else the GPU's address, a slash and its number.
+    /// The partition's UUID, or else the GPU's address, a slash and the partition's number.
     pub id: Text,
     pub name: Text,
     pub memory: PartitionMemory,
     pub busy_percent: Reading<f64>,
-    /// Counts a process that uses several partitions in each.
+    /// How many processes use the partition. A process that uses several partitions counts in each.
     pub process_count: Reading<u64>,
-    /// The number that ROCm knows it by.
+    /// ROCm's number for the partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rocm_index: Option<u32>,
 }
@@ -37,7 +37,7 @@ impl Partition {
         }
     }
 
-    /// This partition of `whole`, in the shape of a GPU, for all that can treat the two alike.
+    /// Returns this partition of `whole` as a [`Gpu`], for code that can treat the two alike.
     pub fn as_gpu(&self, whole: &Gpu) -> Gpu {
         let mut processes = whole.processes.clone();
         if let Some(list) = processes.value_mut() {

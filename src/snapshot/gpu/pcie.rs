@@ -17,12 +17,12 @@ pub struct Pcie {
 }
 
 impl Pcie {
-    /// What the link carries at best, each way, as it is now.
+    /// Returns what the link can carry each way, at its current generation and width.
     pub fn bytes_per_second(&self) -> Option<f64> {
         link_bytes_per_second(self.generation.get()?, self.width.get()?)
     }
 
-    /// Of that, in the busier direction.
+    /// Returns the traffic in the busier direction, as a share of [`Self::bytes_per_second`].
     pub fn traffic_percent(&self) -> Option<f64> {
         let traffic = self.rx_bytes_per_second.get().max(self.tx_bytes_per_second.get())?;
         Some((traffic as f64 / self.bytes_per_second()? * 100.0).min(100.0))
@@ -41,7 +41,8 @@ impl Pcie {
     }
 }
 
-/// One way, after line coding: 8b/10b, then 128b/130b, then 242 useful bytes in a flit of 256.
+/// Returns a link's rate in one direction, after line coding. That is 8b/10b up to generation 2,
+/// 128b/130b up to generation 5, and then 242 useful bytes in a flit of 256.
 pub fn link_bytes_per_second(generation: u64, width: u64) -> Option<f64> {
     let (gigatransfers, useful) = match generation {
         1 | 2 => (2.5 * generation as f64, 0.8),
@@ -52,7 +53,7 @@ pub fn link_bytes_per_second(generation: u64, width: u64) -> Option<f64> {
     Some(gigatransfers * 1e9 * useful / 8.0 * width as f64)
 }
 
-/// A PCI address in sysfs spelling, from that or from lspci's or nvidia-smi's.
+/// Normalizes a PCI address from the spelling of sysfs, lspci or nvidia-smi to that of sysfs.
 pub fn pci_address(text: &str) -> Option<String> {
     let (rest, function) = text.rsplit_once('.')?;
     let hex = |part: &str| u32::from_str_radix(part, 16).ok();

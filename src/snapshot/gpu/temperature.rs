@@ -13,18 +13,19 @@ const HIGH_POWER_WATTS: f64 = 100.0;
 pub struct Temperature {
     pub name: Text,
     pub celsius: f64,
-    /// Where the GPU slows down.
+    /// The temperature at which the GPU slows down.
     pub limit_celsius: Option<f64>,
 }
 
 impl Temperature {
-    /// The degrees that are left below its limit, or below a usual one.
+    /// Returns the degrees left below the sensor's limit, or below a usual limit if it has none.
     pub fn headroom(&self) -> f64 {
         const USUAL_LIMIT_CELSIUS: f64 = 100.0;
         self.limit_celsius.unwrap_or(USUAL_LIMIT_CELSIUS) - self.celsius
     }
 
-    /// Firmware starts to slow down some degrees early.
+    /// Whether the sensor is at or near its limit, as firmware starts to slow down some degrees
+    /// early.
     pub fn is_at_limit(&self) -> bool {
         self.headroom() <= 10.0
     }

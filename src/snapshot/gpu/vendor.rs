@@ -29,7 +29,7 @@ impl Vendor {
         }
     }
 
-    /// Whether this is one of its own kernel drivers.
+    /// Whether `driver` is one of this vendor's own kernel drivers.
     pub fn has_driver(self, driver: &str) -> bool {
         let own: &[&str] = match self {
             Self::Nvidia => &["nvidia"],

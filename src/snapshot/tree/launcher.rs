@@ -28,7 +28,7 @@ const LAUNCHERS: [&str; 19] = [
     "trtllm-serve",
     "text-generation-launcher",
 ];
-/// Likewise for the start of what follows `python -m`.
+/// The starts of the names of modules that are launchers when run with `python -m`.
 const LAUNCHER_MODULES: [&str; 6] = [
     "torch.distributed.run",
     "torch.distributed.launch",
@@ -43,8 +43,9 @@ const SESSION_STARTERS: [&str; 4] = ["torch", "accelerate", "hydra", "text-gener
 const SUPERVISORS: [&str; 3] = ["jupyter", "supervisord", "circusd"];
 
 impl ProcessTree {
-    /// The outermost process that this one works for, or itself. A shell or a sweep that merely
-    /// started it is none, and nor is a process that adopted it, or anything above that one.
+    /// Returns the outermost process that `process` works for, or `process` itself. A shell or a
+    /// sweep that merely started it does not count, nor does a process that adopted it, or anything
+    /// above that adopter.
     pub fn top_of<'a>(&'a self, process: &'a Process) -> &'a Process {
         let (mut top, mut child) = (process, Parsed::of(process));
         for parent in self.ancestors(process).map(Parsed::of) {
@@ -70,7 +71,8 @@ impl ProcessTree {
         }
         let spawns = || self.children(parents.pid).any(is_resource_tracker);
         if parents.lineage.has_title && !is_worker(parents) && !parents.adopts_orphans() {
-            // A title hides whether the parent is Python. A database's forks have titles too.
+            // A title hides whether the parent is Python, so more proof is needed: a database's
+            // forks have titles too.
             let title = parents.command.value().map_or("", |title| title);
             let is_named_after = are_forks(own, parents) && has(own, title);
             if is_named_after || ((is_worker(own) || own.lineage.has_title) && spawns()) {
@@ -91,7 +93,8 @@ impl ProcessTree {
             && (call.arguments == parents_call.arguments || own.rank.is_some())
     }
 
-    /// The script that started a Ray cluster for itself, if this worker serves that script's run.
+    /// Returns the script that started a Ray cluster for itself, if this worker serves that
+    /// script's run.
     fn ray_driver(&self, worker: &Process, raylet: &Process) -> Option<&Process> {
         let driver = Parsed::of(self.ancestors(raylet).next()?);
         let is_ray_start = driver.invocation.as_ref().is_some_and(ray::is_command_line_tool);
@@ -112,8 +115,9 @@ impl Process {
     }
 }
 
-/// Whether the parent may merely have adopted the child. A child with a session of its own may have come
-/// from anywhere, so a parent that adopts orphans keeps only a rank, and only if it starts ranks that way.
+/// Whether the parent may merely have adopted the child. A child with its own session may have come
+/// from anywhere. So under a parent that adopts orphans, such a child counts as the parent's own
+/// only if it is a rank, and the parent starts its ranks that way.
 fn may_be_adopted(child: &Process, parent: &Parsed<'_>) -> bool {
     let is_private =
         child.environment.missing().is_some_and(|why| why.reason == Reason::Permission);
@@ -127,7 +131,7 @@ pub fn serves_several_models(program: &str) -> bool {
     program.starts_with("ollama") || program == "tritonserver"
 }
 
-/// A process with its command line, which takes a while to parse.
+/// A process with its parsed command line, which is kept because parsing is slow.
 struct Parsed<'a> {
     process: &'a Process,
     invocation: Option<Invocation<'a>>,
@@ -143,7 +147,7 @@ impl<'a> Parsed<'a> {
         if let Some((_, module)) = invocation.program.split_once(" -m ") {
             return LAUNCHER_MODULES.iter().any(|start| module.starts_with(start));
         }
-        // Debian's are `mpirun.openmpi` and `mpiexec.hydra`.
+        // A suffix is ignored, as Debian names its launchers `mpirun.openmpi` and `mpiexec.hydra`.
         invocation.program.split([' ', '.']).next().is_some_and(|name| LAUNCHERS.contains(&name))
     }
 
@@ -153,8 +157,9 @@ impl<'a> Parsed<'a> {
         SESSION_STARTERS.iter().any(|start| name.starts_with(start))
     }
 
-    /// A worker under a process that adopts orphans may be anyone's, and ending a container's first
-    /// process ends all the others.
+    /// Whether workers under this process can be taken for its own. That is never so for a process
+    /// that adopts orphans: its workers may be anyone's, and ending a container's first process
+    /// ends all the others.
     fn may_have_workers(&self) -> bool {
         let program = self.invocation.as_ref().map_or("", |call| &call.program);
         let name = program.rsplit(' ').next().unwrap_or_default();

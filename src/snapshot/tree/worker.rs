@@ -6,17 +6,19 @@ use super::ray;
 use crate::snapshot::Process;
 use crate::snapshot::process::is_python;
 
-/// In the command line of a process that multiprocessing has started.
+/// Text in the command line of a process that Python's multiprocessing has started.
 const SPAWN_MARKS: [&str; 2] = ["from multiprocessing.spawn ", "from multiprocessing.forkserver "];
 /// The starts of the titles that inference servers and Ray give their workers.
 const WORKER_TITLES: [&str; 3] = ["VLLM::", "sglang::", ray::TITLE];
-/// In lower case, a title with one of these words is a worker's. People also give whole runs a title.
+/// Words, in lower case, that mark a title as a worker's. A title alone is not enough, as people
+/// also give titles to whole runs.
 const WORKER_WORDS: [&str; 2] = ["worker", "rank"];
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "fish"];
 /// The helper that multiprocessing starts beside the first process that it spawns.
 const RESOURCE_TRACKER: &str = "from multiprocessing.resource_tracker ";
 
-/// A fork has its stack where its parent has it, and a program that is started has it at a random place.
+/// Whether two processes are related by a fork. A fork has its stack at the same address as its
+/// parent, whereas a newly started program has it at a random address.
 pub fn are_forks(one: &Process, other: &Process) -> bool {
     one.lineage.stack_address.is_some() && one.lineage.stack_address == other.lineage.stack_address
 }
@@ -40,24 +42,28 @@ pub fn is_worker(process: &Process) -> bool {
     is_surely_worker(process) || words.any(is_telling)
 }
 
-/// Programs put `::` into their workers' titles, and people do not.
+/// Whether a process has a worker's mark, or `::` in its title. Programs put `::` into their
+/// workers' titles, and people do not.
 fn is_surely_worker(process: &Process) -> bool {
     has_worker_mark(process) || (process.lineage.has_title && has(process, "::"))
 }
 
-/// Whether a process works with its like under this parent. The titles of a shell script's separate
-/// runs may have a word such as `rank` too, as in `lora-rank8`.
+/// Whether a process works together with similar children of `parent`. Under a shell, more proof is
+/// needed, as the titles of a script's separate runs may have a word such as `rank` too, as in
+/// `lora-rank8`.
 pub fn is_worker_under(process: &Process, parent: &Process) -> bool {
     let is_shell = SHELLS.iter().any(|name| parent.is_named(name));
     if is_shell { is_surely_worker(process) } else { is_worker(process) }
 }
 
-/// The `--local-rank` option tells a rank of another user, whose environment cannot be read.
+/// Whether a process is a rank. The `--local-rank` option reveals a rank of another user, whose
+/// environment cannot be read.
 pub fn is_rank(process: &Process) -> bool {
     process.rank.is_some() || has(process, " --local_rank") || has(process, " --local-rank")
 }
 
-/// The text that the workers of one run share: their command line, or their title without its numbers.
+/// Returns the text that the workers of one run share: their command line, or their title without
+/// its numbers.
 pub fn likeness(process: &Process) -> Option<Cow<'_, str>> {
     let command = process.command.value()?;
     Some(match process.lineage.has_title {
@@ -70,7 +76,8 @@ pub fn is_resource_tracker(process: &Process) -> bool {
     has(process, RESOURCE_TRACKER)
 }
 
-/// The command line tells this, as a script's name is the name of its process.
+/// Whether a process runs Python. The command line is checked, as the process of a script has the
+/// script's name.
 pub fn runs_python(process: &Process) -> bool {
     let command = process.command.value().map_or("", |command| command);
     command.split(' ').next().and_then(|path| path.rsplit('/').next()).is_some_and(is_python)

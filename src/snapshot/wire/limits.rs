@@ -1,5 +1,5 @@
-//! Bounds on what one line may hold, far above any real machine's. Nothing further in has to
-//! think about sizes.
+//! Limits on what one line may hold, far above any real machine's. Code that gets a decoded
+//! snapshot need not guard against its size.
 
 use std::cmp::Reverse;
 
@@ -8,13 +8,14 @@ use crate::snapshot::{Engine, Gpu, Job, Process, Reading, Reason, Snapshot, Text
 
 pub const MAX_LINE: u64 = 16 << 20;
 const MAX_PROCESSES: usize = 20_000;
-/// About what the longest line holds, if gputop wrote it.
+/// The most JSON values in a line: about what the longest line holds, if gputop wrote it.
 const MAX_VALUES: usize = 1_200_000;
-/// Of any other list.
+/// The most items in any list other than those of processes and jobs.
 const MAX_ITEMS: usize = 1024;
 const MAX_NAME: usize = 256;
 
-/// A value takes up to a hundred times more memory than text, so they are counted before parsing.
+/// Refuses a line with too many bytes or values. Values are counted before parsing, as a parsed
+/// value takes up to a hundred times more memory than its text.
 pub fn check_line(line: &[u8]) -> Result<(), Text> {
     if line.len() <= MAX_VALUES {
         return Ok(());
@@ -32,7 +33,8 @@ pub fn check_line(line: &[u8]) -> Result<(), Text> {
     at_most(MAX_VALUES, values, "values")
 }
 
-/// Cuts long commands, or else drops the smaller half of the processes. False if there are none.
+/// Cuts long commands, or else drops the smaller half of the processes. Returns false if there are
+/// no processes left to shrink.
 pub fn shrink(snapshot: &mut Snapshot) -> bool {
     const LEFT_OUT: Why = Why::new(Reason::Failed, "there were too many processes to record");
     let is_long = |process: &Process| process.command.value().is_some_and(|it| it.len() > MAX_NAME);
@@ -54,7 +56,7 @@ pub fn shrink(snapshot: &mut Snapshot) -> bool {
     has_any
 }
 
-/// Refuses a list that is too long, and cuts a name that is.
+/// Refuses a list that is too long, and cuts a name that is too long.
 pub fn enforce(snapshot: &mut Snapshot) -> Result<(), Text> {
     let processes = snapshot.gpus.iter().map(|gpu| gpu.processes.items().len()).sum();
     at_most(MAX_PROCESSES, processes, "processes")?;
@@ -96,7 +98,7 @@ fn on_gpu(gpu: &mut Gpu) -> Result<(), Text> {
     cut_names([gpu.reservation.as_mut().and_then(|reservation| reservation.user.as_mut())]);
     if let Some(counters) = gpu.counters.value_mut() {
         at_most(MAX_ITEMS, counters.len(), "counters on a GPU")?;
-        // Cut, the name would still match no counter.
+        // A counter with too long a name is dropped, as a cut name would match no counter either.
         counters.retain(|name, _| name.len() <= MAX_NAME);
     }
     cut_names([Some(&mut gpu.id), Some(&mut gpu.name), gpu.hardware.pci_id.as_mut()]);

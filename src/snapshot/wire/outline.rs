@@ -1,4 +1,5 @@
-//! The fields of a line that a report uses. The parser passes over the rest, which is most of it.
+//! Parses only the fields of a line that a report uses, and skips the rest, which is most of the
+//! line.
 
 use serde::Deserialize;
 
@@ -98,7 +99,7 @@ struct Job {
 }
 
 pub fn parse(line: &[u8]) -> serde_json::Result<snapshot::Snapshot> {
-    // Checked once here, the text is not checked again string by string.
+    // Checking the UTF-8 once here spares the parser from checking it string by string.
     let line: Snapshot = match str::from_utf8(line) {
         Ok(text) => serde_json::from_str(text)?,
         Err(_) => serde_json::from_slice(line)?,

@@ -1,4 +1,4 @@
-//! A card file: a user's own figures for one card.
+//! Reads a card file, which has a user's own figures for one card.
 
 use std::path::Path;
 
@@ -26,7 +26,8 @@ pub fn load(path: &Path) -> Result<SpecFile, String> {
     Ok(spec_file)
 }
 
-/// An unknown key is an error here: a misspelt figure would otherwise be left out in silence.
+/// Applies one key of the file. An unknown key is an error, as a misspelt figure would otherwise be
+/// left out in silence.
 fn take(spec_file: &mut SpecFile, key: &str, item: &Item) -> Result<(), String> {
     let key = key.to_lowercase();
     match (&*key, &spec_file.subject) {
@@ -51,11 +52,12 @@ fn figures() -> String {
     join(Spec::iter(), ", ")
 }
 
-/// A number in the unit that the key names, or text with a unit of its own.
+/// Parses a figure: a number in the unit that the key names, or text with its own unit.
 fn amount(item: &Item, spec: Spec) -> Result<f64, String> {
     let text = item.as_str().map_or_else(|| word(item), str::to_owned);
     let unit = spec.label_and_unit().1;
-    // Each floor is above any card's figure in the larger unit that it is usually quoted in.
+    // The lower limits catch a forgotten unit: each is above any card's figure in the larger unit
+    // that it is usually quoted in.
     let (with_unit, range, example) = match unit {
         Unit::Percent => (quantity::scaled(&text, &[("%", 1.0)]), 1.0..=100.0, "85%"),
         Unit::Bytes => {

@@ -1,4 +1,4 @@
-//! A user's TOML file, with errors that name the file and the line.
+//! Reads and edits a user's TOML file, with errors that name the file and the line.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -71,7 +71,7 @@ impl TomlFile {
         }
     }
 
-    /// Words an error about a key at the top level, with the file and the line.
+    /// Formats an error about a top-level key, with the file and the line.
     pub fn error_at(&self, key: &str, cause: &str) -> String {
         let span = self.document.key(key).and_then(toml_edit::Key::span);
         locate(&self.path, self.document.raw(), span, &format!("{key}: {cause}"))
@@ -91,8 +91,8 @@ fn describe(path: &Path, text: &str, mistake: &Mistake) -> String {
     locate(path, text, Some(mistake.span.clone()), advice.as_ref().unwrap_or(&mistake.cause))
 }
 
-/// Says that a value lacks its quotes, where the parser would take `nord` for a misspelt `nan`, and
-/// `fast` for `false`.
+/// Returns advice if the mistake is a value without quotes. The parser's own message would take
+/// `nord` for a misspelt `nan`, and `fast` for `false`.
 fn unquoted_word(text: &str, span: Range<usize>) -> Option<String> {
     let (before, word) = (text.get(..span.start)?, text.get(span)?);
     let is_value = before.trim_end().ends_with(['=', ',']);

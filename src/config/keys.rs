@@ -85,7 +85,7 @@ pub static KEYS: &[Key] = &[
     },
 ];
 
-/// A plain value as lower-case text, whether or not it was quoted.
+/// Returns a plain value as lower-case text, whether or not it was quoted.
 pub fn word(item: &Item) -> String {
     match item.as_value() {
         Some(Value::String(text)) => text.value().trim().to_lowercase(),
@@ -115,7 +115,7 @@ fn metric(word: &str) -> Result<&'static str, String> {
         .ok_or_else(|| one_of(METRICS.iter().map(|metric| metric.name)))
 }
 
-/// In any spelling that `--gpu` takes, after the host's name if there is one.
+/// Parses a GPU's address in any spelling that `--gpu` takes, after an optional `host/`.
 fn gpu_address(entry: &str) -> Result<Text, String> {
     const NO_ADDRESS: &str =
         "expected PCI addresses, such as \"0000:03:00.0\"; `gputop --once` lists them";
@@ -123,7 +123,7 @@ fn gpu_address(entry: &str) -> Result<Text, String> {
     match id.parse() {
         Ok(GpuSelector::Id(address)) => Ok(format!("{host}{address}").into()),
         Ok(_) if host.is_empty() => Err(NO_ADDRESS.into()),
-        // Part of an address, such as 03:00.
+        // An incomplete address, such as 03:00, is refused.
         Err(_) if id.contains(':') && id.chars().all(|c| c.is_ascii_hexdigit() || c == ':') => {
             Err(NO_ADDRESS.into())
         }

@@ -1,4 +1,9 @@
 //! The config file: read without ever failing, and saved without losing what the user wrote.
+//!
+//! [`Config::load`] has `document` read the TOML, skipping the broken lines that `statements`
+//! finds. The table in `keys` then turns each value into one of the `settings`. `save` uses the
+//! same table to write changed settings back into the file. `card_file` reads the other TOML files
+//! that users write, with their own figures for a card.
 
 pub mod card_file;
 mod document;
@@ -24,23 +29,24 @@ pub struct Config {
     pub settings: Settings,
     /// The user's own counters and suites.
     pub counters: Catalogue,
-    /// The command that is told of events.
+    /// The shell command that is run for each event.
     pub on_event: Option<String>,
     /// The folder that `record --dir` writes to.
     pub history: Option<PathBuf>,
-    /// Why the file, or a key of it, was not used.
+    /// Why the file, or a key in it, was not used.
     pub problem: Option<String>,
 }
 
 fn default_path() -> Option<PathBuf> {
-    // The XDG specification has a relative path ignored.
+    // The XDG specification says to ignore a relative path.
     let absolute =
         |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let folder = absolute("XDG_CONFIG_HOME").or_else(|| Some(absolute("HOME")?.join(".config")))?;
     Some(folder.join("gputop/config.toml"))
 }
 
-/// `~` is the home folder, and a relative path starts at the config file.
+/// Resolves a folder from the config file. `~` is the home folder, and a relative path starts at
+/// the config file's folder.
 fn locate(folder: &Path, config_file: &Path) -> Option<PathBuf> {
     match folder.strip_prefix("~") {
         _ if folder == "" => None,
@@ -50,7 +56,8 @@ fn locate(folder: &Path, config_file: &Path) -> Option<PathBuf> {
 }
 
 impl Config {
-    /// A file that is not there is no problem. A bad setting costs only itself, and a message.
+    /// Loads the chosen or the default config file. A missing default file is no problem, and a bad
+    /// setting is skipped with a message in `problem`.
     pub fn load(chosen: Option<&Path>) -> Self {
         let Some(path) = chosen.map(Path::to_owned).or_else(default_path) else {
             return Self::default();
@@ -94,7 +101,8 @@ impl Config {
     }
 }
 
-/// Takes each counter and suite that is sound, and names the first that is not.
+/// Adds each valid counter and suite to `catalogue`, and returns an error for the first invalid
+/// one.
 fn read_counters(item: &Item, catalogue: &mut Catalogue) -> Result<(), String> {
     const NO_TABLE: &str = "expected the tables metrics and suites";
     let mut outcome = Ok(());
@@ -120,7 +128,8 @@ fn read_counters(item: &Item, catalogue: &mut Catalogue) -> Result<(), String> {
     outcome
 }
 
-/// Unknown keys are kept, for other versions, but one that is nearly ours is a slip.
+/// Finds a key that is misspelt or in the wrong place. Other unknown keys pass in silence, as they
+/// may belong to other versions of gputop.
 fn find_typo(file: &TomlFile) -> Option<String> {
     let known = || KEYS.iter().map(|key| key.name).chain(["on_event", "history", "counters"]);
     file.document.iter().find_map(|(name, item)| {

@@ -1,4 +1,4 @@
-//! Writes settings into the config file as it is now, without losing what the user wrote.
+//! Writes settings into the config file's current text, without losing what the user wrote.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -12,7 +12,8 @@ use super::document::{BadLine, TomlFile};
 use super::keys::KEYS;
 use super::settings::Settings;
 
-/// Only what differs is written, so that a default that nobody chose can change with a release.
+/// Saves the settings that differ from the file's. An untouched default is not written, so that it
+/// can change with a release.
 pub fn save(path: &Path, settings: &Settings) -> Result<(), String> {
     let empty = || TomlFile::parse(path, "", BadLine::Refuse);
     let file = TomlFile::read(path, BadLine::Refuse)?.map_or_else(empty, Ok)?;
@@ -36,7 +37,8 @@ pub fn save(path: &Path, settings: &Settings) -> Result<(), String> {
     replace(path, &text).map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
 
-/// Comments stay on their lines of a list. Those of lines that it no longer has move to its end.
+/// Copies the comments of a list onto its new value. Comments stay on their lines, and comments of
+/// lines that the new list lacks move to its end.
 fn keep_comments(old: &Array, new: &mut Array) {
     let mut decors = old.iter().map(Value::decor);
     new.iter_mut().zip(decors.by_ref()).for_each(|(item, decor)| *item.decor_mut() = decor.clone());
@@ -46,7 +48,8 @@ fn keep_comments(old: &Array, new: &mut Array) {
     new.set_trailing_comma(old.trailing_comma());
 }
 
-/// Replaces a file all at once, keeping its mode and owner, and a link to it a link.
+/// Replaces a file atomically, and keeps its mode and owner. If the path is a link, the link's
+/// target is replaced.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     if path.is_symlink() {
@@ -56,12 +59,13 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     if existing.as_ref().is_some_and(|file| !file.is_file() || file.permissions().readonly()) {
         return Err(io::Error::other("it is read-only, or no regular file"));
     }
-    // Under sudo, what is new in a user's home must be that user's too.
+    // New files and folders get the owner of the nearest existing one, so that under sudo they
+    // still belong to the user.
     let new: Vec<&Path> = path.ancestors().take_while(|path| !path.exists()).collect();
     let nearest = path.ancestors().find_map(|path| path.metadata().ok());
     let (uid, gid) = nearest.map(|it| (it.uid(), it.gid())).unzip();
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    // Only root may give a file away.
+    // A failure is ignored, as only root may give a file away.
     new.iter().skip(1).for_each(|folder| drop(lchown(folder, uid, gid)));
     let mut draft = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o666))

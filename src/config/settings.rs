@@ -15,17 +15,18 @@ pub const WINDOWS: [u32; 7] = [15, 60, 120, 300, 900, 1800, 3600];
 pub struct Settings {
     pub interval: Duration,
     pub window_seconds: u32,
-    /// Names of metrics. As many as fit are drawn, from the first on.
+    /// The names of the metrics to chart. As many as fit are drawn, from the first on.
     pub charts: Vec<&'static str>,
     pub columns: Vec<Column>,
     pub sort: Column,
     pub reverse: bool,
-    /// By address, with `host/` before that of another machine. Absent GPUs stay in the list.
+    /// The addresses of hidden GPUs, each after `host/` if it is on another machine. Absent GPUs
+    /// stay in the list.
     pub hidden_gpus: Vec<Text>,
     pub theme: ThemeName,
     pub units: Units,
     pub mouse: bool,
-    /// Whether inference servers are asked.
+    /// Whether inference servers are queried.
     pub servers: bool,
 }
 
@@ -50,7 +51,7 @@ impl Default for Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum ThemeName {
-    /// Light if the terminal says that it is, else dark.
+    /// The light theme if the terminal reports that it is light, or else the dark theme.
     Auto,
     Dark,
     Light,

@@ -1,7 +1,8 @@
-//! Finds the broken statements of a TOML file, so that each costs only itself.
+//! Finds the broken statements of a TOML file, so that they can be skipped and the rest still used.
 //!
-//! The parser's own recovery drops all that follows a line without `=`, or a list that is left open.
-//! So the lexer splits the file into statements here, and the parser judges each statement alone.
+//! The parser's own recovery drops all that follows a line without `=`, or a list that is left
+//! open. So the lexer splits the file into statements here, and the parser judges each statement
+//! alone.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -20,7 +21,8 @@ pub struct Mistake {
 }
 
 impl Mistake {
-    /// `offset` is where the text that the parser was given starts in the file.
+    /// Converts the parser's error. `offset` is where the text that the parser was given starts in
+    /// the file.
     pub fn of(error: &TomlError, offset: usize) -> Self {
         let span = error.span().unwrap_or_default();
         Self { span: offset + span.start..offset + span.end, cause: error.message().into() }
@@ -31,7 +33,8 @@ fn tokens(text: &str) -> impl Iterator<Item = (Token, Range<usize>)> {
     Source::new(text).lex().map(|token| (token.kind(), token.span().start()..token.span().end()))
 }
 
-/// TOML has only `true` and `false`, but people also write `True`.
+/// Lowers the case of boolean values. TOML has only `true` and `false`, but people also write
+/// `True`.
 pub fn lower_booleans(text: &str) -> String {
     let (mut lowered, mut previous) = (text.to_owned(), Token::Newline);
     for (token, span) in tokens(text).filter(|(token, _)| *token != Token::Whitespace) {
@@ -46,7 +49,8 @@ pub fn lower_booleans(text: &str) -> String {
 
 /// Returns the broken statements that can be left out without changing what the others mean.
 pub fn broken(text: &str) -> Vec<(Range<usize>, Mistake)> {
-    // Text of several lines may be a command, and stray quotes could cut that command short.
+    // Nothing is skipped in a file with a multi-line string. Such a string may be a command, which
+    // stray quotes could cut short.
     if tokens(text).any(|(token, _)| matches!(token, Token::MlBasicString | Token::MlLiteralString))
     {
         return Vec::new();
@@ -78,8 +82,8 @@ fn key_of(statement: &str) -> &str {
     statement.split_once('=').map_or(statement, |(key, _)| key).trim()
 }
 
-/// A statement ends with the first line at whose end no bracket is open. If a bracket is never closed,
-/// the statement ends before the next line that has a key.
+/// Splits the text into statements. A statement ends with the first line at whose end no bracket is
+/// open. If a bracket is never closed, the statement ends before the next line that has a key.
 fn split(text: &str) -> Vec<Range<usize>> {
     let (mut starts, mut open) = (vec![0], Vec::new());
     // Within brackets, a key may only follow the brace or a comma of an inline table.

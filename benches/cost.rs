@@ -41,14 +41,14 @@ fn measure(label: &str, host: &mut Host, view: &mut View, rounds: usize) {
 fn main() {
     println!("{:<28} refresh ms  frame ms  heap MiB  descriptors", "");
     let mut host = Host::new(8, 32);
-    let mut view = View::of_root(host.root(), None);
+    let mut view = View::of_root(host.root(), None).unwrap();
     for tenth in 1..=10 {
         measure(&format!("up to refresh {}", tenth * 10_000), &mut host, &mut view, 10_000);
     }
     drop(view);
     for (gpus, processes) in [(1, 10), (8, 100), (64, 1000), (64, 10_000)] {
         let mut host = Host::new(gpus, processes);
-        let mut view = View::of_root(host.root(), None);
+        let mut view = View::of_root(host.root(), None).unwrap();
         measure(&format!("{gpus} GPUs, {processes} processes"), &mut host, &mut view, 50);
     }
 }

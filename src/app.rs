@@ -1,12 +1,12 @@
 //! The live view's loop: wait for an event, change the state, draw.
 
 mod actions;
+pub mod backend;
 mod background;
 mod events;
 mod jump;
 pub mod live;
 mod past;
-pub mod screen;
 mod selection;
 mod setup;
 mod signals;
@@ -25,7 +25,7 @@ use signal_hook::consts::{SIGCONT, SIGHUP, SIGTSTP, SIGWINCH};
 use self::actions::Effect;
 use self::events::Event;
 pub use self::past::Past;
-use self::terminal::Terminal;
+use self::terminal::Tui;
 use crate::backends::Demand;
 use crate::config;
 use crate::export::Notifier;
@@ -53,7 +53,7 @@ pub struct App<'a> {
 
 /// The parts that exist only while the view runs.
 struct Running {
-    terminal: Terminal,
+    tui: Tui,
     source: Box<dyn Source>,
     events: Sender<Event>,
     waker: Waker,
@@ -92,9 +92,9 @@ impl App<'_> {
             past.start(&self.filter, events.clone())?;
         }
         events::watch_signals(&events)?;
-        let terminal = Terminal::enter().context("cannot read keys; --once needs no keyboard")?;
+        let tui = Tui::enter().context("cannot read keys; --once needs no keyboard")?;
         let unmatched = Some((Unmatched::of(&self.filter), 3));
-        let mut running = Running { terminal, source, events, waker, unmatched };
+        let mut running = Running { tui, source, events, waker, unmatched };
         events::watch_terminal(&running.events)?;
         if self.state.look.colors != Colors::None && self.state.look.glyphs == Glyphs::Unicode {
             terminal::send(background::QUESTION.as_bytes())?;
@@ -111,7 +111,7 @@ impl App<'_> {
                     return Ok(status);
                 }
             }
-            if running.terminal.draw(&mut self.state).is_err() {
+            if running.tui.draw(&mut self.state).is_err() {
                 return Ok(128 + SIGHUP);
             }
             if demand != self.demand() {
@@ -146,15 +146,15 @@ impl App<'_> {
             }
             Event::Background(color) => self.state.look.background = Some(color),
             Event::Notice(notice) => self.state.notice = Some(notice),
-            Event::Signal(SIGWINCH) => running.terminal.repaint(),
-            Event::Signal(SIGCONT) => running.terminal.resume()?,
-            Event::Signal(SIGTSTP) => running.terminal.suspend()?,
+            Event::Signal(SIGWINCH) => running.tui.repaint()?,
+            Event::Signal(SIGCONT) => running.tui.resume()?,
+            Event::Signal(SIGTSTP) => running.tui.suspend()?,
             Event::Signal(signal) => return Ok(Some(128 + signal)),
             Event::Input(input) => match actions::on_input(&mut self.state, &input) {
                 Some(Effect::Quit) => return Ok(Some(0)),
                 // As the terminal would, so that a script that started gputop stops with it.
                 Some(Effect::Suspend) => kill_current_process_group(Os::TSTP)?,
-                Some(Effect::Repaint) => running.terminal.repaint(),
+                Some(Effect::Repaint) => running.tui.repaint()?,
                 Some(Effect::Save) => self.save(running.events.clone())?,
                 Some(Effect::Send(recipients, signal)) => {
                     send(recipients, signal, running.events.clone())?

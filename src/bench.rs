@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ratatui::layout::Rect;
+use ratatui::Terminal;
+use ratatui::layout::Size;
 
-use crate::app::screen::Screen;
+use crate::app::backend::BatchingBackend;
 use crate::backends::{Demand, Options};
 use crate::diagnosis::judge::Judge;
 use crate::platform::Root;
@@ -20,14 +21,15 @@ pub struct View {
     local: Local,
     state: State,
     seconds: i64,
-    screen: Screen,
+    terminal: Terminal<BatchingBackend<io::Sink>>,
 }
 
 impl View {
-    pub fn of_root(root: &Path, nvml_library: Option<PathBuf>) -> Self {
+    pub fn of_root(root: &Path, nvml_library: Option<PathBuf>) -> io::Result<Self> {
         let options = Options { root: Root::at(root), nvml_library, ..Options::default() };
         let local = Local::new(&options, Judge::default(), Vec::new());
-        Self { local, state: State::default(), seconds: 0, screen: Screen::default() }
+        let terminal = Terminal::new(BatchingBackend::new(io::sink(), Size::ZERO))?;
+        Ok(Self { local, state: State::default(), seconds: 0, terminal })
     }
 
     /// Samples the machine, and files the result a second after the last. Returns how many
@@ -45,11 +47,9 @@ impl View {
 
     /// Draws a frame, and encodes what has changed since the last.
     pub fn frame(&mut self, columns: u16, rows: u16) -> io::Result<()> {
-        let area = Rect::new(0, 0, columns, rows);
-        if self.screen.area() != area {
-            self.screen = Screen::blank(area);
-        }
-        let state = &mut self.state;
-        self.screen.draw(&mut io::sink(), |buffer| state.drawn = ui::draw(buffer, state))
+        let Self { terminal, state, .. } = self;
+        terminal.backend_mut().set_size(Size::new(columns, rows));
+        terminal.draw(|frame| state.drawn = ui::draw(frame.buffer_mut(), state))?;
+        Ok(())
     }
 }

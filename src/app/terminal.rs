@@ -1,17 +1,18 @@
 //! Takes the terminal over, and gives it back on every way out.
 
-use std::io::{self, Write};
+use std::io::{self, Stdout, Write};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
-use ratatui::layout::Rect;
+use ratatui::Terminal;
+use ratatui::layout::Size;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use signal_hook::consts::SIGSTOP;
 
-use super::screen::Screen;
+use super::backend::BatchingBackend;
 use crate::platform::crash;
 use crate::ui;
 use crate::ui::state::State;
@@ -22,16 +23,17 @@ const LEAVE: &str = "\x1b[m\x1b[?7h\x1b[?25h\x1b[?1049l";
 /// Clicks and the wheel only. crossterm's own command also reports every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
-const CLEAR: &str = "\x1b[m\x1b[H\x1b[J";
-const LARGEST: (u16, u16) = (1000, 400);
+const USUAL_SIZE: Size = Size::new(80, 24);
+const LARGEST_SIZE: Size = Size::new(1000, 400);
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 static MODES_BEFORE: OnceLock<Termios> = OnceLock::new();
 
-pub struct Terminal {
-    screen: Screen,
+/// The terminal while the live view has it. Dropping this value restores the terminal.
+pub struct Tui {
+    terminal: Terminal<BatchingBackend<Stdout>>,
+    /// Whether the terminal has been told to report the mouse.
     mouse: bool,
-    needs_repaint: bool,
 }
 
 pub fn send(bytes: &[u8]) -> io::Result<()> {
@@ -67,22 +69,25 @@ fn restore_after_crash() {
 }
 
 /// A pseudo-terminal that nobody has sized says zero.
-fn size() -> Rect {
-    let reported = rustix::termios::tcgetwinsize(io::stdout())
+fn size() -> Size {
+    let (columns, rows) = rustix::termios::tcgetwinsize(io::stdout())
         .map_or((0, 0), |size| (size.ws_col, size.ws_row));
-    let or = |reported: u16, usual: u16| if reported == 0 { usual } else { reported };
-    Rect::new(0, 0, or(reported.0, 80).min(LARGEST.0), or(reported.1, 24).min(LARGEST.1))
+    Size {
+        width: if columns == 0 { USUAL_SIZE.width } else { columns.min(LARGEST_SIZE.width) },
+        height: if rows == 0 { USUAL_SIZE.height } else { rows.min(LARGEST_SIZE.height) },
+    }
 }
 
-impl Terminal {
+impl Tui {
     pub fn enter() -> io::Result<Self> {
         if let Ok(modes) = tcgetattr(io::stdout()) {
             MODES_BEFORE.get_or_init(|| modes);
             crash::on_crash(restore_after_crash);
         }
-        let mut terminal = Self { screen: Screen::default(), mouse: false, needs_repaint: true };
-        terminal.resume()?;
-        Ok(terminal)
+        let terminal = Terminal::new(BatchingBackend::new(io::stdout(), size()))?;
+        let mut tui = Self { terminal, mouse: false };
+        tui.resume()?;
+        Ok(tui)
     }
 
     /// Also after a stop that we did not ask for, when the shell has had the terminal.
@@ -91,7 +96,7 @@ impl Terminal {
         enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
         self.mouse = false;
-        self.repaint();
+        self.repaint()?;
         send(ENTER.as_bytes())
     }
 
@@ -102,8 +107,12 @@ impl Terminal {
         self.resume()
     }
 
-    pub fn repaint(&mut self) {
-        self.needs_repaint = true;
+    /// Makes the next frame clear the screen and draw every cell, at the terminal's present size.
+    pub fn repaint(&mut self) -> io::Result<()> {
+        let size = size();
+        self.terminal.backend_mut().set_size(size);
+        // Resizing clears the screen too. `Terminal::clear` would ask where the cursor is.
+        self.terminal.resize(size.into())
     }
 
     pub fn draw(&mut self, state: &mut State) -> io::Result<()> {
@@ -111,18 +120,12 @@ impl Terminal {
             self.mouse = state.settings.mouse;
             send(if self.mouse { MOUSE_ON } else { MOUSE_OFF }.as_bytes())?;
         }
-        // A frame goes out in one write, so that it is not seen half drawn.
-        let mut frame = Vec::new();
-        if std::mem::take(&mut self.needs_repaint) {
-            self.screen = Screen::blank(size());
-            frame.extend(CLEAR.as_bytes());
-        }
-        self.screen.draw(&mut frame, |buffer| state.drawn = ui::draw(buffer, state))?;
-        send(&frame)
+        self.terminal.draw(|frame| state.drawn = ui::draw(frame.buffer_mut(), state))?;
+        Ok(())
     }
 }
 
-impl Drop for Terminal {
+impl Drop for Tui {
     fn drop(&mut self) {
         restore();
     }
@@ -147,7 +150,7 @@ mod tests {
     fn output_of(test: &str, panics: fn()) -> String {
         if std::env::var_os(IN_CHILD).is_some() {
             panics::install_hook(restore);
-            let _terminal = ManuallyDrop::new(Terminal::enter().unwrap());
+            let _terminal = ManuallyDrop::new(Tui::enter().unwrap());
             panics();
         }
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();

@@ -77,7 +77,7 @@ fn stays_flat(refreshes: usize) {
     let mut host = Host::new(2, 4);
     // SAFETY: this test is running alone, and has started no worker yet.
     let library = unsafe { nvml::install(&host) };
-    let mut view = View::of_root(host.root(), Some(library));
+    let mut view = View::of_root(host.root(), Some(library)).unwrap();
     let early = run(&mut host, &mut view, UNTIL_FULL);
     let late = run(&mut host, &mut view, refreshes);
     println!("{early:?}\n{late:?}");

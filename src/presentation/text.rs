@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use textwrap::{Options, WordSplitter};
 use unicode_truncate::UnicodeTruncateStr;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use crate::snapshot::text::join;
 
@@ -49,28 +50,11 @@ pub fn cut(text: &str, width: usize) -> Cow<'_, str> {
     format!("{}…", text.unicode_truncate(room).0).into()
 }
 
-/// Breaks between words, and within one only if it is longer than a line.
+/// Breaks text into lines at spaces, and within a word only if the word is longer than a line.
 pub fn wrap(text: &str, width: u16) -> Vec<String> {
-    let width = usize::from(width).max(2);
-    if text.width() <= width {
-        return vec![text.into()];
-    }
-    let (mut lines, mut used) = (vec![String::new()], 0);
-    for word in text.split_inclusive(' ') {
-        for (offset, c) in word.char_indices() {
-            let more = c.width().unwrap_or(0);
-            let needed = if offset == 0 { word.trim_end().width() } else { more };
-            if c != ' ' && used > 0 && used + needed > width {
-                lines.push(String::new());
-                used = 0;
-            }
-            used += more;
-            if let Some(line) = lines.last_mut().filter(|_| used <= width) {
-                line.push(c);
-            }
-        }
-    }
-    lines
+    // Breaking at hyphens would split flags such as `--read-only`.
+    let options = Options::new(width.max(2).into()).word_splitter(WordSplitter::NoHyphenation);
+    textwrap::wrap(text, options).into_iter().map(Cow::into_owned).collect()
 }
 
 /// Rising numbers, with runs shortened: `0-3,6`.
@@ -92,5 +76,12 @@ mod tests {
             [7, 6, 5, 4, 1, 0].map(|width| cut("日本語", width).into_owned()),
             ["日本語", "日本語", "日本…", "日…", "…", ""]
         );
+    }
+
+    #[test]
+    fn wrapping_keeps_a_flag_whole_and_breaks_only_a_word_longer_than_a_line() {
+        assert_eq!(wrap("start with --read-only", 18), ["start with", "--read-only"]);
+        assert_eq!(wrap("a 日本語", 4), ["a", "日本", "語"]);
+        assert_eq!(wrap("", 4), [""]);
     }
 }

@@ -40,7 +40,7 @@ pub fn wrap_within(text: &str, width: u16, most: usize) -> Vec<String> {
     if lines.len() > most {
         lines.truncate(most);
         if let Some(last) = lines.last_mut() {
-            *last = cut(&format!("{}…", last.trim_end()), width.into()).into();
+            *last = cut(&format!("{last}…"), width.into()).into();
         }
     }
     lines

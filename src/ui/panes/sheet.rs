@@ -80,14 +80,14 @@ impl<'a> Sheet<'a> {
 
     pub fn text(&mut self, text: &str, style: Style) {
         for line in wrap(text, self.width()) {
-            self.line(Span::styled(line.trim_end().to_owned(), style));
+            self.line(Span::styled(line, style));
         }
     }
 
     /// Text that explains the line above it.
     pub fn note(&mut self, text: &str, style: Style) {
         for line in wrap(text, self.width().saturating_sub(2)) {
-            self.line(Span::styled(format!("  {}", line.trim_end()), style));
+            self.line(Span::styled(format!("  {line}"), style));
         }
     }
 

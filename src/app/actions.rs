@@ -14,6 +14,7 @@ use crate::sources::playback::Control;
 use crate::ui::keys::action_for;
 use crate::ui::menus::{self, Item};
 use crate::ui::rows::Row;
+use crate::ui::scroll::Scroll;
 use crate::ui::state::{
     Action, GpuKey, Grouping, Menu, MenuKind, Notice, Pane, Prompt, Recipient, RowKey, Screen,
     Signal, State, Target,
@@ -260,13 +261,13 @@ fn show(state: &mut State, screen: Screen) {
         state.gpu = Some(process.gpu.clone());
     }
     state.screen = screen;
-    state.drawn.sheet_scroll = 0;
+    state.drawn.sheet_scroll = Scroll::TOP;
 }
 
 fn toggle_menu(state: &mut State, kind: MenuKind, cursor: usize) {
     let was_open = state.menu.as_ref().is_some_and(|menu| menu.kind == kind);
     state.menu = (!was_open).then_some(Menu { kind, cursor });
-    state.drawn.dialog_scroll = 0;
+    state.drawn.dialog_scroll = Scroll::TOP;
 }
 
 /// Undoes one thing, the most recent kind first.
@@ -327,13 +328,11 @@ fn move_vertically(state: &mut State, distance: isize) {
         (Some(menu), Some(count @ 1..)) => {
             menu.cursor = menu.cursor.saturating_add_signed(distance).min(count - 1)
         }
-        (Some(_), _) => {
-            state.drawn.dialog_scroll = state.drawn.dialog_scroll.saturating_add_signed(distance)
-        }
+        (Some(_), _) => state.drawn.dialog_scroll.move_by(distance),
         (None, _) if matches!(state.screen, Screen::Overview | Screen::Gpu(Pane::Charts)) => {
             selection::step(state, distance)
         }
-        _ => state.drawn.sheet_scroll = state.drawn.sheet_scroll.saturating_add_signed(distance),
+        _ => state.drawn.sheet_scroll.move_by(distance),
     }
 }
 

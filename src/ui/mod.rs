@@ -3,13 +3,14 @@
 pub mod glyphs;
 pub mod history;
 pub mod keys;
-mod layout;
 pub mod menus;
 mod panes;
 mod plot;
 pub mod rows;
+pub mod scroll;
 pub mod state;
 mod status;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -30,17 +31,17 @@ const TALLEST_STRIP: u16 = 7;
 
 pub fn draw(buffer: &mut Buffer, state: &State) -> Drawn {
     let area = buffer.area;
-    let view = &mut View::new(buffer, state);
+    let mut view = View::new(buffer, state);
     let is_strip = area.height <= TALLEST_STRIP;
     let (bar, message) = (u16::from(!is_strip), footer::message_rows(state, area));
     let heights =
         [Length(bar), Fill(1), Length(message), Length(bar.max(state.prompt.is_some().into()))];
     let [top, body, message, bottom] = area.layout(&Layout::vertical(heights));
-    header::draw(view, top);
-    draw_screen(view, body, is_strip);
-    dialogs::draw(view, body);
-    footer::draw_message(view, message);
-    footer::draw(view, bottom);
+    header::draw(&mut view, top);
+    draw_screen(&mut view, body, is_strip);
+    dialogs::draw(&mut view, body);
+    footer::draw_message(&mut view, message);
+    footer::draw(&mut view, bottom);
     view.finish()
 }
 

@@ -1,8 +1,10 @@
 //! Turns a series into the columns and the scale that a widget draws.
 
+use ratatui::text::Line;
+
 use super::history::{Bucket, Series, Window};
 use super::state::GpuRef;
-use super::widgets::{Chart, Fill, Sparkline};
+use super::widgets::{Chart, Fill, sparkline};
 use crate::snapshot::Unit;
 use crate::snapshot::gpu::metrics::Metric;
 use crate::snapshot::units::{GIB, MIB};
@@ -85,8 +87,8 @@ impl Plotted {
         Chart { columns: &self.columns, top: self.top, fill: self.fill }
     }
 
-    pub fn sparkline(&self) -> Sparkline<'_> {
-        Sparkline { columns: &self.columns, top: self.top, fill: self.fill }
+    pub fn sparkline(&self) -> Line<'static> {
+        sparkline(&self.columns, self.top, self.fill)
     }
 
     /// Of all that is in view.

@@ -10,6 +10,7 @@ use strum::{Display, EnumIter};
 
 use super::glyphs::Glyphs;
 use super::history::{GpuHistory, History, Window};
+use super::scroll::Scroll;
 use crate::config::settings::Settings;
 use crate::presentation::columns::Column;
 use crate::snapshot::counters::Catalogue;
@@ -191,13 +192,13 @@ impl Notice {
 #[derive(Clone, Default)]
 pub struct Drawn {
     pub targets: Vec<(Rect, Target)>,
-    pub gpu_scroll: usize,
-    pub process_scroll: usize,
+    pub gpu_scroll: Scroll,
+    pub process_scroll: Scroll,
     /// The selected row's place among those that can be selected, kept after it has ended.
     pub process_row: usize,
-    pub sheet_scroll: usize,
-    pub menu_scroll: usize,
-    pub dialog_scroll: usize,
+    pub sheet_scroll: Scroll,
+    pub menu_scroll: Scroll,
+    pub dialog_scroll: Scroll,
     pub page: usize,
     /// The metrics that had a chart, and the columns of the process table.
     pub charts: BTreeSet<&'static str>,

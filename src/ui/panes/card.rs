@@ -3,6 +3,7 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
 
 use super::{charts, gauges};
 use crate::snapshot::text::join;
@@ -10,24 +11,22 @@ use crate::snapshot::{Gpu, GpuState};
 use crate::ui::state::{GpuRef, Target};
 use crate::ui::status::{self, Level, Status, headline, headline_rows};
 use crate::ui::text::{fit, width_of};
-use crate::ui::view::{View, border_below};
+use crate::ui::view::{FRAME, View, border_below};
 
 pub const NARROWEST: u16 = 48;
 pub const MIN_CHART: u16 = 3;
 /// A sidebar's block with all but history: the name, two gauges and the sensors.
 pub const SIDEBAR_GAUGE_ROWS: u16 = 4;
-/// What the border and the padding take of a card's width, and of its height.
-const FRAME: (u16, u16) = (4, 2);
 
 pub fn height_without_charts(width: u16) -> u16 {
-    let inside = width.saturating_sub(FRAME.0);
-    FRAME.1 + headline_rows(inside) + gauges::height(inside, true)
+    let inside = width.saturating_sub(FRAME.width);
+    FRAME.height + headline_rows(inside) + gauges::height(inside, true)
 }
 
 pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let (theme, gpu, status) = (view.theme, gpu_ref.gpu, Status::of(gpu_ref));
     view.on_click(area, Target::Gpu(gpu_ref.key()));
-    let room = area.width.saturating_sub(FRAME.0);
+    let room = area.width.saturating_sub(FRAME.width);
     let name = fit(name(view, gpu_ref) + Span::raw(" "), room);
     let about = about(view, gpu, room.saturating_sub(width_of(&name) + 1));
     let border = match status.level >= Level::Free {
@@ -39,13 +38,13 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let lead = status.badge(&theme).into();
     if gpu.state != GpuState::Active && gpu.state != GpuState::Stale {
         let lines = headline(lead, gpu, view.units, inside.as_size());
-        return view.lines(lines, inside);
+        return view.render(Paragraph::new(lines), inside);
     }
     let engines = gauges::working_engines(view, gpu_ref);
     let gauge_rows = gauges::height(inside.width, !engines.is_empty());
     let heights = [Length(headline_rows(inside.width)), Length(gauge_rows), Fill(1)];
     let [top, middle, bottom] = inside.layout(&Layout::vertical(heights));
-    view.lines(headline(lead, gpu, view.units, top.as_size()), top);
+    view.render(Paragraph::new(headline(lead, gpu, view.units, top.as_size())), top);
     gauges::draw(view, middle, gpu, &engines);
     charts::draw(view, bottom, border_below(inside), gpu_ref);
 }

@@ -56,6 +56,27 @@ pub fn draw(view: &mut View<'_>, area: Rect, axis: Rect, gpu_ref: GpuRef<'_>) {
     }
 }
 
+/// Plots the recent past of the first chosen metric, and notes that the metric is on screen.
+pub fn first(view: &mut View<'_>, gpu_ref: GpuRef<'_>, width: u16) -> Option<Plotted> {
+    let metric = *view.state.charts().first()?;
+    let (seconds, fill) = (view.state.settings.window_seconds, view.theme.fill_of(metric));
+    let plot = Plot::of_metric(gpu_ref, metric, seconds, fill)?;
+    view.drawn.charts.insert(metric.name);
+    Some(plot.recent_over(width))
+}
+
+/// Draws only the first chosen metric, without labels. In a single row it is a sparkline.
+pub fn draw_first(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
+    if area.is_empty() {
+        return;
+    }
+    match first(view, gpu_ref, area.width) {
+        Some(plotted) if area.height == 1 => view.render(plotted.sparkline(), area),
+        Some(plotted) => view.render(plotted.chart(), area),
+        None => {}
+    }
+}
+
 /// Returns how many of them had room, and the area that their time axis spans.
 pub fn draw_bands(
     view: &mut View<'_>,

@@ -4,7 +4,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Clear, Paragraph};
+use ratatui::widgets::{Block, Clear, Paragraph};
 
 use super::help;
 use super::process_columns::says_something;
@@ -13,10 +13,8 @@ use crate::presentation::columns::Column;
 use crate::ui::menus::{self, Item};
 use crate::ui::state::{Menu, MenuKind, Recipient, Signal, Target};
 use crate::ui::text::{width_of, wrap_within};
-use crate::ui::view::{View, border_below, scroll_to};
+use crate::ui::view::{FRAME, View, border_below};
 
-/// What the border and the padding take of a dialog's width, and of its height.
-const FRAME: (u16, u16) = (4, 2);
 const SIGNAL_WIDTH: u16 = 56;
 const LIST_WIDTH: u16 = 78;
 /// A dialog with fewer rows has no border.
@@ -35,8 +33,11 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
             draw_list(view, inside, menu);
         }
         MenuKind::Sort => {
-            let inside =
-                open(view, centred(32, Column::sortable().count() as u16 + FRAME.1), "Sort by");
+            let inside = open(
+                view,
+                centred(32, Column::sortable().count() as u16 + FRAME.height),
+                "Sort by",
+            );
             draw_list(view, inside, menu);
         }
         MenuKind::Signal(recipients) => {
@@ -51,7 +52,7 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
         MenuKind::Confirm(recipients, signal) => {
             let (width, height) = match recipients.len() {
                 1 => (SIGNAL_WIDTH, 7),
-                count => (LIST_WIDTH, count.min(1000) as u16 + 2 + FRAME.1),
+                count => (LIST_WIDTH, count.min(1000) as u16 + 2 + FRAME.height),
             };
             let inside = open(view, centred(width, height), "Confirm");
             draw_confirmation(view, inside, recipients, *signal);
@@ -100,16 +101,14 @@ fn draw_confirmation(view: &mut View<'_>, area: Rect, recipients: &[Recipient], 
 
 fn draw_recipients(view: &mut View<'_>, area: Rect, border: Rect, recipients: &[Recipient]) {
     let theme = view.theme;
-    let hidden = recipients.len().saturating_sub(area.height.into());
-    let scroll = view.drawn.dialog_scroll.min(hidden);
-    view.drawn.dialog_scroll = scroll;
+    let visible = view.drawn.dialog_scroll.visible(recipients.len(), area.height.into());
     view.drawn.page = area.height.into();
     let widest = |text: fn(&Recipient) -> &str| {
         usize::from(recipients.iter().map(|it| width_of(text(it))).max().unwrap_or(0))
     };
     let user_width = widest(|it| &it.user);
     let holding_width = widest(|it| it.holding.as_deref().unwrap_or(""));
-    for (line, recipient) in area.rows().zip(&recipients[scroll..]) {
+    for (line, recipient) in area.rows().zip(&recipients[visible.clone()]) {
         let Recipient { pid, user, holding, command, .. } = recipient;
         let holding = holding.as_deref().unwrap_or("");
         let about = format!("{pid:>7}  {:user_width$}  {holding:holding_width$}  ", &**user);
@@ -118,7 +117,7 @@ fn draw_recipients(view: &mut View<'_>, area: Rect, border: Rect, recipients: &[
             line,
         );
     }
-    draw_more(view, border, hidden - scroll);
+    draw_more(view, border, recipients.len() - visible.end);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -139,11 +138,12 @@ fn draw_list(view: &mut View<'_>, area: Rect, menu: &Menu) {
         entries.push(Entry::Item(number));
     }
     let room = usize::from(area.height);
-    let cursor = entries.iter().position(|entry| *entry == Entry::Item(menu.cursor));
-    let scroll = scroll_to(view.drawn.menu_scroll, cursor, entries.len(), room);
-    view.drawn.menu_scroll = scroll;
+    if let Some(row) = entries.iter().position(|entry| *entry == Entry::Item(menu.cursor)) {
+        view.drawn.menu_scroll.reveal(row, room);
+    }
+    let visible = view.drawn.menu_scroll.visible(entries.len(), room);
     view.drawn.page = room;
-    for (row, entry) in area.rows().zip(&entries[scroll..]) {
+    for (row, entry) in area.rows().zip(&entries[visible.clone()]) {
         match *entry {
             Entry::Heading(heading) => view.line(Span::styled(heading, theme.accent), row),
             Entry::Item(number) => {
@@ -152,13 +152,13 @@ fn draw_list(view: &mut View<'_>, area: Rect, menu: &Menu) {
                 let value = absence.map_or(Span::raw(value), |why| Span::styled(why, theme.muted));
                 let style = if number == menu.cursor { theme.selected } else { Style::new() };
                 view.on_click(row, Target::MenuItem(number));
-                view.style(style, row);
+                view.render(Block::new().style(style), row);
                 view.line(label, row);
                 view.line(value.into_right_aligned_line(), row);
             }
         }
     }
-    draw_more(view, border_below(area), entries.len().saturating_sub(scroll + room));
+    draw_more(view, border_below(area), entries.len() - visible.end);
 }
 
 /// Why a chart or a column that is ticked is not on the screen behind.
@@ -186,14 +186,12 @@ fn why_not_shown(view: &View<'_>, item: &Item) -> Option<&'static str> {
 }
 
 fn draw_help(view: &mut View<'_>, body: Rect) {
-    let width = body.width.min(help::WIDEST + FRAME.0);
-    let lines = help::lines(view, width.saturating_sub(FRAME.0));
-    let area = body.centered(Length(width), Length(lines.len() as u16 + FRAME.1));
+    let width = body.width.min(help::WIDEST + FRAME.width);
+    let lines = help::lines(view, width.saturating_sub(FRAME.width));
+    let area = body.centered(Length(width), Length(lines.len() as u16 + FRAME.height));
     let inside = open(view, area, "Keys and verdicts");
-    let hidden = lines.len().saturating_sub(inside.height.into());
-    let scroll = view.drawn.dialog_scroll.min(hidden);
-    view.drawn.dialog_scroll = scroll;
+    let visible = view.drawn.dialog_scroll.visible(lines.len(), inside.height.into());
     view.drawn.page = inside.height.into();
-    view.render(Paragraph::new(lines).scroll((scroll as u16, 0)), inside);
-    draw_more(view, border_below(inside).intersection(area), hidden - scroll);
+    view.render(Paragraph::new(&lines[visible.clone()]), inside);
+    draw_more(view, border_below(inside).intersection(area), lines.len() - visible.end);
 }

@@ -48,7 +48,7 @@ fn prompt(view: &mut View<'_>, area: Rect, label: &str, text: &str, hint: &str) 
     let line =
         Line::from_iter([Span::styled(format!("{label}: "), theme.accent), text.into(), cursor]);
     if width_of(&line) + GAP + width_of(hint) <= area.width {
-        view.line(Line::styled(hint, theme.muted).right_aligned(), area);
+        view.line(Span::styled(hint, theme.muted).into_right_aligned_line(), area);
     }
     view.line(line, area);
 }

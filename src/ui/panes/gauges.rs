@@ -3,6 +3,7 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
 
 use crate::presentation::columns::figure;
 use crate::presentation::phrases::{fan_text, memory_text, power_text};
@@ -13,7 +14,7 @@ use crate::ui::state::GpuRef;
 use crate::ui::status::{memory_look, temperature_style};
 use crate::ui::text::{flow, labelled, width_of};
 use crate::ui::view::View;
-use crate::ui::widgets::{self, Gauge};
+use crate::ui::widgets::{self, gauge};
 
 /// From this width on, the sensors stand beside the bars.
 const WIDE: u16 = 76;
@@ -61,7 +62,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu: &Gpu, engines: &[&Engine]) {
     };
     let sensors = sensors(view, gpu, sensors_area.width, area.width >= WIDE);
     draw_bars(view, bars_area, bars(view, gpu));
-    view.lines(sensors, sensors_area);
+    view.render(Paragraph::new(sensors), sensors_area);
     draw_engines(view, engine_line, engines);
 }
 
@@ -112,7 +113,7 @@ pub fn draw_bars(view: &mut View<'_>, area: Rect, bars: [Bar<'_>; 3]) {
                 );
                 continue;
             }
-            (_, Some(fraction)) => view.render(Gauge { fraction, fill: bar.fill }, middle),
+            (_, Some(fraction)) => view.render(gauge(fraction, bar.fill, middle.width), middle),
             (_, None) => {}
         }
         view.line(bar.figure.into_right_aligned_line(), right);
@@ -198,7 +199,7 @@ fn draw_engines(view: &mut View<'_>, line: Rect, engines: &[&Engine]) {
         let [label, middle, right] = place.layout(&Layout::horizontal(widths).spacing(1));
         view.line(Span::styled(&*engine.name, view.theme.muted), label);
         if let Some(percent) = engine.busy_percent.get() {
-            view.render(Gauge { fraction: percent / 100.0, fill: view.theme.fills.load }, middle);
+            view.render(gauge(percent / 100.0, view.theme.fills.load, middle.width), middle);
         }
         view.line(text.right_aligned(), right);
     }

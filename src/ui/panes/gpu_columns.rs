@@ -1,21 +1,22 @@
 //! The columns of the table of GPUs: which fit, and what each holds.
 
-use ratatui::layout::Rect;
+use ratatui::layout::Alignment;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use super::charts;
 use crate::presentation::columns::{DASH, figure};
 use crate::presentation::phrases::memory_text;
 use crate::snapshot::reading::{Explained, Numeric};
 use crate::snapshot::{Gpu, Reason, Unit};
-use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
 use crate::ui::status::{Level, Status, memory_look, temperature_style};
-use crate::ui::text::{compact, fit, width_of};
+use crate::ui::table::{Claim, Content, Priority, Table, TableColumn};
+use crate::ui::text::{compact, width_of};
 use crate::ui::view::View;
-use crate::ui::widgets::Gauge;
+use crate::ui::widgets::gauge;
 
-pub const GAP: u16 = 1;
+const GAP: u16 = 1;
 
 /// In their order on screen.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,46 +69,29 @@ const CLAIMS: [(Field, u16); 27] = [
     (Field::MemoryBar, 6),
 ];
 
-pub struct Columns {
-    pub fields: Vec<(Field, u16)>,
-    /// Without a header, a figure has to name its own unit.
-    pub has_header: bool,
-}
-
-/// Shares the width between the fields that say something.
-pub fn choose(view: &View<'_>, width: u16, has_header: bool) -> Columns {
-    let (mut fields, mut left) = (Vec::<(Field, u16)>::new(), width + GAP);
+/// Makes a table of the fields that have something to show and fit into `room`.
+pub fn table(view: &View<'_>, room: u16) -> Table<Field> {
     let gpus = || view.state.gpu_refs().map(|gpu_ref| gpu_ref.gpu);
-    let longest_name = gpus().map(|gpu| width_of(gpu.short_name())).max();
+    let longest_name = gpus().map(|gpu| width_of(gpu.short_name())).max().unwrap_or(0);
     let digits = gpus().map(|gpu| width_of(&*gpu.index.to_string())).max().unwrap_or(1);
     let bound = view.units.lower_bound_mark(gpus().any(|gpu| gpu.busy_percent.partial().is_some()));
-    let claims = CLAIMS.map(|(field, claim)| match field {
-        Field::Index => (field, claim + digits),
-        Field::Busy => (field, claim + width_of(bound)),
-        // With one GPU, what runs is more news than who runs it.
-        Field::User if !view.state.has_several_gpus() => (Field::Program, claim + 8),
-        _ => (field, claim),
-    });
-    for (number, &(field, claim)) in claims.iter().enumerate() {
-        let is_first = claims[..number].iter().all(|(earlier, _)| *earlier != field);
-        match fields.iter_mut().find(|(known, _)| *known == field) {
-            Some((Field::Name, so_far)) if Some(*so_far) >= longest_name => {}
-            Some((_, so_far)) if claim <= left => {
-                *so_far += claim;
-                left -= claim;
+    let (mut claims, mut name_width) = (Vec::new(), 0);
+    for (field, width) in CLAIMS.into_iter().filter(|(field, _)| field.says_something(view)) {
+        let (column, width) = match field {
+            Field::Index => (field, width + digits),
+            Field::Busy => (field, width + width_of(bound)),
+            Field::Name if name_width > 0 && name_width >= longest_name => continue,
+            Field::Name => {
+                name_width += width;
+                (field, width)
             }
-            None if is_first && claim + GAP <= left && field.says_something(view) => {
-                fields.push((field, claim));
-                left -= claim + GAP;
-            }
-            _ => {}
-        }
+            // With one GPU, what runs on it says more than who runs it.
+            Field::User if !view.state.has_several_gpus() => (Field::Program, width + 8),
+            _ => (field, width),
+        };
+        claims.push(Claim { column, width, priority: Priority::IfItFits });
     }
-    if let Some((_, history)) = fields.iter_mut().find(|(field, _)| *field == Field::History) {
-        *history += left;
-    }
-    fields.sort();
-    Columns { fields, has_header }
+    Table::new(claims, Field::History, room, GAP).ordered_by(|field| field)
 }
 
 impl Field {
@@ -129,116 +113,128 @@ impl Field {
     }
 }
 
-impl Columns {
-    fn has(&self, wanted: Field) -> bool {
-        self.fields.iter().any(|(field, _)| *field == wanted)
+impl TableColumn for Field {
+    fn title(self, view: &View<'_>, width: u16) -> Line<'static> {
+        Line::raw(match self {
+            Self::Index => "#",
+            Self::Name => "GPU",
+            Self::Busy => "BUSY",
+            Self::History => "HISTORY",
+            Self::Memory if width < 7 => "MEM",
+            Self::Memory if view.units.mebibytes => "MEM MiB",
+            Self::Memory => "MEM GiB",
+            Self::Temperature => "TEMP",
+            Self::Power => "POWER",
+            Self::Clock => "CLOCK",
+            Self::State => "STATE",
+            Self::User => "USER",
+            Self::Program => "PROGRAM",
+            Self::BusyBar | Self::MemoryBar => "",
+        })
     }
 
-    pub fn header(&self, view: &View<'_>, field: Field, width: u16) -> Line<'static> {
-        let (left, right) = (Line::raw, |text| Line::raw(text).right_aligned());
-        match field {
-            Field::Index => right("#"),
-            Field::Name => left("GPU"),
-            Field::Busy => right("BUSY"),
-            Field::History => left("HISTORY"),
-            Field::Memory if width < 7 => right("MEM"),
-            Field::Memory => right(if view.units.mebibytes { "MEM MiB" } else { "MEM GiB" }),
-            Field::Temperature => right("TEMP"),
-            Field::Power => right("POWER"),
-            Field::Clock => right("CLOCK"),
-            Field::State => left("STATE"),
-            Field::User => left("USER"),
-            Field::Program => left("PROGRAM"),
-            Field::BusyBar | Field::MemoryBar => Line::default(),
+    fn alignment(self) -> Alignment {
+        use Field::*;
+        match self {
+            Index | Busy | Memory | Temperature | Power | Clock => Alignment::Right,
+            Name | BusyBar | History | MemoryBar | State | User | Program => Alignment::Left,
         }
     }
+}
 
-    /// Empty for the fields that [`draw_graphic`] fills.
-    pub fn cell(
-        &self,
-        view: &View<'_>,
-        field: Field,
-        width: u16,
-        gpu_ref: GpuRef<'_>,
-    ) -> Line<'static> {
-        let (theme, gpu, status) = (view.theme, gpu_ref.gpu, Status::of(gpu_ref));
-        let number = |reading: &dyn Numeric, unit, style| {
-            Line::styled(figure(reading, unit, view.units), style).right_aligned()
-        };
-        let is_marked = view.state.is_marked(gpu_ref);
-        let name_style = match status.level {
-            Level::Free => theme.good,
-            _ if is_marked => theme.accent,
-            _ => Style::new(),
-        };
-        let index = |mark| format!("{mark}{:1$}", gpu.index, usize::from(width) - 1);
-        let line = match field {
-            // With no room for its word, the number carries the GPU's state.
-            Field::Index if !self.has(Field::State) && status.needs_attention() => {
-                Line::styled(index('!'), status.level.style(&theme))
-            }
-            Field::Index => Line::styled(index(if is_marked { '▶' } else { ' ' }), name_style),
-            Field::Name => Line::styled(gpu.short_name().to_owned(), name_style),
-            Field::Busy => number(&gpu.busy_percent, Unit::Percent, theme.strong),
-            Field::Memory => self.memory(view, gpu, width).into_right_aligned_line(),
-            Field::Temperature => {
-                number(&gpu.temperature_celsius, Unit::Celsius, temperature_style(gpu, &theme))
-            }
-            Field::Power => number(&gpu.power_watts, Unit::Watts, Style::new()),
-            Field::Clock => number(&gpu.clock_mhz, Unit::Mhz, Style::new()),
-            Field::State if status.level == Level::Free => status.badge(&theme).into(),
-            Field::State if status.level == Level::Working => Line::raw(status.word),
-            Field::State => Line::styled(status.word, status.level.style(&theme)),
-            Field::User => Line::raw(users(gpu)),
-            Field::Program => {
-                let program = gpu.main_process().map(|process| process.program_and_arguments().0);
-                Line::styled(program.unwrap_or_default().into_owned(), theme.muted)
-            }
-            Field::BusyBar | Field::History | Field::MemoryBar => Line::default(),
-        };
-        fit(line, width)
-    }
+pub fn gpu_cells(view: &mut View<'_>, table: &Table<Field>, gpu_ref: GpuRef<'_>) -> Content {
+    table.cells(|field, width| cell(view, table, field, width, gpu_ref))
+}
 
-    pub fn partition_cells(
-        &self,
-        view: &View<'_>,
-        GpuRef { host, gpu }: GpuRef<'_>,
-        place: usize,
-    ) -> Vec<Line<'static>> {
-        let (theme, partition) = (view.theme, &gpu.partitions[place]);
-        let share = GpuRef { host, gpu: &partition.as_gpu(gpu) };
-        let is_free = partition.process_count.get() == Some(0);
-        let cell = |&(field, width): &(Field, u16)| match field {
-            Field::Index => Line::styled(format!(":{place}"), theme.muted).right_aligned(),
-            Field::Name => {
-                let name = partition.name.trim_start_matches("MIG ").replace("partition ", "");
-                fit(Line::raw(format!(" {name}")), width)
-            }
-            Field::State if is_free => Line::styled(partition.state_word(), theme.good),
-            Field::State => Line::raw(partition.state_word()),
-            Field::Busy | Field::Memory | Field::User | Field::Program => {
-                self.cell(view, field, width, share)
-            }
-            _ => Line::default(),
-        };
-        self.fields.iter().map(cell).collect()
-    }
+/// The cells of the partition that has the given place among the GPU's partitions.
+pub fn partition_cells(
+    view: &mut View<'_>,
+    table: &Table<Field>,
+    GpuRef { host, gpu }: GpuRef<'_>,
+    place: usize,
+) -> Content {
+    use Field::*;
+    let (theme, partition) = (view.theme, &gpu.partitions[place]);
+    let share = GpuRef { host, gpu: &partition.as_gpu(gpu) };
+    let is_free = partition.process_count.get() == Some(0);
+    table.cells(|field, width| match field {
+        Index => Line::styled(format!(":{place}"), theme.muted),
+        Name => {
+            let name = partition.name.trim_start_matches("MIG ").replace("partition ", "");
+            Line::raw(format!(" {name}"))
+        }
+        State if is_free => Line::styled(partition.state_word(), theme.good),
+        State => Line::raw(partition.state_word()),
+        BusyBar | Busy | MemoryBar | Memory | User | Program => {
+            cell(view, table, field, width, share)
+        }
+        History | Temperature | Power | Clock => Line::default(),
+    })
+}
 
-    /// With the total if that fits.
-    fn memory(&self, view: &View<'_>, gpu: &Gpu, width: u16) -> Span<'static> {
-        let (units, used) = (view.units, &gpu.memory.used_bytes);
-        let (_, style, mark) = memory_look(gpu, &view.theme);
-        let Some(bytes) = used.get() else { return Span::raw(DASH) };
-        let (unit, letter) = if units.mebibytes { (" MiB", "M") } else { (" GiB", "G") };
-        let share =
-            memory_text(gpu, units).replace(unit, if self.has_header { "" } else { letter });
-        let bound = units.lower_bound_mark(used.partial().is_some());
-        let alone = format!("{bound}{}", compact(Unit::Bytes, bytes as f64, units));
-        let whole = alone.split_once('.').map(|(whole, _)| format!("{whole}{letter}"));
-        let mut texts = [Some(share), Some(alone.clone()), whole].into_iter().flatten();
-        let text = texts.find(|text| width_of(&**text) + width_of(mark) <= width).unwrap_or(alone);
-        Span::styled(format!("{mark}{text}"), style)
+fn cell(
+    view: &mut View<'_>,
+    table: &Table<Field>,
+    field: Field,
+    width: u16,
+    gpu_ref: GpuRef<'_>,
+) -> Line<'static> {
+    let (theme, units, gpu, status) = (view.theme, view.units, gpu_ref.gpu, Status::of(gpu_ref));
+    let number =
+        |reading: &dyn Numeric, unit, style| Line::styled(figure(reading, unit, units), style);
+    let bar = |fraction: Option<f64>, fill| {
+        fraction.map(|fraction| gauge(fraction, fill, width)).unwrap_or_default()
+    };
+    let is_marked = view.state.is_marked(gpu_ref);
+    let name_style = match status.level {
+        Level::Free => theme.good,
+        _ if is_marked => theme.accent,
+        _ => Style::new(),
+    };
+    let index = |mark| format!("{mark}{:1$}", gpu.index, usize::from(width) - 1);
+    match field {
+        // When the state's column has no room, the number shows that the GPU needs attention.
+        Field::Index if !table.has(Field::State) && status.needs_attention() => {
+            Line::styled(index('!'), status.level.style(&theme))
+        }
+        Field::Index => Line::styled(index(if is_marked { '▶' } else { ' ' }), name_style),
+        Field::Name => Line::styled(gpu.short_name().to_owned(), name_style),
+        Field::BusyBar => bar(gpu.busy_percent.get().map(|busy| busy / 100.0), theme.fills.load),
+        Field::Busy => number(&gpu.busy_percent, Unit::Percent, theme.strong),
+        Field::History => {
+            charts::first(view, gpu_ref, width).map(|plot| plot.sparkline()).unwrap_or_default()
+        }
+        Field::MemoryBar => bar(gpu.memory.used_fraction(), memory_look(gpu, &theme).0),
+        Field::Memory => memory(view, gpu, width, table.has_header).into(),
+        Field::Temperature => {
+            number(&gpu.temperature_celsius, Unit::Celsius, temperature_style(gpu, &theme))
+        }
+        Field::Power => number(&gpu.power_watts, Unit::Watts, Style::new()),
+        Field::Clock => number(&gpu.clock_mhz, Unit::Mhz, Style::new()),
+        Field::State if status.level == Level::Free => status.badge(&theme).into(),
+        Field::State if status.level == Level::Working => Line::raw(status.word),
+        Field::State => Line::styled(status.word, status.level.style(&theme)),
+        Field::User => Line::raw(users(gpu)),
+        Field::Program => {
+            let program = gpu.main_process().map(|process| process.program_and_arguments().0);
+            Line::styled(program.unwrap_or_default().into_owned(), theme.muted)
+        }
     }
+}
+
+/// The memory in use, with the total if both fit. Without a header, the figure names its own unit.
+fn memory(view: &View<'_>, gpu: &Gpu, width: u16, has_header: bool) -> Span<'static> {
+    let (units, used) = (view.units, &gpu.memory.used_bytes);
+    let (_, style, mark) = memory_look(gpu, &view.theme);
+    let Some(bytes) = used.get() else { return Span::raw(DASH) };
+    let (unit, letter) = if units.mebibytes { (" MiB", "M") } else { (" GiB", "G") };
+    let share = memory_text(gpu, units).replace(unit, if has_header { "" } else { letter });
+    let bound = units.lower_bound_mark(used.partial().is_some());
+    let alone = format!("{bound}{}", compact(Unit::Bytes, bytes as f64, units));
+    let whole = alone.split_once('.').map(|(whole, _)| format!("{whole}{letter}"));
+    let mut texts = [Some(share), Some(alone.clone()), whole].into_iter().flatten();
+    let text = texts.find(|text| width_of(&**text) + width_of(mark) <= width).unwrap_or(alone);
+    Span::styled(format!("{mark}{text}"), style)
 }
 
 /// Whoever holds the most memory, with a plus if others use it too.
@@ -248,38 +244,5 @@ fn users(gpu: &Gpu) -> String {
         [] => String::new(),
         [(user, _)] => user.into(),
         [(user, _), ..] => format!("{user}+"),
-    }
-}
-
-pub fn draw_graphic(view: &mut View<'_>, field: Field, area: Rect, gpu_ref: GpuRef<'_>) {
-    match field {
-        Field::History => draw_history(view, area, gpu_ref),
-        _ => draw_bar(view, field, area, gpu_ref.gpu),
-    }
-}
-
-pub fn draw_bar(view: &mut View<'_>, field: Field, area: Rect, gpu: &Gpu) {
-    let theme = view.theme;
-    let (fraction, fill) = match field {
-        Field::BusyBar => (gpu.busy_percent.get().map(|percent| percent / 100.0), theme.fills.load),
-        Field::MemoryBar => (gpu.memory.used_fraction(), memory_look(gpu, &theme).0),
-        _ => return,
-    };
-    if let Some(fraction) = fraction {
-        view.render(Gauge { fraction, fill }, area);
-    }
-}
-
-/// The first of the chosen metrics, with no labels.
-pub fn draw_history(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
-    let Some(&metric) = view.state.charts().first().filter(|_| !area.is_empty()) else { return };
-    let (seconds, fill) = (view.state.settings.window_seconds, view.theme.fill_of(metric));
-    let Some(plot) = Plot::of_metric(gpu_ref, metric, seconds, fill) else { return };
-    view.drawn.charts.insert(metric.name);
-    let plotted = plot.recent_over(area.width);
-    if area.height == 1 {
-        view.render(plotted.sparkline(), area);
-    } else {
-        view.render(plotted.chart(), area);
     }
 }

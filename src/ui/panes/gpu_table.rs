@@ -5,14 +5,15 @@ use std::ops::Range;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Row, Table};
 
-use super::gpu_columns::{self, Columns, GAP};
+use super::gpu_columns::{self, Field};
 use crate::snapshot::Reason;
 use crate::snapshot::text::join;
+use crate::ui::scroll::Scroll;
 use crate::ui::state::{GpuRef, HostView, State, Target};
 use crate::ui::status::{Status, is_nearly_full};
-use crate::ui::view::{View, scroll_to};
+use crate::ui::table::{Content, Row, Table};
+use crate::ui::view::View;
 
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
@@ -41,71 +42,46 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     let overflows = entries.len() >= area.height.into();
     let [area, hint] = area.layout(&Layout::vertical([Fill(1), Length(overflows.into())]));
     let visible = scroll(view, &entries, area.height.saturating_sub(1).into());
-    let columns = gpu_columns::choose(view, area.width.saturating_sub(1), true);
-    draw_rows(view, area, &columns, &entries[visible.clone()]);
+    let table = gpu_columns::table(view, area.width.saturating_sub(1));
+    draw_rows(view, area, &table, &entries[visible.clone()]);
     view.line(overflow_hint(view, &entries, visible), hint);
 }
 
 /// The entries to show, of which the selected GPU is one.
 pub fn scroll(view: &mut View<'_>, entries: &[Entry<'_>], room: usize) -> Range<usize> {
-    let selected = view.state.selected_gpu();
-    let is_selected = |entry: &Entry<'_>| match (entry, selected) {
-        (Entry::Gpu(gpu_ref), Some(selected)) => gpu_ref.is_same(selected),
-        _ => false,
-    };
-    let position = entries.iter().position(is_selected);
-    // At either end, the headings beyond the first or last GPU come into view as well.
+    let scroll = &mut view.drawn.gpu_scroll;
     let is_host = |entry: &Entry<'_>| matches!(entry, Entry::Host(_));
-    let previous = match position {
-        Some(row) if entries[..row].iter().all(is_host) => 0,
-        Some(row) if entries[row + 1..].iter().all(is_host) => entries.len(),
-        _ => view.drawn.gpu_scroll,
-    };
-    // The GPU's partitions come into view with it, as far as there is room.
-    let last = position.zip(selected).map(|(row, it)| row + it.gpu.partitions.len());
-    let previous = scroll_to(previous, last, entries.len(), room);
-    let start = scroll_to(previous, position, entries.len(), room);
-    view.drawn.gpu_scroll = start;
-    start..entries.len().min(start + room)
+    if let Some(selected) = view.state.selected_gpu()
+        && let Some(row) =
+            entries.iter().position(|entry| matches!(entry, Entry::Gpu(it) if it.is_same(selected)))
+    {
+        // At either end, the headings beyond the first or last GPU come into view as well.
+        if entries[..row].iter().all(is_host) {
+            *scroll = Scroll::TOP;
+        } else if entries[row + 1..].iter().all(is_host) {
+            *scroll = Scroll::BOTTOM;
+        }
+        // The GPU's partitions come into view with it, as far as there is room.
+        scroll.reveal(row + selected.gpu.partitions.len(), room);
+        scroll.reveal(row, room);
+    }
+    scroll.visible(entries.len(), room)
 }
 
-pub fn draw_rows(view: &mut View<'_>, area: Rect, columns: &Columns, entries: &[Entry<'_>]) {
-    let fields = || columns.fields.iter().copied();
-    let widths = || fields().map(|(_, width)| Length(width));
-    let row = |entry: &Entry<'_>| match *entry {
-        Entry::Gpu(gpu_ref) => {
-            Row::new(fields().map(|(field, width)| columns.cell(view, field, width, gpu_ref)))
-        }
-        Entry::Partition(gpu_ref, place) => Row::new(columns.partition_cells(view, gpu_ref, place)),
-        Entry::Host(_) => Row::default().height(1),
+pub fn draw_rows(view: &mut View<'_>, area: Rect, table: &Table<Field>, entries: &[Entry<'_>]) {
+    let row = |&entry| {
+        let (content, gpu_ref) = match entry {
+            Entry::Host(host) => (Content::Across(heading(view, host)), None),
+            Entry::Gpu(gpu_ref) => (gpu_columns::gpu_cells(view, table, gpu_ref), Some(gpu_ref)),
+            Entry::Partition(gpu_ref, place) => {
+                (gpu_columns::partition_cells(view, table, gpu_ref, place), Some(gpu_ref))
+            }
+        };
+        // The selected GPU has a mark before its number, so its row needs no highlight.
+        Row { content, target: gpu_ref.map(|it| Target::Gpu(it.key())), is_selected: false }
     };
-    let mut table = Table::new(entries.iter().map(row), widths()).column_spacing(GAP);
-    if columns.has_header {
-        let header = Row::new(fields().map(|(field, width)| columns.header(view, field, width)));
-        table = table.header(header.style(view.theme.muted.bold()));
-    }
-    view.render(table, area);
-
-    // A table's cells hold only text, so bars and headings are drawn over it.
-    let places = area.layout_vec(&Layout::horizontal(widths()).spacing(GAP));
-    for (line, entry) in area.rows().skip(columns.has_header.into()).zip(entries) {
-        match *entry {
-            Entry::Host(host) => view.line(heading(view, host), line),
-            Entry::Gpu(gpu_ref) => {
-                view.on_click(line, Target::Gpu(gpu_ref.key()));
-                for ((field, _), place) in fields().zip(&places) {
-                    gpu_columns::draw_graphic(view, field, place.intersection(line), gpu_ref);
-                }
-            }
-            Entry::Partition(gpu_ref, number) => {
-                view.on_click(line, Target::Gpu(gpu_ref.key()));
-                let share = gpu_ref.gpu.partitions[number].as_gpu(gpu_ref.gpu);
-                for ((field, _), place) in fields().zip(&places) {
-                    gpu_columns::draw_bar(view, field, place.intersection(line), &share);
-                }
-            }
-        }
-    }
+    let rows = entries.iter().map(row).collect();
+    table.draw(view, area, rows);
 }
 
 /// How many GPUs are out of view, and which of those need attention, the worst first.

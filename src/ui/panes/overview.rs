@@ -1,10 +1,13 @@
 //! All GPUs, above their processes.
 
+mod layout;
+
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
 
+use self::layout::{Needs, Plan};
 use super::{card, gpu_table, process_table, sidebar};
-use crate::ui::layout::{self, Needs, Plan};
 use crate::ui::state::GpuRef;
 use crate::ui::status::{Status, headline};
 use crate::ui::view::View;
@@ -55,5 +58,5 @@ pub fn selected_headline(view: &mut View<'_>, area: Rect) {
     let title = state.has_several_gpus().then(|| format!(" {} ", state.title_of(gpu_ref)));
     let lead = Line::from_iter(title.map(|title| Span::styled(title, style)));
     let lines = headline(lead, gpu_ref.gpu, view.units, area.as_size());
-    view.lines(lines, area);
+    view.render(Paragraph::new(lines), area);
 }

@@ -1,5 +1,6 @@
 //! The columns of the table of processes: which fit, and what each holds.
 
+use ratatui::layout::Alignment;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
@@ -8,21 +9,25 @@ use crate::presentation::columns::{Column, DASH};
 use crate::presentation::text::ranges;
 use crate::snapshot::reading::Explained;
 use crate::snapshot::{Process, ProcessState, Reason, Unit, Verdict};
+use crate::ui::plot::Plot;
 use crate::ui::rows::Row;
-use crate::ui::state::State;
+use crate::ui::state::{State, Target};
 use crate::ui::status::Level;
-use crate::ui::text::{compact, fit, width_of};
+use crate::ui::table::{Claim, Priority, Table, TableColumn};
+use crate::ui::text::{compact, width_of};
 use crate::ui::view::View;
 
-/// The first to go when room is short comes first.
-const DROP_ORDER: [Column; 12] = {
+/// The columns that stay however narrow the table is.
+const ESSENTIAL: [Column; 3] = [Column::Pid, Column::Memory, Column::Command];
+/// The other columns, with the most important first.
+const BY_IMPORTANCE: [Column; 12] = {
     use Column::*;
-    [Parent, HostMemory, SystemMemory, Workload, Age, Engine, Cpu, History, State, User, Gpu, Busy]
+    [Busy, Gpu, User, State, History, Cpu, Engine, Age, Workload, SystemMemory, HostMemory, Parent]
 };
-/// A GPU's row has the history and the engines, and only a job's has its age and CPU.
-const DROP_ORDER_OF_JOBS: [Column; 12] = {
+/// When jobs are listed, their age and CPU rank above history and engines, which the GPUs show too.
+const BY_IMPORTANCE_FOR_JOBS: [Column; 12] = {
     use Column::*;
-    [Parent, HostMemory, SystemMemory, Workload, Engine, History, Cpu, Age, State, User, Gpu, Busy]
+    [Busy, Gpu, User, State, Age, Cpu, History, Engine, Workload, SystemMemory, HostMemory, Parent]
 };
 /// What a program and the start of its arguments take, and the least that a job's must have.
 const COMMAND_WIDTH: u16 = 24;
@@ -31,12 +36,8 @@ const JOB_WIDTH: u16 = 19;
 const SIDEBAR: u16 = 48;
 const COMPACT_WIDTH: u16 = 7;
 
-pub fn gap(room: u16) -> u16 {
-    if room < 100 { 1 } else { 2 }
-}
-
-/// The columns that say something and fit, with their widths. The command takes the rest.
-pub fn choose(view: &View<'_>, rows: &[Row<'_>], room: u16) -> Vec<(Column, u16)> {
+/// Makes a table of the chosen columns that have something to show and fit into `room`.
+pub fn table(view: &View<'_>, rows: &[Row<'_>], room: u16) -> Table<Column> {
     let (state, is_narrow) = (view.state, room < 100);
     let has_jobs = rows.iter().any(|row| matches!(row, Row::Job(_)));
     let widest = |column: Column, limit: u16| {
@@ -58,24 +59,17 @@ pub fn choose(view: &View<'_>, rows: &[Row<'_>], room: u16) -> Vec<(Column, u16)
         Column::Command if has_jobs && is_narrow => JOB_WIDTH.min(room / 2),
         Column::Command => COMMAND_WIDTH.min(room / 2),
     };
-    let wanted =
-        state.settings.columns.iter().filter(|&&column| says_something(state, column, rows));
-    let mut chosen: Vec<_> = wanted.map(|&column| (column, width(column))).collect();
-    let needed = |chosen: &[(Column, u16)]| {
-        chosen.iter().map(|(_, width)| width + gap(room)).sum::<u16>().saturating_sub(gap(room))
-    };
-    for droppable in if has_jobs { DROP_ORDER_OF_JOBS } else { DROP_ORDER } {
-        if needed(&chosen) > room {
-            chosen.retain(|(column, _)| *column != droppable);
-        }
-    }
-    let total = needed(&chosen);
-    for (_, width) in chosen.iter_mut().filter(|(column, _)| *column == Column::Command) {
-        *width = (*width + room).saturating_sub(total);
-    }
-    chosen
+    let chosen = &state.settings.columns;
+    let others = if has_jobs { BY_IMPORTANCE_FOR_JOBS } else { BY_IMPORTANCE };
+    let claims = (ESSENTIAL.map(|column| (column, Priority::Always)).into_iter())
+        .chain(others.map(|column| (column, Priority::InTurn)))
+        .filter(|&(column, _)| chosen.contains(&column) && says_something(state, column, rows))
+        .map(|(column, priority)| Claim { column, width: width(column), priority });
+    Table::new(claims, Column::Command, room, if is_narrow { 1 } else { 2 })
+        .ordered_by(|column| chosen.iter().position(|&it| it == column))
 }
 
+/// Whether a column would show anything of use for these rows.
 pub fn says_something(state: &State, column: Column, rows: &[Row<'_>]) -> bool {
     let mut texts = rows.iter().filter_map(|row| text(state, column, row));
     let is_offered = |process: &Process| {
@@ -134,19 +128,26 @@ fn is_compact(column: Column, width: u16) -> bool {
     column == Column::Memory && width == COMPACT_WIDTH
 }
 
-pub fn header(view: &View<'_>, column: Column, width: u16) -> Line<'static> {
-    let settings = &view.state.settings;
-    let name = if is_compact(column, width) { "MEM" } else { column.live_header() };
-    let line = match settings.sort == column {
-        false => Line::raw(name),
-        true => {
-            let starts_largest =
-                !column.is_text() && !matches!(column, Column::Pid | Column::Parent | Column::Gpu);
-            let arrow = if starts_largest == settings.reverse { '▲' } else { '▼' };
-            Line::styled(format!("{name}{arrow}"), view.theme.accent)
+impl TableColumn for Column {
+    fn title(self, view: &View<'_>, width: u16) -> Line<'static> {
+        let settings = &view.state.settings;
+        let name = if is_compact(self, width) { "MEM" } else { self.live_header() };
+        if settings.sort != self {
+            return Line::raw(name);
         }
-    };
-    if column.is_text() { line } else { line.right_aligned() }
+        let starts_largest =
+            !self.is_text() && !matches!(self, Self::Pid | Self::Parent | Self::Gpu);
+        let arrow = if starts_largest == settings.reverse { '▲' } else { '▼' };
+        Span::styled(format!("{name}{arrow}"), view.theme.accent).into()
+    }
+
+    fn alignment(self) -> Alignment {
+        if self.is_text() { Alignment::Left } else { Alignment::Right }
+    }
+
+    fn target(self) -> Option<Target> {
+        Some(Target::Column(self))
+    }
 }
 
 pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Option<Line<'static>> {
@@ -154,7 +155,12 @@ pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Optio
     if column == Column::Command {
         let mut line = Line::from(Span::styled(prefix(row, process), theme.accent));
         line.extend(program(view, process));
-        return Some(fit(line, width));
+        return Some(line);
+    }
+    if column == Column::History {
+        let (history, window) = row.history()?;
+        let plot = Plot::new(&history.busy, window, Unit::Percent, theme.fills.load);
+        return Some(plot.recent_over(width).sparkline());
     }
     let text = match process.memory_bytes.get().filter(|_| is_compact(column, width)) {
         Some(bytes) => {
@@ -171,8 +177,7 @@ pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Optio
         _ if is_minor || process.state != ProcessState::Running || text == DASH => theme.muted,
         _ => Style::new(),
     };
-    let line = fit(Line::styled(text, style), width);
-    Some(if column.is_text() { line } else { line.right_aligned() })
+    Some(Span::styled(text, style).into())
 }
 
 /// What shows that a job opens, or that a process is in an open one.

@@ -1,20 +1,22 @@
 //! The table of jobs and processes.
 
+use std::ops::Range;
+
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 
-use super::process_columns::{self, gap};
-use super::server;
+use super::{process_columns, server};
 use crate::presentation::columns::{Column, DASH};
 use crate::snapshot::reading::Explained;
 use crate::snapshot::text::join;
 use crate::snapshot::{ProcessState, Reason, Unit};
-use crate::ui::plot::Plot;
 use crate::ui::rows::{Group, ProcessRef, Row};
+use crate::ui::scroll::Scroll;
 use crate::ui::state::{Grouping, State, Target};
-use crate::ui::text::{fit, width_of};
-use crate::ui::view::{View, scroll_to};
+use crate::ui::table::{self, Content, Table};
+use crate::ui::text::width_of;
+use crate::ui::view::View;
 
 /// For the mark of a row.
 const MARGIN: u16 = 1;
@@ -32,17 +34,22 @@ pub fn draw(view: &mut View<'_>, area: Rect, rows: &[Row<'_>]) {
     let remarks: Vec<String> = caveat.clone().into_iter().chain(server::hint(state)).collect();
     let spare = usize::from(area.height).saturating_sub(rows.len().max(1) + 1);
     let note_rows = remarks.len().min(spare.max(usize::from(area.height) / 10)) as u16;
-    let [_, area] = area.layout(&Layout::horizontal([Length(MARGIN), Fill(1)]));
-    let [table, note] = area.layout(&Layout::vertical([Fill(1), Length(note_rows)]));
-    let [header, body] = table.layout(&Layout::vertical([Length(1), Fill(1)]));
+    let [margin, area] = area.layout(&Layout::horizontal([Length(MARGIN), Fill(1)]));
+    let [list, note] = area.layout(&Layout::vertical([Fill(1), Length(note_rows)]));
+    let [header, body] = list.layout(&Layout::vertical([Length(1), Fill(1)]));
 
-    let selected = rows.iter().position(|row| is_selected(state, row));
-    let start = scroll(view, rows, selected, body.height.into());
-    let visible = &rows[start..rows.len().min(start + usize::from(body.height))];
-    let columns = process_columns::choose(view, rows, area.width);
-    view.drawn.columns = columns.iter().map(|&(column, _)| column).collect();
-    draw_rows(view, table, &columns, visible);
-    draw_state(view, header, rows.len(), rows.len() - start - visible.len());
+    let visible = scroll(view, rows, body.height.into());
+    let shown = &rows[visible.clone()];
+    let table = process_columns::table(view, rows, area.width);
+    view.drawn.columns = table.columns.iter().map(|&(column, _)| column).collect();
+    let table_rows = shown.iter().map(|row| table_row(view, &table, row, area.width)).collect();
+    table.draw(view, list, table_rows);
+    for (row, line) in shown.iter().zip(margin.rows().skip(1)) {
+        if row.key().is_some_and(|key| state.marked.contains(&key)) {
+            view.line(Span::styled("●", theme.accent), line);
+        }
+    }
+    draw_state(view, header, rows.len(), rows.len() - visible.end);
 
     if rows.is_empty() {
         let text = match caveat {
@@ -61,80 +68,49 @@ fn is_selected(state: &State, row: &Row<'_>) -> bool {
     state.row.is_some() && state.row == row.key()
 }
 
-/// The first row to show.
-fn scroll(view: &mut View<'_>, rows: &[Row<'_>], selected: Option<usize>, room: usize) -> usize {
+/// Scrolls the selected row into view, and returns the range of rows to show.
+fn scroll(view: &mut View<'_>, rows: &[Row<'_>], room: usize) -> Range<usize> {
+    let (state, drawn) = (view.state, &mut view.drawn);
+    let selected = rows.iter().position(|row| is_selected(state, row));
     // The first member of the first group brings its heading into view.
-    let at_top = view.state.row.is_none() || selected == Some(1);
-    let previous = if at_top { 0 } else { view.drawn.process_scroll };
+    if state.row.is_none() || selected == Some(1) {
+        drawn.process_scroll = Scroll::TOP;
+    }
     if let Some(row) = selected {
-        view.drawn.process_row = rows[..row].iter().filter_map(Row::process_ref).count();
+        drawn.process_scroll.reveal(row, room);
+        drawn.process_row = rows[..row].iter().filter_map(Row::process_ref).count();
     }
-    view.drawn.page = room;
-    view.drawn.process_scroll = scroll_to(previous, selected, rows.len(), room);
-    view.drawn.process_scroll
+    drawn.page = room;
+    drawn.process_scroll.visible(rows.len(), room)
 }
 
-fn draw_rows(view: &mut View<'_>, area: Rect, columns: &[(Column, u16)], rows: &[Row<'_>]) {
-    let theme = view.theme;
-    let widths = columns.iter().map(|&(_, width)| Length(width));
-    let places = area.layout_vec(&Layout::horizontal(widths).spacing(gap(area.width)));
-    let mut lines = area.rows();
-    let Some(header) = lines.next() else { return };
-    view.style(theme.muted.bold(), header);
-    for (&(column, width), place) in columns.iter().zip(&places) {
-        let place = place.intersection(header);
-        view.fitted_line(&process_columns::header(view, column, width), place);
-        view.on_click(place, Target::Column(column));
-    }
-    for (line, row) in lines.zip(rows) {
-        if is_selected(view.state, row) {
-            view.style(theme.selected, line);
-        }
-        match row {
-            Row::Group(group) => view.line(heading(view, group), line),
-            Row::Remark(text) => view.line(format!("  {text}"), line),
-            Row::Model(process_ref, text) => draw_model(view, line, *process_ref, text),
-            _ => {
-                for (&column, place) in columns.iter().zip(&places) {
-                    draw_cell(view, place.intersection(line), column, row);
-                }
-            }
-        }
-        let Some(key) = row.key() else { continue };
-        if view.state.marked.contains(&key) {
-            let margin = Rect { x: line.x.saturating_sub(MARGIN), width: MARGIN, ..line };
-            view.line(Span::styled("●", theme.accent), margin);
-        }
-        view.on_click(line, Target::Row(key));
-    }
+fn table_row(view: &View<'_>, table: &Table<Column>, row: &Row<'_>, width: u16) -> table::Row {
+    let content = match row {
+        Row::Group(group) => Content::Across(heading(view, group)),
+        Row::Remark(text) => Content::Across(format!("  {text}").into()),
+        Row::Model(process_ref, text) => Content::Across(model(view, *process_ref, text, width)),
+        Row::Job(_) | Row::Member(_) | Row::Process(_) => table.cells(|column, width| {
+            process_columns::cell(view, column, width, row).unwrap_or_default()
+        }),
+    };
+    let target = row.key().map(Target::Row);
+    table::Row { content, target, is_selected: is_selected(view.state, row) }
 }
 
-fn draw_cell(view: &mut View<'_>, area: Rect, (column, width): (Column, u16), row: &Row<'_>) {
-    if column == Column::History {
-        draw_history(view, area, row);
-    } else if let Some(text) = process_columns::cell(view, column, width, row) {
-        view.fitted_line(&text, area);
-    }
-}
-
-fn draw_history(view: &mut View<'_>, area: Rect, row: &Row<'_>) {
-    let Some((history, window)) = row.history().filter(|_| !area.is_empty()) else { return };
-    let plot = Plot::new(&history.busy, window, Unit::Percent, view.theme.fills.load);
-    view.render(plot.recent_over(area.width).sparkline(), area);
-}
-
-/// With the history of its rate, in the room that the text leaves.
-fn draw_model(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>, text: &str) {
-    let line = fit(Line::raw(format!("  └ {text}")), area.width);
+/// The text about a served model, and a sparkline of its token rate if the text leaves room.
+fn model(view: &View<'_>, process_ref: ProcessRef<'_>, text: &str, width: u16) -> Line<'static> {
+    let mut line = Line::raw(format!("  └ {text}"));
     // The figures change in width, and the sparkline should hold still.
-    let text_width = (width_of(&line) + 1).next_multiple_of(RATE_HISTORY_WIDTH / 2);
-    let [_, rest] = area.layout(&Layout::horizontal([Length(text_width), Fill(1)]));
-    let place = Rect { width: rest.width.min(RATE_HISTORY_WIDTH), ..rest };
-    view.line(line, area);
-    let plot = server::rate_plot(view, process_ref).filter(|_| view.state.look.charts);
-    if let Some(plot) = plot.filter(|_| place.width >= RATE_HISTORY_WIDTH / 4) {
-        view.render(plot.recent_over(place.width).sparkline(), place);
+    let start = (width_of(&line).min(width) + 1).next_multiple_of(RATE_HISTORY_WIDTH / 2);
+    let room = width.saturating_sub(start).min(RATE_HISTORY_WIDTH);
+    if view.state.look.charts
+        && room >= RATE_HISTORY_WIDTH / 4
+        && let Some(plot) = server::rate_plot(view, process_ref)
+    {
+        line.push_span(" ".repeat((start - width_of(&line)).into()));
+        line.extend(plot.recent_over(room).sparkline());
     }
+    line
 }
 
 /// Says, at the right of the header, what the list leaves out.

@@ -104,13 +104,12 @@ impl<'a> Sheet<'a> {
 
     pub fn draw(self, view: &mut View<'_>) {
         let (height, columns) = (usize::from(self.area.height), usize::from(self.columns));
-        let scroll =
-            view.drawn.sheet_scroll.min(self.entries.len().saturating_sub(height * columns));
-        view.drawn.sheet_scroll = scroll;
+        let visible = view.drawn.sheet_scroll.visible(self.entries.len(), height * columns);
         view.drawn.page = height;
         let mut limits = self.entries.len().div_ceil(columns)..=height;
         let starts = limits.find_map(|limit| self.starts_at_headings(limit));
-        let starts = starts.unwrap_or_else(|| (0..columns).map(|n| scroll + n * height).collect());
+        let starts =
+            starts.unwrap_or_else(|| (0..columns).map(|n| visible.start + n * height).collect());
         let places = Layout::horizontal(vec![Length(self.width()); columns]).spacing(GAP);
         for (number, (place, &start)) in
             self.area.layout_vec(&places).into_iter().zip(&starts).enumerate()
@@ -129,8 +128,7 @@ impl<'a> Sheet<'a> {
                 view.render(plot.over(row.width).sparkline(), row);
             }
         }
-        let below = self.entries.len().saturating_sub(scroll + height * columns);
-        draw_more(view, self.area, below);
+        draw_more(view, self.area, self.entries.len() - visible.end);
     }
 }
 

@@ -4,9 +4,10 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, Borders, Paragraph};
 
 use super::card::{self, SIDEBAR_GAUGE_ROWS};
-use super::{charts, gauges, gpu_columns};
+use super::{charts, gauges};
 use crate::presentation::columns::figure;
 use crate::presentation::phrases::memory_text;
 use crate::snapshot::reading::Numeric;
@@ -34,7 +35,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16) {
         let heights = [Length(1), Length(verdict_rows(gpu_ref)), Fill(1)];
         let [title, verdict, below] = place.layout(&Layout::vertical(heights));
         let lines = headline(Line::default(), gpu_ref.gpu, view.units, verdict.as_size());
-        view.lines(lines, verdict);
+        view.render(Paragraph::new(lines), verdict);
         let badge = Status::of(gpu_ref).badge(&view.theme);
         let [name, word] = title.layout(&Layout::horizontal([Fill(1), Length(width_of(&badge))]));
         view.line(card::name(view, gpu_ref), name);
@@ -57,7 +58,7 @@ fn draw_short(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let widths = [Length(width_of(&busy).max(5)), Fill(1), Length(width_of(&memory).max(13))];
     let [load, history, right] = first.layout(&Layout::horizontal(widths).spacing(1));
     view.line(busy.right_aligned(), load);
-    gpu_columns::draw_history(view, history, gpu_ref);
+    charts::draw_first(view, history, gpu_ref);
     view.line(memory.into_right_aligned_line(), right);
     let [_, sensors] = second.layout(&Layout::horizontal([Length(2), Fill(1)]));
     draw_sensors(view, sensors, gpu);
@@ -68,10 +69,10 @@ fn draw_tall(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     gauges::draw_bars(view, bars, gauges::bars(view, gpu_ref.gpu));
     draw_sensors(view, sensors, gpu_ref.gpu);
     if history.height < CHARTS_WITH_AXIS {
-        return gpu_columns::draw_history(view, history, gpu_ref);
+        return charts::draw_first(view, history, gpu_ref);
     }
     let [history, axis] = history.layout(&Layout::vertical([Fill(1), Length(1)]));
-    view.render(Span::styled("─".repeat(axis.width.into()), view.theme.border), axis);
+    view.render(Block::new().borders(Borders::TOP).border_style(view.theme.border), axis);
     charts::draw(view, history, axis, gpu_ref);
 }
 
@@ -86,5 +87,5 @@ fn draw_sensors(view: &mut View<'_>, line: Rect, gpu: &Gpu) {
     };
     let mut lines = vec![Line::default()];
     flow(&mut lines, sensors.into_iter().filter_map(item), line.width);
-    view.lines(lines, line);
+    view.render(Paragraph::new(lines), line);
 }

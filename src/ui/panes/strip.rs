@@ -4,7 +4,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
 use super::gpu_table::{self, Entry};
-use super::{gpu_columns, header, overview};
+use super::{charts, gpu_columns, header, overview};
 use crate::ui::status::headline_rows;
 use crate::ui::text::width_of;
 use crate::ui::view::View;
@@ -24,7 +24,7 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     draw_columns(view, gpus, &entries);
     overview::selected_headline(view, headline);
     if let Some(gpu_ref) = view.state.selected_gpu() {
-        gpu_columns::draw_history(view, history, gpu_ref);
+        charts::draw_first(view, history, gpu_ref);
     }
 }
 
@@ -40,9 +40,10 @@ fn draw_columns(view: &mut View<'_>, area: Rect, entries: &[Entry<'_>]) {
     let width = ((area.width + 1) / count as u16).saturating_sub(1);
     let places = area.layout_vec(&Layout::horizontal(vec![Length(width); count]).spacing(1));
     let visible = gpu_table::scroll(view, entries, count * rows);
-    let columns = gpu_columns::choose(view, width, false);
+    let mut table = gpu_columns::table(view, width);
+    table.has_header = false;
     for (place, entries) in places.into_iter().zip(entries[visible.clone()].chunks(rows)) {
-        gpu_table::draw_rows(view, place, &columns, entries);
+        gpu_table::draw_rows(view, place, &table, entries);
     }
     view.line(gpu_table::overflow_hint(view, entries, visible), hint);
 }

@@ -1,11 +1,11 @@
 //! One value over time, as a filled area.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
-use ratatui::style::Color;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Style};
 use ratatui::widgets::Widget;
 
-use super::{Fill, RISING, Tints, put};
+use super::{Fill, RISING, Tints, ink};
 use crate::ui::history::Bucket;
 
 /// A column is strong up to its minimum, lighter up to its mean, and faint up to its peak. Without
@@ -41,7 +41,7 @@ impl Widget for Chart<'_> {
                     Some(tints) => cell.tinted(tints),
                     None => (cell.by_width(row == 0), self.fill.solid, None),
                 };
-                put(buffer, Position { x, y }, symbol, fg, bg);
+                buffer[(x, y)].set_symbol(symbol).set_style(Style { bg, ..ink(fg) });
             }
         }
     }
@@ -49,10 +49,13 @@ impl Widget for Chart<'_> {
 
 impl Eighths {
     /// A cell has only two colours, so where all three levels meet, the mean is the one kept exact.
-    fn tinted(self, Tints { strong, medium, faint }: Tints) -> (char, Color, Option<Color>) {
+    fn tinted(
+        self,
+        Tints { strong, medium, faint }: Tints,
+    ) -> (&'static str, Color, Option<Color>) {
         match self {
-            Self { min: 8, .. } => ('█', strong, None),
-            Self { min: 0, mean: 8, .. } => ('█', medium, None),
+            Self { min: 8, .. } => ("█", strong, None),
+            Self { min: 0, mean: 8, .. } => ("█", medium, None),
             Self { min, mean: 8, .. } => (RISING[min], strong, Some(medium)),
             Self { mean: 0, max, .. } => (RISING[max], faint, None),
             Self { min, mean, max } => {
@@ -62,10 +65,10 @@ impl Eighths {
         }
     }
 
-    fn by_width(self, is_bottom: bool) -> char {
+    fn by_width(self, is_bottom: bool) -> &'static str {
         match self {
-            Self { min: 0..4, mean: 8, .. } => '▊',
-            Self { mean: 0, max: 4.., .. } => '│',
+            Self { min: 0..4, mean: 8, .. } => "▊",
+            Self { mean: 0, max: 4.., .. } => "│",
             Self { mean: 0, .. } if is_bottom => RISING[1],
             Self { mean, .. } => RISING[mean],
         }

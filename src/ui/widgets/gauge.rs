@@ -1,39 +1,29 @@
 //! A share of a whole, as a bar.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
-use ratatui::widgets::Widget;
+use ratatui::text::{Line, Span};
 
-use super::{Fill, put};
+use super::{Fill, ink};
 
-/// Of squares, so that rows of gauges stay apart, and none is taken for a chart.
-pub struct Gauge {
-    pub fraction: f64,
-    pub fill: Fill,
-}
-
-impl Widget for Gauge {
-    fn render(self, area: Rect, buffer: &mut Buffer) {
-        let filled = (self.fraction * f64::from(area.width)).round() as usize;
-        for (column, at) in area.positions().take(area.width.into()).enumerate() {
-            let (symbol, color) = match self.fill.tints {
-                _ if column < filled => ('■', self.fill.solid),
-                Some(tints) => ('■', tints.faint),
-                None => ('·', self.fill.solid),
-            };
-            put(buffer, at, symbol, color, None);
-        }
-    }
+/// Draws a bar from squares, so that rows of gauges stay apart and none is mistaken for a chart.
+pub fn gauge(fraction: f64, fill: Fill, width: u16) -> Line<'static> {
+    let filled = ((fraction * f64::from(width)).round() as u16).min(width);
+    let (empty, empty_color) = match fill.tints {
+        Some(tints) => ("■", tints.faint),
+        None => ("·", fill.solid),
+    };
+    Line::from_iter([
+        Span::styled("■".repeat(filled.into()), ink(fill.solid)),
+        Span::styled(empty.repeat((width - filled).into()), ink(empty_color)),
+    ])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ui::widgets::lines;
 
     #[test]
     fn it_fills_its_share_and_never_more_than_its_room() {
-        let bar = |fraction| lines(Gauge { fraction, fill: Fill::default() }, 4, 1).remove(0);
+        let bar = |fraction| gauge(fraction, Fill::default(), 4).to_string();
         assert_eq!([0.0, 0.5, 1.2, -1.0].map(bar), ["····", "■■··", "■■■■", "····"]);
     }
 }

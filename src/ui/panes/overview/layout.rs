@@ -4,8 +4,8 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
-use super::panes::card;
-use super::status::headline_rows;
+use crate::ui::panes::card;
+use crate::ui::status::headline_rows;
 
 /// The table's header and eight processes; fewer only while there are no more.
 const PROCESS_ROWS: [u16; 3] = [4, 6, 9];

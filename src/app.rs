@@ -139,9 +139,9 @@ impl App<'_> {
     fn handle(&mut self, event: Event, running: &mut Running) -> Result<Option<i32>> {
         match event {
             Event::Snapshots => self.take_snapshots(running),
-            Event::Past(history) => {
+            Event::Past(series) => {
                 if let Some(past) = self.past.take() {
-                    past.put_before(*history, &mut self.state);
+                    past.put_before(*series, &mut self.state);
                 }
             }
             Event::Background(color) => self.state.look.background = Some(color),

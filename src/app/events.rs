@@ -13,7 +13,7 @@ use signal_hook::iterator::Signals;
 
 use super::background::{Filtered, Osc11Filter};
 use super::terminal;
-use crate::ui::history::History;
+use crate::ui::series::HostSeries;
 use crate::ui::state::Notice;
 
 /// How long the loop gets to end by itself. It may be stuck writing to a stalled terminal.
@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_millis(700);
 pub enum Event {
     Snapshots,
     /// What the folder of history has of the last hour.
-    Past(Box<History>),
+    Past(Box<HostSeries>),
     Input(crossterm::event::Event),
     Background(u32),
     Signal(c_int),

@@ -9,7 +9,7 @@ use super::events::Event;
 use crate::history::HistoryFolder;
 use crate::input::filter::Filter;
 use crate::snapshot::Snapshot;
-use crate::ui::history::History;
+use crate::ui::series::HostSeries;
 use crate::ui::state::{Notice, State};
 
 /// A folder that has not been read after so many samples is given up on.
@@ -29,13 +29,13 @@ impl Past {
     pub fn start(&self, filter: &Filter, events: Sender<Event>) -> io::Result<()> {
         let (folder, filter, now) = (self.folder.clone(), filter.clone(), Timestamp::now());
         let read = move || {
-            let mut history = History::default();
+            let mut series = HostSeries::default();
             let outcome = folder.last_hour(now, |mut snapshot| {
                 filter.apply(&mut snapshot);
-                history.record(&snapshot);
+                series.record(&snapshot);
             });
             events.send(match outcome {
-                Ok(()) => Event::Past(Box::new(history)),
+                Ok(()) => Event::Past(Box::new(series)),
                 Err(error) => Event::Notice(Notice::problem(format!("No history: {error:#}"))),
             })
         };
@@ -48,11 +48,11 @@ impl Past {
         self.since_start.len() <= MAX_KEPT
     }
 
-    pub fn put_before(self, mut history: History, state: &mut State) {
-        self.since_start.iter().for_each(|snapshot| history.record(snapshot));
+    pub fn put_before(self, mut series: HostSeries, state: &mut State) {
+        self.since_start.iter().for_each(|snapshot| series.record(snapshot));
         match state.live.first_mut() {
-            Some(host) => host.history = history,
-            None => state.earlier_history = Some(history),
+            Some(host) => host.series = series,
+            None => state.earlier_series = Some(series),
         }
     }
 }

@@ -1,13 +1,13 @@
 //! The live view's drawing: pure functions from the state to a frame.
 
 pub mod glyphs;
-pub mod history;
 pub mod keys;
 pub mod menus;
 mod panes;
 mod plot;
 pub mod rows;
 pub mod scroll;
+pub mod series;
 pub mod state;
 mod status;
 mod table;

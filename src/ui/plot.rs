@@ -2,7 +2,7 @@
 
 use ratatui::text::Line;
 
-use super::history::{Bucket, Series, Window};
+use super::series::{Bucket, Series, Window};
 use super::state::GpuRef;
 use super::widgets::{Chart, Fill, sparkline};
 use crate::snapshot::Unit;
@@ -44,9 +44,9 @@ impl<'a> Plot<'a> {
         seconds: u32,
         fill: Fill,
     ) -> Option<Self> {
-        let history = gpu_ref.history()?.metric(metric.name)?;
-        let plot = Self::new(&history.series, gpu_ref.window(seconds), metric.unit, fill);
-        (!history.series.is_empty()).then_some(Self { ceiling: history.ceiling, ..plot })
+        let series = gpu_ref.series()?.metric(metric.name)?;
+        let plot = Self::new(&series.values, gpu_ref.window(seconds), metric.unit, fill);
+        (!series.values.is_empty()).then_some(Self { ceiling: series.ceiling, ..plot })
     }
 
     pub fn over(self, columns: u16) -> Plotted {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::slice;
 
 pub use self::jobs::JobRow;
-use super::history::{PROCESS_SECONDS, ProcessHistory, Window};
+use super::series::{PROCESS_SECONDS, ProcessSeries, Window};
 use super::state::{GpuRef, Grouping, Pane, ProcessKey, RowKey, Screen, State};
 use crate::presentation::columns::{Column, DASH};
 use crate::snapshot::Process;
@@ -42,9 +42,9 @@ impl<'a> ProcessRef<'a> {
     }
 
     /// With the time that it covers.
-    pub fn history(self) -> Option<(&'a ProcessHistory, Window)> {
-        let history = self.gpu_ref.history()?.processes.get(&self.process.pid)?;
-        Some((history, self.gpu_ref.window(PROCESS_SECONDS)))
+    pub fn series(self) -> Option<(&'a ProcessSeries, Window)> {
+        let series = self.gpu_ref.series()?.processes.get(&self.process.pid)?;
+        Some((series, self.gpu_ref.window(PROCESS_SECONDS)))
     }
 
     /// Every word must occur in its PID, user, workload, command or host.
@@ -112,14 +112,14 @@ impl<'a> Row<'a> {
         }
     }
 
-    pub fn history(&self) -> Option<(&'a ProcessHistory, Window)> {
+    pub fn series(&self) -> Option<(&'a ProcessSeries, Window)> {
         let member = self.members().first()?;
         match self {
             Self::Job(row) if row.job.has_parts() => {
-                let history = member.gpu_ref.host.history.jobs.get(&row.job.id)?;
-                Some((history, member.gpu_ref.window(PROCESS_SECONDS)))
+                let series = member.gpu_ref.host.series.jobs.get(&row.job.id)?;
+                Some((series, member.gpu_ref.window(PROCESS_SECONDS)))
             }
-            _ => member.history(),
+            _ => member.series(),
         }
     }
 }

@@ -9,8 +9,8 @@ use ratatui::layout::Rect;
 use strum::{Display, EnumIter};
 
 use super::glyphs::Glyphs;
-use super::history::{GpuHistory, History, Window};
 use super::scroll::Scroll;
+use super::series::{GpuSeries, HostSeries, Window};
 use crate::config::settings::Settings;
 use crate::presentation::columns::Column;
 use crate::snapshot::counters::Catalogue;
@@ -29,7 +29,7 @@ pub struct State {
     /// What was on screen when the view was paused. Sampling goes on behind it.
     pub frozen: Option<Vec<HostView>>,
     /// What the first host's history starts from, if that came before its first snapshot.
-    pub earlier_history: Option<History>,
+    pub earlier_series: Option<HostSeries>,
     pub settings: Settings,
     pub look: Look,
     pub spec_files: Vec<SpecFile>,
@@ -64,7 +64,7 @@ pub struct State {
 #[derive(Clone)]
 pub struct HostView {
     pub snapshot: Snapshot,
-    pub history: History,
+    pub series: HostSeries,
 }
 
 /// What the terminal and the flags allow, as opposed to what the user may change.
@@ -307,12 +307,12 @@ impl<'a> GpuRef<'a> {
         std::ptr::eq(self.gpu, other.gpu)
     }
 
-    pub fn history(self) -> Option<&'a GpuHistory> {
-        self.host.history.gpu(&self.gpu.id)
+    pub fn series(self) -> Option<&'a GpuSeries> {
+        self.host.series.gpu(&self.gpu.id)
     }
 
     pub fn window(self, seconds: u32) -> Window {
-        self.host.history.window(seconds)
+        self.host.series.window(seconds)
     }
 }
 
@@ -328,13 +328,13 @@ impl State {
         }
         match self.live.iter_mut().find(|view| view.snapshot.host.name == snapshot.host.name) {
             Some(view) => {
-                view.history.record(&snapshot);
+                view.series.record(&snapshot);
                 view.snapshot = snapshot;
             }
             None => {
-                let mut history = self.earlier_history.take().unwrap_or_default();
-                history.record(&snapshot);
-                self.live.push(HostView { snapshot, history });
+                let mut series = self.earlier_series.take().unwrap_or_default();
+                series.record(&snapshot);
+                self.live.push(HostView { snapshot, series });
                 self.look.remote |= self.live.len() > 1;
             }
         }

@@ -8,8 +8,8 @@ use ratatui::text::{Line, Span};
 
 use crate::snapshot::Unit;
 use crate::snapshot::gpu::metrics::Metric;
-use crate::ui::history::{Bucket, Series};
 use crate::ui::plot::{Plot, Plotted};
+use crate::ui::series::{Bucket, Series};
 use crate::ui::state::GpuRef;
 use crate::ui::text::{compact, labelled, width_of};
 use crate::ui::view::View;
@@ -177,14 +177,12 @@ fn summary(view: &View<'_>, unit: Unit, plotted: &Plotted) -> Option<[String; 3]
 
 /// What limited the GPU in each of so many columns. Heat is the one that needs attention.
 fn limits(view: &View<'_>, gpu_ref: GpuRef<'_>, count: u16) -> Vec<Option<Limit>> {
-    let Some(history) = gpu_ref.history() else { return Vec::new() };
+    let Some(all) = gpu_ref.series() else { return Vec::new() };
     let window = gpu_ref.window(view.state.settings.window_seconds);
     let marks = |series: &Series, limit: Limit| {
         let columns = series.columns(window, count).into_iter();
         columns.map(move |column| column.filter(|column| column.max > 0.0).map(|_| limit))
     };
-    let heat = marks(&history.heat_limited, Limit::Heat);
-    heat.zip(marks(&history.power_limited, Limit::Power))
-        .map(|(heat, power)| heat.or(power))
-        .collect()
+    let heat = marks(&all.heat_limited, Limit::Heat);
+    heat.zip(marks(&all.power_limited, Limit::Power)).map(|(heat, power)| heat.or(power)).collect()
 }

@@ -19,7 +19,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     sheet.heading("Hardware counters");
     let has_room_for_help = catalogue.offered_by(gpu).count() * 2 + 4 <= area.height.into();
     for (name, counter, source) in catalogue.offered_by(gpu) {
-        let series = gpu_ref.history().and_then(|history| history.counters.get(source));
+        let series = gpu_ref.series().and_then(|all| all.counters.get(source));
         let plot = series.map(|series| Plot::new(series, window, counter.format, theme.fills.load));
         let value =
             gpu.counter(source).map(|value| counter.show(value * counter.scale, view.units));

@@ -136,7 +136,7 @@ fn engines<'a>(sheet: &mut Sheet<'a>, view: &View<'_>, gpu_ref: GpuRef<'a>) {
         sheet.heading("Engines");
     }
     for engine in gpu_ref.gpu.engines.items() {
-        let series = gpu_ref.history().and_then(|history| history.engines.get(&engine.name));
+        let series = gpu_ref.series().and_then(|all| all.engines.get(&engine.name));
         let plot =
             series.map(|series| Plot::new(series, window, Unit::Percent, view.theme.fills.load));
         sheet.with_history(

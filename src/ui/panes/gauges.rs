@@ -43,7 +43,7 @@ pub fn height(width: u16, has_engines: bool) -> u16 {
 pub fn working_engines<'a>(view: &View<'_>, gpu_ref: GpuRef<'a>) -> Vec<&'a Engine> {
     let window = gpu_ref.window(view.state.settings.window_seconds);
     let has_worked = |engine: &&Engine| {
-        let series = gpu_ref.history().and_then(|history| history.engines.get(&engine.name));
+        let series = gpu_ref.series().and_then(|all| all.engines.get(&engine.name));
         let halves = series.map(|series| series.columns(window, 2)).unwrap_or_default();
         halves.into_iter().flatten().any(|half| half.max >= WORKING_PERCENT)
     };

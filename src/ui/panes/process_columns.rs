@@ -158,8 +158,8 @@ pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Optio
         return Some(line);
     }
     if column == Column::History {
-        let (history, window) = row.history()?;
-        let plot = Plot::new(&history.busy, window, Unit::Percent, theme.fills.load);
+        let (series, window) = row.series()?;
+        let plot = Plot::new(&series.busy, window, Unit::Percent, theme.fills.load);
         return Some(plot.recent_over(width).sparkline());
     }
     let text = match process.memory_bytes.get().filter(|_| is_compact(column, width)) {

@@ -108,13 +108,13 @@ fn family(sheet: &mut Sheet<'_>, view: &View<'_>, tree: &ProcessTree, process: &
 }
 
 fn draw_history(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
-    let Some((history, window)) = process_ref.history() else { return };
+    let Some((series, window)) = process_ref.series() else { return };
     let fills = view.theme.fills;
     let own = [
-        Band { label: "Busy", plot: Plot::new(&history.busy, window, Unit::Percent, fills.load) },
+        Band { label: "Busy", plot: Plot::new(&series.busy, window, Unit::Percent, fills.load) },
         Band {
             label: "Memory",
-            plot: Plot::new(&history.memory, window, Unit::Bytes, fills.memory),
+            plot: Plot::new(&series.memory, window, Unit::Bytes, fills.memory),
         },
     ];
     let rate = server::rate_plot(view, process_ref).map(|plot| Band { label: "Tokens/s", plot });

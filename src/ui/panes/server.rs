@@ -4,9 +4,9 @@ use super::sheet::Sheet;
 use crate::llm::server_hint;
 use crate::presentation::columns::{DASH, figure};
 use crate::snapshot::{Reading, Unit};
-use crate::ui::history::{InferenceHistory, Series};
 use crate::ui::plot::Plot;
 use crate::ui::rows::ProcessRef;
+use crate::ui::series::{InferenceSeries, Series};
 use crate::ui::state::State;
 use crate::ui::view::View;
 
@@ -22,11 +22,11 @@ pub fn hint(state: &State) -> Option<String> {
 fn plot<'a>(
     view: &View<'_>,
     process_ref: ProcessRef<'a>,
-    series: fn(&InferenceHistory) -> &Series,
+    series: fn(&InferenceSeries) -> &Series,
     unit: Unit,
 ) -> Option<Plot<'a>> {
-    let (history, window) = process_ref.history()?;
-    let series = series(history.inference.as_ref()?);
+    let (all, window) = process_ref.series()?;
+    let series = series(all.inference.as_ref()?);
     (!series.is_empty()).then(|| Plot::new(series, window, unit, view.theme.fills.load))
 }
 

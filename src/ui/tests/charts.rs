@@ -41,7 +41,7 @@ fn the_memory_scale_holds_while_a_card_rests() {
         }
     });
     let gpu_ref = state.selected_gpu().unwrap();
-    let memory = gpu_ref.history().unwrap().metric("memory_used").unwrap();
+    let memory = gpu_ref.series().unwrap().metric("memory_used").unwrap();
     assert_eq!(memory.ceiling, Some(81559.0 * f64::from(1 << 20)));
 }
 

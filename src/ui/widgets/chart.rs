@@ -6,7 +6,7 @@ use ratatui::style::{Color, Style};
 use ratatui::widgets::Widget;
 
 use super::{Fill, RISING, Tints, ink};
-use crate::ui::history::Bucket;
+use crate::ui::series::Bucket;
 
 /// A column is strong up to its minimum, lighter up to its mean, and faint up to its peak. Without
 /// tints it gets narrower instead. Zero is a line along the bottom, and a gap in the data is blank.

@@ -3,7 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use super::{Fill, RISING, ink};
-use crate::ui::history::Bucket;
+use crate::ui::series::Bucket;
 
 /// Draws each column as high as its mean on a scale up to `top`, and lighter if the value dipped
 /// below half of the mean. A gap in the data is blank.

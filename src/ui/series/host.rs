@@ -1,11 +1,8 @@
 //! The past of every value of a host's GPUs and processes.
 
-mod series;
-
 use std::collections::HashMap;
 
-use self::series::Step;
-pub use self::series::{Bucket, Series, Window};
+use super::tiers::{Bucket, Series, Step, Window};
 use crate::snapshot::gpu::metrics::METRICS;
 use crate::snapshot::inference::Inference;
 use crate::snapshot::reading::Numeric;
@@ -16,15 +13,15 @@ pub const PROCESS_SECONDS: u32 = 120;
 const MAX_NAMED_SERIES: usize = 64;
 
 #[derive(Clone, Default)]
-pub struct ProcessHistory {
+pub struct ProcessSeries {
     pub busy: Series,
     pub memory: Series,
-    pub inference: Option<Box<InferenceHistory>>,
+    pub inference: Option<Box<InferenceSeries>>,
     start_ticks: Option<u64>,
     seen: i64,
 }
 
-impl ProcessHistory {
+impl ProcessSeries {
     fn record(&mut self, step: Step, busy: Option<f64>, memory: Option<u64>) {
         self.seen = step.to;
         self.memory.push_with_limit(
@@ -37,14 +34,14 @@ impl ProcessHistory {
 }
 
 #[derive(Clone, Default)]
-pub struct InferenceHistory {
+pub struct InferenceSeries {
     pub tokens: Series,
     pub share: Series,
     pub waiting: Series,
     pub cache: Series,
 }
 
-impl InferenceHistory {
+impl InferenceSeries {
     fn record(&mut self, step: Step, inference: &Inference) {
         for (series, value) in [
             (&mut self.tokens, inference.tokens_per_second.number()),
@@ -58,37 +55,37 @@ impl InferenceHistory {
 }
 
 #[derive(Clone, Default)]
-pub struct MetricHistory {
-    pub series: Series,
+pub struct MetricSeries {
+    pub values: Series,
     /// The last that was known. A GPU that rests reports none.
     pub ceiling: Option<f64>,
 }
 
 #[derive(Clone, Default)]
-pub struct GpuHistory {
+pub struct GpuSeries {
     /// In the order of [`METRICS`].
-    metrics: Vec<MetricHistory>,
+    metrics: Vec<MetricSeries>,
     /// 1 while heat slowed it, else 0.
     pub heat_limited: Series,
     /// Likewise for a power or current limit.
     pub power_limited: Series,
     pub engines: HashMap<Text, Series>,
     pub counters: HashMap<Text, Series>,
-    pub processes: HashMap<u32, ProcessHistory>,
+    pub processes: HashMap<u32, ProcessSeries>,
 }
 
-impl GpuHistory {
-    pub fn metric(&self, name: &str) -> Option<&MetricHistory> {
+impl GpuSeries {
+    pub fn metric(&self, name: &str) -> Option<&MetricSeries> {
         self.metrics.get(METRICS.iter().position(|metric| metric.name == name)?)
     }
 
     fn record(&mut self, gpu: &Gpu, step: Step) {
-        self.metrics.resize_with(METRICS.len(), MetricHistory::default);
-        for (history, metric) in self.metrics.iter_mut().zip(METRICS) {
+        self.metrics.resize_with(METRICS.len(), MetricSeries::default);
+        for (series, metric) in self.metrics.iter_mut().zip(METRICS) {
             let finer: &[f64] = if metric.name == "busy" { &gpu.busy_steps } else { &[] };
             let bucket = (metric.get)(gpu).number().map(|value| Bucket::of(value).widened(finer));
-            history.series.push(step, bucket);
-            history.ceiling = metric.ceiling.and_then(|get| get(gpu).number()).or(history.ceiling);
+            series.values.push(step, bucket);
+            series.ceiling = metric.ceiling.and_then(|get| get(gpu).number()).or(series.ceiling);
         }
         let limited_by = |wanted: &[Throttle]| {
             let causes = gpu.throttle.value()?;
@@ -113,34 +110,34 @@ impl GpuHistory {
 
     fn record_processes(&mut self, gpu: &Gpu, step: Step) {
         for process in gpu.processes.items() {
-            let history = self.processes.entry(process.pid).or_default();
-            if history.start_ticks != process.start_ticks {
-                *history = ProcessHistory::default();
+            let series = self.processes.entry(process.pid).or_default();
+            if series.start_ticks != process.start_ticks {
+                *series = ProcessSeries::default();
             }
-            history.start_ticks = process.start_ticks;
-            history.record(step, process.busy_percent.get(), process.memory_bytes.get());
+            series.start_ticks = process.start_ticks;
+            series.record(step, process.busy_percent.get(), process.memory_bytes.get());
             if let Some(inference) = &process.inference {
-                history.inference.get_or_insert_default().record(step, inference);
+                series.inference.get_or_insert_default().record(step, inference);
             }
         }
-        self.processes.retain(|_, history| history.seen == step.to);
+        self.processes.retain(|_, series| series.seen == step.to);
     }
 }
 
 /// The history of one host.
 #[derive(Clone, Default)]
-pub struct History {
+pub struct HostSeries {
     /// The time of the newest snapshot, in milliseconds since the epoch.
     end: i64,
     interval_seconds: f64,
-    gpus: HashMap<Text, (i64, GpuHistory)>,
+    gpus: HashMap<Text, (i64, GpuSeries)>,
     /// Of those that are more than one process on one GPU.
-    pub jobs: HashMap<Text, ProcessHistory>,
+    pub jobs: HashMap<Text, ProcessSeries>,
 }
 
-impl History {
-    pub fn gpu(&self, id: &str) -> Option<&GpuHistory> {
-        self.gpus.get(id).map(|(_, history)| history)
+impl HostSeries {
+    pub fn gpu(&self, id: &str) -> Option<&GpuSeries> {
+        self.gpus.get(id).map(|(_, series)| series)
     }
 
     /// The last so many seconds.
@@ -161,15 +158,15 @@ impl History {
         self.end = now;
         self.interval_seconds = snapshot.interval_seconds;
         for gpu in &snapshot.gpus {
-            let (seen, history) = self.gpus.entry(gpu.id.clone()).or_default();
+            let (seen, series) = self.gpus.entry(gpu.id.clone()).or_default();
             *seen = now;
-            history.record(gpu, step);
+            series.record(gpu, step);
         }
         for job in snapshot.jobs.iter().filter(|job| job.has_parts()) {
-            let history = self.jobs.entry(job.id.clone()).or_default();
-            history.record(step, job.busy_percent.get(), job.memory_bytes.get());
+            let series = self.jobs.entry(job.id.clone()).or_default();
+            series.record(step, job.busy_percent.get(), job.memory_bytes.get());
         }
-        self.jobs.retain(|_, history| history.seen == now);
+        self.jobs.retain(|_, series| series.seen == now);
         let crowded = self.gpus.len() > snapshot.gpus.len() + MAX_NAMED_SERIES;
         self.gpus.retain(|_, (seen, _)| now - *seen < if crowded { 1 } else { HOUR });
     }
@@ -182,37 +179,37 @@ mod tests {
     use super::*;
     use crate::snapshot::{Host, Process, Reading};
 
-    fn feed(history: &mut History, second: i64, gpu: Gpu) {
+    fn feed(series: &mut HostSeries, second: i64, gpu: Gpu) {
         let time = Timestamp::from_second(1_800_000_000 + second).unwrap();
-        history.record(&Snapshot { gpus: vec![gpu], ..Snapshot::new(time, Host::default()) });
+        series.record(&Snapshot { gpus: vec![gpu], ..Snapshot::new(time, Host::default()) });
     }
 
-    fn busy(history: &History, seconds: u16) -> Vec<Option<Bucket>> {
-        let series = &history.gpu("").unwrap().metric("busy").unwrap().series;
-        series.columns(history.window(seconds.into()), seconds)
+    fn busy(series: &HostSeries, seconds: u16) -> Vec<Option<Bucket>> {
+        let values = &series.gpu("").unwrap().metric("busy").unwrap().values;
+        values.columns(series.window(seconds.into()), seconds)
     }
 
     #[test]
     fn missing_values_and_silences_are_gaps_and_ended_processes_are_forgotten() {
-        let mut history = History::default();
+        let mut series = HostSeries::default();
         for second in (0..20).chain(30..60) {
             let read = !(40..45).contains(&second);
             let busy_percent = if read { Reading::Value(50.0) } else { Reading::default() };
             let processes = Reading::Value(vec![Process::new(second as u32)]);
-            feed(&mut history, second, Gpu { busy_percent, processes, ..Gpu::default() });
+            feed(&mut series, second, Gpu { busy_percent, processes, ..Gpu::default() });
         }
-        let drawn: String = busy(&history, 60).iter().map(|c| c.map_or('.', |_| '#')).collect();
+        let drawn: String = busy(&series, 60).iter().map(|c| c.map_or('.', |_| '#')).collect();
         let runs = [("#", 20), (".", 10), ("#", 10), (".", 5), ("#", 15)];
         assert_eq!(drawn, runs.map(|(mark, times)| mark.repeat(times)).concat());
-        assert_eq!(history.gpu("").unwrap().processes.len(), 1);
+        assert_eq!(series.gpu("").unwrap().processes.len(), 1);
     }
 
     #[test]
     fn the_drivers_own_samples_give_a_seconds_range() {
-        let mut history = History::default();
+        let mut series = HostSeries::default();
         let busy_steps = vec![0.0, 10.0, 93.0, 94.0, 35.0];
         let gpu = Gpu { busy_percent: Reading::Value(46.4), busy_steps, ..Gpu::default() };
-        feed(&mut history, 0, gpu);
-        assert_eq!(busy(&history, 1), [Some(Bucket { min: 0.0, mean: 46.4, max: 94.0 })]);
+        feed(&mut series, 0, gpu);
+        assert_eq!(busy(&series, 1), [Some(Bucket { min: 0.0, mean: 46.4, max: 94.0 })]);
     }
 }

@@ -86,7 +86,7 @@ pub struct Window {
 #[derive(Clone, Copy)]
 struct Point {
     /// Counted from the epoch, and so wrapping; only differences are used.
-    slot: u32,
+    slot: i64,
     /// Nothing in a gap.
     bucket: Option<Bucket>,
 }
@@ -99,23 +99,15 @@ struct Track {
     last_slot: Sum,
 }
 
-fn slots_after(later: u32, earlier: u32) -> i64 {
-    later.wrapping_sub(earlier).cast_signed().into()
-}
-
 impl Track {
     fn push(&mut self, tier: Tier, step: Step, bucket: Option<Bucket>) {
-        // Doubling would leave nearly half of an hour's memory unused.
-        if self.points.len() + 2 > self.points.capacity() {
-            self.points.reserve_exact(4 + self.points.len() / 4);
-        }
-        let [from, slot] = [step.from, step.to].map(|time| time.div_euclid(tier.width) as u32);
-        let before = slot.wrapping_sub(1);
-        if self.points.back().is_none_or(|last| slots_after(from, last.slot) > 0) {
+        let [from, slot] = [step.from, step.to].map(|time| time.div_euclid(tier.width));
+        let before = slot - 1;
+        if self.points.back().is_none_or(|last| from > last.slot) {
             let gap_end = if from == slot { before } else { from };
             self.points.push_back(Point { slot: gap_end, bucket: None });
         }
-        match self.points.pop_back_if(|last| slots_after(slot, last.slot) <= 0) {
+        match self.points.pop_back_if(|last| slot <= last.slot) {
             // The last slot gets a new bucket, and those before it keep theirs.
             Some(last) if self.points.back().is_none_or(|point| point.slot != before) => {
                 self.points.push_back(Point { slot: before, ..last });
@@ -130,8 +122,7 @@ impl Track {
             self.points.pop_back_if(|last| last.bucket == point.bucket);
         }
         self.points.push_back(point);
-        while self.points.get(1).is_some_and(|second| slots_after(slot, second.slot) >= tier.slots)
-        {
+        while self.points.get(1).is_some_and(|second| slot - second.slot >= tier.slots) {
             self.points.pop_front();
         }
     }
@@ -141,13 +132,11 @@ impl Track {
         let mut columns = vec![Sum::default(); count as usize];
         let step = (i64::from(window.seconds) * 1000 / count.max(1)).max(1);
         let end_slot = window.end.div_euclid(width);
-        let start_of =
-            |point: &Point| (end_slot - slots_after(end_slot as u32, point.slot)) * width;
         let first_column = (end_slot * width).div_euclid(step) + 1 - count;
         let column_at = |time: i64| (time.div_euclid(step) - first_column).clamp(-1, count - 1);
         for (before, point) in self.points.iter().zip(self.points.iter().skip(1)) {
             let Some(bucket) = point.bucket else { continue };
-            let (first_slot, last_slot) = (start_of(before) + width, start_of(point));
+            let (first_slot, last_slot) = ((before.slot + 1) * width, point.slot * width);
             // Where a slot is wider than a column, it fills the columns that lead up to it.
             let from = column_at(first_slot).min(column_at(first_slot - width) + 1);
             for column in from.max(0)..=column_at(last_slot) {

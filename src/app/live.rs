@@ -13,6 +13,7 @@ use crate::command::{Context, Exit};
 use crate::config::settings::Settings;
 use crate::export::{Format, Notifier};
 use crate::history::{HistoryFolder, Recorder, ReplayArgs, replay};
+use crate::snapshot::counters::Catalogue;
 use crate::snapshot::units::Units;
 use crate::sources::periodic::FirstSnapshot;
 use crate::ui::glyphs::Glyphs;
@@ -74,7 +75,7 @@ fn state(context: &Context) -> State {
         },
         look,
         spec_files: context.spec_files.clone(),
-        user_counters: context.config.counters.clone(),
+        counters: Catalogue::with(&context.config.counters),
         signals_off: objections.into_iter().find_map(|(applies, why)| applies.then_some(why)),
         notice: context.config.problem.clone().map(Notice::problem),
         ..State::default()

@@ -3,7 +3,6 @@
 mod jobs;
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
 use std::slice;
 
 pub use self::jobs::JobRow;
@@ -49,21 +48,17 @@ impl<'a> ProcessRef<'a> {
 
     /// Every word must occur in its PID, user, workload, command or host.
     fn matches(self, words: &[String], state: &State) -> bool {
-        words.is_empty() || {
-            let columns = [Column::Pid, Column::User, Column::Workload, Column::Command];
-            let mut text = columns.map(|column| self.cell(column, state.settings.units)).join(" ");
-            text.extend([" ", &self.process.short_label()]);
-            text.extend(
-                state
-                    .look
-                    .remote
-                    .then_some([" ", &self.gpu_ref.host.snapshot.host.name])
-                    .into_iter()
-                    .flatten(),
-            );
-            let text = text.to_lowercase();
-            words.iter().all(|word| text.contains(word))
+        words.iter().all(|word| self.searched_text(state).contains(word))
+    }
+
+    fn searched_text(self, state: &State) -> String {
+        let columns = [Column::Pid, Column::User, Column::Workload, Column::Command];
+        let mut parts = columns.map(|column| self.cell(column, state.settings.units)).to_vec();
+        parts.push(self.process.short_label());
+        if state.look.remote {
+            parts.push(self.gpu_ref.host.snapshot.host.name.to_string());
         }
+        parts.join(" ").to_lowercase()
     }
 }
 
@@ -136,11 +131,10 @@ impl State {
     }
 
     /// How many rows there are with no filter and no headings.
-    pub fn unfiltered_row_count(&self, shown: &[Row<'_>]) -> usize {
+    pub fn unfiltered_row_count(&self) -> usize {
         let processes = self.gpu_refs().flat_map(ProcessRef::all_on);
         match self.grouping {
-            Grouping::Job if self.filter.is_empty() && !self.is_narrowed() => shown.len(),
-            Grouping::Job => self.unfolded(jobs::gather(processes.collect()), &[]).len(),
+            Grouping::Job => self.unfolded(jobs::gather(self.hosts(), processes), &[]).len(),
             _ => processes.count(),
         }
     }
@@ -159,7 +153,7 @@ impl State {
         let gpu_refs = self.gpu_refs().filter(|&it| only.is_none_or(|only| only.is_same(it)));
         let processes = gpu_refs.flat_map(ProcessRef::all_on);
         let mut rows = match self.grouping {
-            Grouping::Job => jobs::gather(processes.collect()),
+            Grouping::Job => jobs::gather(self.hosts(), processes),
             _ => processes.map(Row::Process).collect(),
         };
         rows.retain(|row| !matches!(row, Row::Process(it) if !it.matches(&words, self)));
@@ -178,15 +172,13 @@ impl State {
 
     /// Groups come in the order of their first members.
     fn under_headings<'a>(&self, rows: &[Row<'a>], column: Column) -> Vec<Row<'a>> {
-        let (mut places, mut groups) =
-            (HashMap::new(), Vec::<(String, Vec<ProcessRef<'a>>)>::new());
+        let mut groups: Vec<(String, Vec<ProcessRef<'a>>)> = Vec::new();
         for &process_ref in rows.iter().flat_map(Row::members) {
             let name = process_ref.cell(column, self.settings.units);
-            let place = *places.entry(name.clone()).or_insert_with(|| {
-                groups.push((name, Vec::new()));
-                groups.len() - 1
-            });
-            groups[place].1.push(process_ref);
+            match groups.iter_mut().find(|(known, _)| *known == name) {
+                Some((_, members)) => members.push(process_ref),
+                None => groups.push((name, vec![process_ref])),
+            }
         }
         let with_heading = |(name, members): (String, Vec<_>)| {
             std::iter::once(Row::Group(Group::of(&name, &members)))

@@ -1,6 +1,5 @@
 //! Everything that the screen is drawn from. `app` changes it; nothing here does I/O.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -33,9 +32,8 @@ pub struct State {
     pub settings: Settings,
     pub look: Look,
     pub spec_files: Vec<SpecFile>,
-    pub user_counters: Catalogue,
-    /// The user's counters with ours, which are parsed only if their pane is opened.
-    pub all_counters: OnceCell<Catalogue>,
+    /// The built-in counters, with those of the config file added.
+    pub counters: Catalogue,
     /// Why signals cannot be sent, if they cannot.
     pub signals_off: Option<&'static str>,
     pub playback: Option<Playback>,
@@ -304,7 +302,7 @@ impl<'a> GpuRef<'a> {
     }
 
     pub fn is_same(self, other: GpuRef<'_>) -> bool {
-        std::ptr::eq(self.gpu, other.gpu)
+        self.is(&other.key())
     }
 
     pub fn series(self) -> Option<&'a GpuSeries> {
@@ -403,11 +401,8 @@ impl State {
     }
 
     pub fn is_hidden(&self, gpu_ref: GpuRef<'_>) -> bool {
-        let hidden = &self.settings.hidden_gpus;
-        !hidden.is_empty() && {
-            let name = self.config_name(gpu_ref);
-            hidden.iter().any(|entry| entry.eq_ignore_ascii_case(&name))
-        }
+        let names_it = |entry: &Text| entry.eq_ignore_ascii_case(&self.config_name(gpu_ref));
+        self.settings.hidden_gpus.iter().any(names_it)
     }
 
     /// The chosen GPU, or the first while that one is away.

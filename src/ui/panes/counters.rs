@@ -5,7 +5,6 @@ use ratatui::style::Style;
 
 use super::sheet::Sheet;
 use crate::presentation::columns::DASH;
-use crate::snapshot::counters::Catalogue;
 use crate::snapshot::reading::Explained;
 use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
@@ -13,12 +12,11 @@ use crate::ui::view::View;
 
 pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let (state, theme, gpu) = (view.state, view.theme, gpu_ref.gpu);
-    let catalogue = state.all_counters.get_or_init(|| Catalogue::with(&state.user_counters));
     let window = gpu_ref.window(state.settings.window_seconds);
     let mut sheet = Sheet::new(view, area, 22, 1);
     sheet.heading("Hardware counters");
-    let has_room_for_help = catalogue.offered_by(gpu).count() * 2 + 4 <= area.height.into();
-    for (name, counter, source) in catalogue.offered_by(gpu) {
+    let has_room_for_help = state.counters.offered_by(gpu).count() * 2 + 4 <= area.height.into();
+    for (name, counter, source) in state.counters.offered_by(gpu) {
         let series = gpu_ref.series().and_then(|all| all.counters.get(source));
         let plot = series.map(|series| Plot::new(series, window, counter.format, theme.fills.load));
         let value =

@@ -45,5 +45,5 @@ fn draw_charts(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let rows = if view.state.look.processes { wanted.min((area.height / 4).into()) } else { 0 };
     let [top, bottom] = area.layout(&Layout::vertical([Fill(1), Length(rows as u16)]));
     card::draw(view, top, gpu_ref);
-    process_table::draw(view, bottom, &view.state.rows());
+    process_table::draw(view, bottom);
 }

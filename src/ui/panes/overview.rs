@@ -16,12 +16,11 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
     let state = view.state;
     let (asleep, awake): (Vec<GpuRef<'_>>, Vec<_>) =
         state.gpu_refs().partition(|gpu_ref| gpu_ref.gpu.state.is_dormant());
-    let rows = state.look.processes.then(|| state.rows());
     let needs = Needs {
         awake: awake.len(),
         asleep: asleep.len(),
         other_rows: gpu_table::entries(state).len() - awake.len() - asleep.len(),
-        processes: rows.as_ref().map(|rows| process_table::wanted_rows(state, rows)),
+        processes: state.look.processes.then(|| process_table::wanted_rows(state)),
         charts: !state.charts().is_empty(),
     };
     let (plan, below) = layout::plan(body, needs);
@@ -44,8 +43,8 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
             selected_headline(view, headline);
         }
     }
-    if let Some(rows) = rows {
-        process_table::draw(view, below, &rows);
+    if state.look.processes {
+        process_table::draw(view, below);
     }
 }
 

@@ -23,12 +23,13 @@ const MARGIN: u16 = 1;
 const RATE_HISTORY_WIDTH: u16 = 24;
 
 /// For the rows, and for the hint on a server.
-pub fn wanted_rows(state: &State, rows: &[Row<'_>]) -> usize {
-    state.unfiltered_row_count(rows) + usize::from(server::hint(state).is_some())
+pub fn wanted_rows(state: &State) -> usize {
+    state.unfiltered_row_count() + usize::from(server::hint(state).is_some())
 }
 
-pub fn draw(view: &mut View<'_>, area: Rect, rows: &[Row<'_>]) {
+pub fn draw(view: &mut View<'_>, area: Rect) {
     let (state, theme) = (view.state, view.theme);
+    let rows = &state.rows();
     let processes: Vec<ProcessRef<'_>> = rows.iter().filter_map(Row::process_ref).collect();
     let caveat = caveat(state, &processes);
     let remarks: Vec<String> = caveat.clone().into_iter().chain(server::hint(state)).collect();

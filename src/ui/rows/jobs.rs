@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{ProcessRef, Row};
 use crate::llm::summaries;
-use crate::snapshot::{Job, Process, Reading};
+use crate::snapshot::{Job, Process, Reading, Text};
 use crate::ui::state::{HostView, JobKey, RowKey, State};
 
 pub struct JobRow<'a> {
@@ -89,25 +89,25 @@ impl<'a> JobRow<'a> {
 }
 
 /// A row for each job, and for each process that is in none.
-pub fn gather(processes: Vec<ProcessRef<'_>>) -> Vec<Row<'_>> {
-    let key = |host, id| (std::ptr::from_ref(host), id);
-    let mut members = HashMap::<_, Vec<ProcessRef<'_>>>::with_capacity(processes.len());
-    let (mut rows, mut hosts) = (Vec::new(), Vec::<&HostView>::new());
+pub fn gather<'a>(
+    hosts: &'a [HostView],
+    processes: impl Iterator<Item = ProcessRef<'a>>,
+) -> Vec<Row<'a>> {
+    let key = |host: &'a HostView, job: &'a Text| (&host.snapshot.host.name, job);
+    let (mut rows, mut members) = (Vec::new(), HashMap::<_, Vec<_>>::new());
     for process_ref in processes {
-        let host = process_ref.gpu_ref.host;
-        if !hosts.last().is_some_and(|&last| std::ptr::eq(last, host)) {
-            hosts.push(host);
-        }
         match &process_ref.process.job {
-            Some(id) => members.entry(key(host, id)).or_default().push(process_ref),
+            Some(id) => {
+                members.entry(key(process_ref.gpu_ref.host, id)).or_default().push(process_ref)
+            }
             None => rows.push(Row::Process(process_ref)),
         }
     }
-    for (host, job) in
-        hosts.iter().flat_map(|&host| host.snapshot.jobs.iter().map(move |job| (host, job)))
-    {
-        let row = members.remove(&key(host, &job.id)).and_then(|members| JobRow::new(job, members));
-        rows.extend(row.map(|row| Row::Job(Box::new(row))));
+    for host in hosts {
+        for job in &host.snapshot.jobs {
+            let own = members.remove(&key(host, &job.id)).unwrap_or_default();
+            rows.extend(JobRow::new(job, own).map(|row| Row::Job(Box::new(row))));
+        }
     }
     // A line from elsewhere may name a job that it does not list.
     let mut strays: Vec<_> = members.into_values().flatten().collect();

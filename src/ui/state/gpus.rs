@@ -1,0 +1,105 @@
+//! The GPUs of all hosts: which are shown, which is selected, and what they are called.
+
+use super::State;
+use super::hosts::HostView;
+use super::identity::GpuKey;
+use crate::snapshot::{Gpu, Text};
+use crate::ui::series::{GpuSeries, Window};
+
+/// A GPU together with its host.
+#[derive(Clone, Copy)]
+pub struct GpuRef<'a> {
+    pub host: &'a HostView,
+    pub gpu: &'a Gpu,
+}
+
+impl<'a> GpuRef<'a> {
+    pub fn key(self) -> GpuKey {
+        GpuKey { host: self.host.snapshot.host.name.clone(), id: self.gpu.id.clone() }
+    }
+
+    pub fn is(self, key: &GpuKey) -> bool {
+        self.gpu.id == key.id && self.host.snapshot.host.name == key.host
+    }
+
+    pub fn is_same(self, other: GpuRef<'_>) -> bool {
+        self.is(&other.key())
+    }
+
+    pub fn series(self) -> Option<&'a GpuSeries> {
+        self.host.series.gpu(&self.gpu.id)
+    }
+
+    pub fn window(self, seconds: u32) -> Window {
+        self.host.series.window(seconds)
+    }
+}
+
+impl State {
+    pub fn all_gpu_refs(&self) -> impl Iterator<Item = GpuRef<'_>> {
+        self.hosts()
+            .iter()
+            .flat_map(|host| host.snapshot.gpus.iter().map(move |gpu| GpuRef { host, gpu }))
+    }
+
+    /// The GPUs that are not hidden.
+    pub fn gpu_refs(&self) -> impl Iterator<Item = GpuRef<'_>> {
+        self.all_gpu_refs().filter(|&gpu_ref| !self.is_hidden(gpu_ref))
+    }
+
+    /// The name that hides this GPU in the config file. A simulated one must not hide a real one.
+    pub fn config_name(&self, gpu_ref: GpuRef<'_>) -> Text {
+        let snapshot = &gpu_ref.host.snapshot;
+        let elsewhere = self.look.remote || self.playback.is_some() || snapshot.demo;
+        if elsewhere {
+            format!("{}/{}", snapshot.host.name, gpu_ref.gpu.id).into()
+        } else {
+            gpu_ref.gpu.id.clone()
+        }
+    }
+
+    /// "GPU 3", with its host if that is another machine.
+    pub fn title_of(&self, gpu_ref: GpuRef<'_>) -> String {
+        match self.look.remote {
+            true => format!("{} GPU {}", gpu_ref.host.snapshot.host.name, gpu_ref.gpu.index),
+            false => format!("GPU {}", gpu_ref.gpu.index),
+        }
+    }
+
+    /// "3", or "node7:3" on another machine.
+    pub fn number_of(&self, gpu_ref: GpuRef<'_>) -> String {
+        self.on_host(gpu_ref, gpu_ref.gpu.index.to_string())
+    }
+
+    pub fn on_host(&self, gpu_ref: GpuRef<'_>, numbers: String) -> String {
+        match self.look.remote {
+            true => format!("{}:{numbers}", gpu_ref.host.snapshot.host.name),
+            false => numbers,
+        }
+    }
+
+    pub fn is_hidden(&self, gpu_ref: GpuRef<'_>) -> bool {
+        let names_it = |entry: &Text| entry.eq_ignore_ascii_case(&self.config_name(gpu_ref));
+        self.settings.hidden_gpus.iter().any(names_it)
+    }
+
+    /// The chosen GPU, or the first while that one is away.
+    pub fn selected_gpu(&self) -> Option<GpuRef<'_>> {
+        let chosen =
+            self.gpu.as_ref().and_then(|key| self.gpu_refs().find(|gpu_ref| gpu_ref.is(key)));
+        chosen.or_else(|| self.gpu_refs().next())
+    }
+
+    pub fn has_several_gpus(&self) -> bool {
+        self.gpu_refs().nth(1).is_some()
+    }
+
+    /// Whether it is the selected one of several.
+    pub fn is_marked(&self, gpu_ref: GpuRef<'_>) -> bool {
+        self.has_several_gpus() && self.selected_gpu().is_some_and(|it| it.is_same(gpu_ref))
+    }
+
+    pub fn has_no_gpus(&self) -> bool {
+        !self.live.is_empty() && self.all_gpu_refs().next().is_none()
+    }
+}

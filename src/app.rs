@@ -4,9 +4,12 @@ mod actions;
 pub mod backend;
 mod background;
 mod events;
+mod input;
 mod jump;
 pub mod live;
+mod navigation;
 mod past;
+mod prompt;
 mod selection;
 mod setup;
 mod signals;
@@ -24,6 +27,7 @@ use signal_hook::consts::{SIGCONT, SIGHUP, SIGTSTP, SIGWINCH};
 
 use self::actions::Effect;
 use self::events::Event;
+use self::input::on_input;
 pub use self::past::Past;
 use self::terminal::Tui;
 use crate::backends::Demand;
@@ -150,7 +154,7 @@ impl App<'_> {
             Event::Signal(SIGCONT) => running.tui.resume()?,
             Event::Signal(SIGTSTP) => running.tui.suspend()?,
             Event::Signal(signal) => return Ok(Some(128 + signal)),
-            Event::Input(input) => match actions::on_input(&mut self.state, &input) {
+            Event::Input(input) => match on_input(&mut self.state, &input) {
                 Some(Effect::Quit) => return Ok(Some(0)),
                 // As the terminal would, so that a script that started gputop stops with it.
                 Some(Effect::Suspend) => kill_current_process_group(Os::TSTP)?,

@@ -1,4 +1,4 @@
-//! The CPU time of a refresh and of a frame, as the machine grows and as time passes.
+//! Measures the CPU time of a refresh and of a frame, as the machine grows and as time passes.
 #![allow(clippy::unwrap_used)]
 
 #[path = "../tests/soak/host.rs"]
@@ -13,7 +13,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use self::host::Host;
 
-/// Of all threads together.
+/// The CPU time that all threads together use while `work` runs.
 fn cpu_time<T>(work: impl FnOnce() -> T) -> Duration {
     let now = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap();
     let start = now();

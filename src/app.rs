@@ -1,4 +1,10 @@
-//! The live view's loop: wait for an event, change the state, draw.
+//! Runs the live view: waits for an event, changes the state, and draws a frame.
+//!
+//! Other threads send an `Event` over one channel when snapshots arrive, a key is pressed or a
+//! signal comes. The loop takes new snapshots from the source into the [`State`]. It passes keys
+//! and clicks to `input`, which changes the state and returns an `Effect` for anything that needs
+//! I/O. Then `terminal` draws the state with [`crate::ui::draw`]. Slow work, such as saving the
+//! settings, runs on a thread of its own and reports back as an event.
 
 mod actions;
 pub mod backend;
@@ -40,14 +46,16 @@ use crate::sources::{Source, Waker};
 use crate::ui::glyphs::Glyphs;
 use crate::ui::state::{Colors, Notice, Pane, Recipient, Screen, Signal, State};
 
+/// Opens a source that reads what is demanded, and calls the waker when it has new snapshots.
 pub type Open<'a> = Box<dyn FnOnce(Demand, Waker) -> Result<Box<dyn Source>> + 'a>;
 
 pub struct App<'a> {
     pub state: State,
     pub config_path: Option<PathBuf>,
+    /// The thread that was last started to save the settings.
     pub saving: Option<JoinHandle<()>>,
     pub filter: Filter,
-    /// It becomes the tee's once the source is open.
+    /// The recorder that the flags ask for. It moves into `tee` once the source is open.
     pub recorder: Option<Recorder>,
     pub tee: Option<Tee>,
     pub past: Option<Past>,
@@ -61,19 +69,20 @@ struct Running {
     source: Box<dyn Source>,
     events: Sender<Event>,
     waker: Waker,
-    /// With the number of batches left before they are named. The first ones lack UUIDs and users.
+    /// The filter's entries that have matched nothing yet, and how many more batches of snapshots
+    /// to wait for before telling the user. The first snapshots lack UUIDs and users.
     unmatched: Option<(Unmatched, u32)>,
 }
 
 impl App<'_> {
-    /// Returns the exit status.
+    /// Shows the view until the user or a signal ends it, and returns the exit status.
     pub fn run(mut self, open: Open<'_>) -> Result<i32> {
         let status = match self.show(open) {
-            // Any use of a lost terminal can fail before the hang-up is heard of.
+            // Any use of a lost terminal can fail before the hang-up arrives as an event.
             Err(_) if terminal::hangs_up(Some(&Timespec::default())) => Ok(128 + SIGHUP),
             status => status,
         };
-        // However the view ended, what is on its way to the disk must get there.
+        // However the view ended, the settings and the recording must still reach the disk.
         self.saving.map(JoinHandle::join);
         self.tee.map_or(Ok(()), Tee::finish)?;
         status
@@ -109,7 +118,7 @@ impl App<'_> {
                 window = self.state.settings.window_seconds;
                 running.source.control(Control::Window(window));
             }
-            // One frame serves everything that has piled up.
+            // Handle all events that have piled up, and then draw a single frame.
             for event in std::iter::once(inbox.recv()?).chain(inbox.try_iter()) {
                 if let Some(status) = self.handle(event, &mut running)? {
                     return Ok(status);
@@ -125,7 +134,8 @@ impl App<'_> {
         }
     }
 
-    /// Costly values are read only while the screen shows them or a recording stores them.
+    /// What the source should read. Costly values are read only while the screen shows them or a
+    /// recording stores them.
     fn demand(&self) -> Demand {
         let (state, stored) = (&self.state, self.state.recording);
         let charted =
@@ -156,7 +166,8 @@ impl App<'_> {
             Event::Signal(signal) => return Ok(Some(128 + signal)),
             Event::Input(input) => match on_input(&mut self.state, &input) {
                 Some(Effect::Quit) => return Ok(Some(0)),
-                // As the terminal would, so that a script that started gputop stops with it.
+                // Stop the whole group, as the terminal would, so that a script that started gputop
+                // stops too.
                 Some(Effect::Suspend) => kill_current_process_group(Os::TSTP)?,
                 Some(Effect::Repaint) => running.tui.repaint()?,
                 Some(Effect::Save) => self.save(running.events.clone())?,
@@ -203,7 +214,7 @@ impl App<'_> {
         snapshots.into_iter().for_each(|snapshot| self.state.take_in(snapshot));
     }
 
-    /// On a thread, as a busy disk can take seconds to sync.
+    /// Saves the settings on another thread, because a busy disk can take seconds to sync.
     fn save(&mut self, events: Sender<Event>) -> Result<()> {
         const NOWHERE: &str = "neither XDG_CONFIG_HOME nor HOME is set; give --config FILE";
         let (path, settings) = (self.config_path.clone(), self.state.settings.clone());
@@ -221,9 +232,10 @@ impl App<'_> {
     }
 }
 
+/// The reason why no signal can be sent in the demo.
 pub const SIMULATED: &str = "these processes are simulated";
 
-/// On a thread, as the one that draws never reads `/proc`.
+/// Sends a signal from another thread, because sending reads `/proc`, which can block.
 fn send(recipients: Vec<Recipient>, chosen: Signal, events: Sender<Event>) -> Result<()> {
     let work = move || events.send(Event::Notice(signals::send(&recipients, chosen)));
     thread::Builder::new().spawn(work)?;

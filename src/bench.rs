@@ -1,4 +1,5 @@
-//! The live view's work without its terminal or its waiting, for benchmarks and the soak test.
+//! Samples and draws as the live view does, but without a terminal and without waiting. The
+//! benchmarks and the soak test use this.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -32,8 +33,8 @@ impl View {
         Ok(Self { local, state: State::default(), seconds: 0, terminal })
     }
 
-    /// Samples the machine, and files the result a second after the last. Returns how many
-    /// processes it found.
+    /// Samples the machine, dates the snapshot one second after the previous one, and returns how
+    /// many processes it found.
     pub fn refresh(&mut self) -> usize {
         let long = Duration::from_secs(60);
         let timeouts = Timeouts { start: long, answer: long, servers: Duration::ZERO };

@@ -1,4 +1,4 @@
-//! What unit tests share.
+//! Fixtures and fuzzers that the unit tests share.
 
 use std::fs;
 use std::ops::Range;
@@ -24,12 +24,12 @@ use crate::sources::demo::{Demo, Scene};
 use crate::ui;
 use crate::ui::state::State;
 
-/// The same cases on every run.
+/// A proptest configuration that makes the same cases on every run.
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-/// What parsers tend to trip over.
+/// Fragments that parsers tend to trip over.
 const TOKENS: [&[u8]; 24] = [
     b"",
     b"0",
@@ -57,7 +57,8 @@ const TOKENS: [&[u8]; 24] = [
     b"\x1b",
 ];
 
-/// Gives `parse` damaged copies of sound inputs: a few hundred, or as many as `FUZZ_SECONDS` allows.
+/// Calls `parse` with damaged copies of valid inputs: a few hundred, or as many as fit into the
+/// time that `FUZZ_SECONDS` gives.
 pub fn fuzz(seeds: &[&[u8]], parse: impl Fn(&[u8])) {
     let seeds: Vec<Vec<u8>> = seeds.iter().map(|seed| seed.to_vec()).collect();
     let random = prop::collection::vec(any::<u8>(), 1..3);
@@ -96,8 +97,8 @@ pub fn fuzz_text(seeds: &[&str], parse: impl Fn(&str)) {
     fuzz(&seeds, |bytes| parse(&String::from_utf8_lossy(bytes)));
 }
 
-/// A recording's line may have any figures in it, and all that shows or sums them must cope. Gives
-/// `take` each damaged line that still decodes, twice over, with a second between the two.
+/// Calls `take` with damaged snapshots that still decode. A recording may hold any figures, and all
+/// code that shows or sums them must cope. Each snapshot comes twice, one second apart.
 pub fn fuzz_snapshots(take: impl Fn([Snapshot; 2])) {
     let mut server = demo_snapshot(0);
     server.gpus.truncate(1);
@@ -111,7 +112,7 @@ pub fn fuzz_snapshots(take: impl Fn([Snapshot; 2])) {
     });
 }
 
-/// A temporary folder of kernel files.
+/// A temporary folder that stands in for a folder of the kernel's files.
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -130,8 +131,8 @@ impl Folder {
     }
 }
 
-/// Gives `read` a folder of these files, of which any may be damaged. Returns what it makes of
-/// the sound ones.
+/// Calls `read` on a folder of these files, again and again with some of them damaged. Returns what
+/// `read` makes of the undamaged files.
 pub fn fuzz_files<T>(files: &[(impl AsRef<str>, &str)], read: impl Fn(&Dir) -> T) -> T {
     const BETWEEN_FILES: char = '\x1c';
     let folder = Folder::new();
@@ -147,7 +148,7 @@ pub fn fuzz_files<T>(files: &[(impl AsRef<str>, &str)], read: impl Fn(&Dir) -> T
     read_all(sound.as_bytes())
 }
 
-/// The demo machine, some seconds after a fixed moment.
+/// A snapshot of the demo machine, `second` seconds after a fixed moment.
 pub fn demo_snapshot(second: i64) -> Snapshot {
     demo_run(second..second + 1).remove(0)
 }
@@ -168,7 +169,7 @@ fn scene_run(scene: Scene, seconds: Range<i64>) -> Vec<Snapshot> {
         .collect()
 }
 
-/// The demo's GPUs, over and over until there are `count`, each with its own address and PIDs.
+/// Repeats the snapshot's GPUs until there are `count`, each with its own address and PIDs.
 pub fn with_gpus(mut snapshot: Snapshot, count: usize) -> Snapshot {
     let kinds = snapshot.gpus.len() as u32;
     snapshot.gpus = snapshot.gpus.iter().cycle().take(count).cloned().collect();
@@ -190,14 +191,14 @@ pub fn with_gpus(mut snapshot: Snapshot, count: usize) -> Snapshot {
     snapshot
 }
 
-/// The live view after it has watched `gpus` of the demo's for some seconds.
+/// The state of the live view after it has watched `gpus` simulated GPUs for some seconds.
 pub fn demo_view(gpus: usize, seconds: i64) -> State {
     let mut state = State::default();
     demo_run(0..seconds).into_iter().for_each(|snapshot| state.take_in(with_gpus(snapshot, gpus)));
     state
 }
 
-/// Draws a frame, and gives its text.
+/// Draws a frame, and returns its text.
 pub fn frame(state: &mut State, columns: u16, rows: u16) -> String {
     let buffer = cells(state, columns, rows);
     let text = |row: &[Cell]| row.iter().map(Cell::symbol).collect::<String>();

@@ -1,4 +1,4 @@
-//! What each key and click does to the state. Whatever needs I/O is returned as an effect.
+//! Applies an action to the state. Work that needs I/O is returned as an effect.
 
 use super::navigation::{go_back, move_sideways, move_vertically, select_gpu, show, toggle_menu};
 use super::{selection, setup, signals};
@@ -92,7 +92,8 @@ fn next_grouping(state: &mut State) {
         Grouping::Workload if has_jobs => Grouping::None,
         Grouping::Workload | Grouping::None => Grouping::Job,
     };
-    // A row stands for a job in one grouping, and for a process in another.
+    // Marks cannot carry over, because a row stands for a job in one grouping and for a process in
+    // another.
     state.marked.clear();
     state.row.take_if(|key| matches!(key, RowKey::Job(_)));
 }
@@ -111,6 +112,7 @@ fn toggle_servers(state: &mut State) -> Notice {
     })
 }
 
+/// Acts on the item under the cursor of the open menu.
 fn choose(state: &mut State) -> Option<Effect> {
     let menu = state.menu.take()?;
     let item = menus::items(state, &menu.kind).into_iter().nth(menu.cursor);
@@ -131,8 +133,8 @@ fn choose(state: &mut State) -> Option<Effect> {
     None
 }
 
-/// Puts the next metric that this GPU has in first place. If it has a later place too, it keeps
-/// that for when the next one comes.
+/// Replaces the first chart with the next metric that the selected GPU reports. A metric that is
+/// also chosen further down keeps that entry, so that it returns there after the next key press.
 fn next_chart(state: &mut State) {
     let Some(gpu_ref) = state.selected_gpu() else { return };
     let charts = &state.settings.charts;

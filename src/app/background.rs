@@ -1,23 +1,24 @@
-//! Learns the terminal's background colour, without waiting for one that never says.
+//! Learns the terminal's background colour, without waiting for a terminal that never answers.
 //!
-//! crossterm does not know the answer to the question, and hands it over as a run of keys.
+//! crossterm does not recognise the terminal's answer, and reports it as a run of key presses.
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers};
 
-/// OSC 11, from xterm's control sequences.
+/// Asks the terminal for its background colour (OSC 11 in xterm's control sequences).
 pub const QUESTION: &str = "\x1b]11;?\x1b\\";
 const ANSWER_START: &str = "\x1b]11;rgb";
 const MAX_ANSWER: usize = 40;
 
 pub enum Filtered {
     Input(Input),
-    /// As `0xRRGGBB`.
+    /// The background colour, as `0xRRGGBB`.
     Background(u32),
 }
 
-/// Takes the answer out of the input, and lets the rest through.
+/// Takes the terminal's answer out of the input, and lets all other input through.
 #[derive(Default)]
 pub struct Osc11Filter {
+    /// The input that is held back because it may be the start of the answer.
     held: Vec<Input>,
     text: String,
 }
@@ -41,6 +42,7 @@ impl Osc11Filter {
     }
 }
 
+/// The characters that the terminal sent for a key, or `?` for input that is in no answer.
 fn as_sent(input: &Input) -> String {
     match *input {
         Input::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. }) => match modifiers {
@@ -52,7 +54,7 @@ fn as_sent(input: &Input) -> String {
     }
 }
 
-/// From `:ffff/ffff/dddd`, where a channel has one to four digits.
+/// Parses text such as `:ffff/ffff/dddd`, in which each channel has one to four hex digits.
 fn parse_color(answer: &str) -> Option<u32> {
     let channels = answer.split_once(':')?.1.split('/').take(3);
     let byte = |channel: &str| u8::from_str_radix(channel.repeat(2).get(..2)?, 16).ok();

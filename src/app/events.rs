@@ -16,19 +16,22 @@ use super::terminal;
 use crate::ui::series::HostSeries;
 use crate::ui::state::Notice;
 
-/// How long the loop gets to end by itself. It may be stuck writing to a stalled terminal.
+/// How long the loop gets to end by itself before the process exits without it. The loop may be
+/// stuck writing to a stalled terminal.
 const GRACE: Duration = Duration::from_millis(700);
 
 pub enum Event {
     Snapshots,
-    /// What the folder of history has of the last hour.
+    /// The series of the last hour, read from the history folder.
     Past(Box<HostSeries>),
     Input(crossterm::event::Event),
+    /// The terminal's background colour, as `0xRRGGBB`.
     Background(u32),
     Signal(c_int),
     Notice(Notice),
 }
 
+/// Asks the loop to end because of a signal, and exits the process if the loop does not.
 fn end_by(signal: c_int, events: &Sender<Event>) -> ! {
     drop(events.send(Event::Signal(signal)));
     thread::sleep(GRACE);
@@ -65,7 +68,7 @@ pub fn watch_terminal(events: &Sender<Event>) -> io::Result<()> {
                         });
                     }
                 }
-                // It also fails when it cannot learn the size after a resize, which is no reason to end.
+                // Reading also fails if the size is unknown after a resize, so try again.
                 Err(_) => thread::sleep(Duration::from_millis(100)),
             }
         }

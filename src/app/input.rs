@@ -31,7 +31,7 @@ fn on_key(state: &mut State, key: &KeyEvent) -> Option<Effect> {
             _ => None,
         };
     }
-    // Escape and a quick next key reach us as one key with Alt.
+    // A terminal reports Escape and a key that follows quickly as that key with Alt.
     if key.modifiers.contains(KeyModifiers::ALT) {
         on_key(state, &KeyCode::Esc.into());
     }
@@ -87,7 +87,7 @@ fn on_mouse(state: &mut State, mouse: MouseEvent) -> Option<Effect> {
     }
 }
 
-/// A first click selects, and a second opens.
+/// A first click on a GPU or a row selects it, and a second click opens it.
 fn click(state: &mut State, target: Target) -> Option<Effect> {
     state.notice = None;
     match target {

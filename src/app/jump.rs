@@ -1,4 +1,4 @@
-//! The time that a user types to jump to in a replay.
+//! Parses the time that a user types to jump to in a replay.
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::input::duration;
 use crate::input::time::meanings;
 
-/// Times are shown without their fraction, so one that is typed stands for its whole second.
+/// Times are shown without their fraction, so a typed time means the end of its second.
 const REST_OF_SECOND: SignedDuration = SignedDuration::from_millis(999);
 
 pub fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {

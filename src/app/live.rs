@@ -1,4 +1,4 @@
-//! The live view: works out what the terminal can do, and starts the app.
+//! Works out what the terminal can do, and starts the live view.
 
 use std::env;
 use std::io::{self, IsTerminal};
@@ -44,7 +44,7 @@ fn look(context: &Context) -> Look {
         true if offers_true_color && glyphs != Glyphs::Console => Colors::True,
         true => Colors::Sixteen,
     };
-    // Some terminals give their text and background colours here.
+    // Some terminals set COLORFGBG to their text and background colours. 7 and 15 are white.
     let is_light = matches!(variable("COLORFGBG").rsplit(';').next(), Some("7" | "15"));
     Look {
         glyphs,

@@ -34,7 +34,8 @@ pub fn toggle_menu(state: &mut State, kind: MenuKind, cursor: usize) {
     state.drawn.dialog_scroll = Scroll::TOP;
 }
 
-/// Undoes one thing, the most recent kind first.
+/// Takes one step back: closes the menu, or else leaves the page, or else clears the filters, or
+/// else clears the selection.
 pub fn go_back(state: &mut State) {
     if state.menu.is_some() {
         state.menu = None;

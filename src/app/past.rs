@@ -1,4 +1,4 @@
-//! Fills the charts from the folder of history. The view does not wait for that.
+//! Fills the charts from the history folder, which is read on another thread while the view runs.
 
 use std::sync::mpsc::Sender;
 use std::{io, thread};
@@ -12,12 +12,12 @@ use crate::snapshot::Snapshot;
 use crate::ui::series::HostSeries;
 use crate::ui::state::{Notice, State};
 
-/// A folder that has not been read after so many samples is given up on.
+/// The view gives up on the folder if this many live snapshots arrive before it has been read.
 const MAX_KEPT: usize = 600;
 
 pub struct Past {
     folder: HistoryFolder,
-    /// The live ones so far, which go after the folder's.
+    /// The live snapshots so far, which are appended to the folder's series once those are read.
     since_start: Vec<Snapshot>,
 }
 
@@ -42,12 +42,13 @@ impl Past {
         thread::Builder::new().name("past".into()).spawn(read).map(drop)
     }
 
-    /// False once there are too many.
+    /// Remembers live snapshots, and returns false once there are too many to go on waiting.
     pub fn keep(&mut self, snapshots: &[Snapshot]) -> bool {
         self.since_start.extend_from_slice(snapshots);
         self.since_start.len() <= MAX_KEPT
     }
 
+    /// Replaces the host's series with the folder's, continued by the live snapshots.
     pub fn put_before(self, mut series: HostSeries, state: &mut State) {
         self.since_start.iter().for_each(|snapshot| series.record(snapshot));
         match state.live.first_mut() {

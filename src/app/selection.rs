@@ -4,6 +4,8 @@ use super::setup::toggle;
 use crate::ui::rows::Row;
 use crate::ui::state::{RowKey, State};
 
+/// Moves the selection by `distance` rows. With no selection, the first step goes to the first row
+/// that uses the chosen GPU.
 pub fn step(state: &mut State, distance: isize) {
     let mut rows = state.rows();
     rows.retain(|row| !row.members().is_empty());
@@ -34,7 +36,7 @@ pub fn open_or_close(state: &mut State) {
     }
 }
 
-/// Marks the selected row or unmarks it, and goes on to the next.
+/// Marks or unmarks the selected row, and selects the next row.
 pub fn mark(state: &mut State) {
     if state.row.is_none() {
         step(state, 1);

@@ -1,4 +1,4 @@
-//! What choosing an item in the settings or sort menu changes.
+//! Changes the settings when an item of the setup or sort menu is chosen.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use crate::ui::menus::Item;
 
 const INTERVALS_MS: [u64; 9] = [50, 100, 250, 500, 1000, 2000, 5000, 10_000, 60_000];
 
-/// The next value up or down from `now`, which need not be in the list. The ends hold.
+/// The next value above or below `now`, which need not be in the list. Beyond either end of the
+/// list, the result is `now`.
 fn step<T: Copy + PartialOrd>(values: &[T], now: T, direction: isize) -> T {
     let next = if direction > 0 {
         values.iter().find(|&&value| value > now)
@@ -20,7 +21,7 @@ fn step<T: Copy + PartialOrd>(values: &[T], now: T, direction: isize) -> T {
     next.copied().unwrap_or(now)
 }
 
-/// The neighbour of `now`, going round at the ends.
+/// The value before or after `now`, wrapping around at the ends.
 pub fn cycle<T: Copy + PartialEq>(
     values: impl IntoIterator<Item = T>,
     now: T,
@@ -33,6 +34,7 @@ pub fn cycle<T: Copy + PartialEq>(
     })
 }
 
+/// Removes an item from a list that has it, and adds it to a list that does not.
 pub fn toggle<T>(list: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) {
     match list.iter().any(|listed| same(listed, &item)) {
         true => list.retain(|listed| !same(listed, &item)),
@@ -66,7 +68,7 @@ pub fn change(settings: &mut Settings, item: Item, direction: isize) {
     }
 }
 
-/// Choosing the column that it is sorted by already reverses the order.
+/// Sorts by a column, or reverses the order if the table is already sorted by that column.
 pub fn sort_by(settings: &mut Settings, column: Column) {
     let column = if column == Column::History { Column::Busy } else { column };
     settings.reverse = settings.sort == column && !settings.reverse;

@@ -1,4 +1,4 @@
-//! Who a signal from the live view is for, and sending it.
+//! Works out which processes a signal from the live view is for, and sends it.
 
 use std::collections::HashSet;
 
@@ -12,8 +12,9 @@ use crate::snapshot::{Process, Reading, Text, Unit};
 use crate::ui::rows::{ProcessRef, Row};
 use crate::ui::state::{GpuRef, HostView, Notice, Recipient, Screen, Signal, State};
 
-/// Those of the marked rows, or else of the selected one, or else of the row that holds the most of
-/// the selected GPU. A job's launcher comes first, so that it starts no new ranks.
+/// The processes of the marked rows, or else of the selected row, or else of the row that holds the
+/// most memory on the selected GPU. A job's launcher comes first, so that it cannot start new
+/// ranks.
 pub fn recipients(state: &State) -> Result<Vec<Recipient>, Text> {
     const LEFT: &str = "what was selected has left the GPU";
     state.signals_off.map_or(Ok(()), Err)?;
@@ -47,6 +48,7 @@ fn largest_holder<'r, 'a>(state: &State, rows: &'r [Row<'a>]) -> Result<&'r Row<
     holders.max_by_key(|row| held(row)).ok_or("no process of the selected GPU is listed".into())
 }
 
+/// The processes behind a row. For a job these include its launcher, and parents come first.
 fn processes_of<'a>(row: &Row<'a>) -> Vec<(&'a HostView, &'a Process)> {
     let members = row.members().iter().map(|member| (member.gpu_ref.host, member.process));
     let (Row::Job(row), Some((host, _))) = (row, members.clone().next()) else {
@@ -71,6 +73,7 @@ fn recipient(state: &State, host: &HostView, process: &Process) -> Result<Recipi
     })
 }
 
+/// Describes the GPUs that a process uses and its memory on them, as in `GPU 0-3, 48.0 GiB`.
 fn holding(state: &State, host: &HostView, pid: u32) -> Option<Text> {
     let gpu_refs = host.snapshot.gpus.iter().map(|gpu| GpuRef { host, gpu });
     let uses = gpu_refs.filter_map(|gpu_ref| {
@@ -83,7 +86,8 @@ fn holding(state: &State, host: &HostView, pid: u32) -> Option<Text> {
     (!gpus.is_empty()).then(|| format!("GPU {}, {memory}", ranges(&gpus)).into())
 }
 
-/// It reads `/proc`, to check who has each PID now.
+/// Signals each recipient, and returns a notice of the outcome. Sending reads `/proc`, to check
+/// that each PID still belongs to the same process.
 pub fn send(recipients: &[Recipient], chosen: Signal) -> Notice {
     let number = match chosen {
         Signal::Term => Os::TERM,
@@ -103,7 +107,7 @@ pub fn send(recipients: &[Recipient], chosen: Signal) -> Notice {
             Err(cause) => failures.push((recipient, cause)),
         }
     }
-    // A launcher may have been quicker to end its ranks.
+    // A rank that has already ended is no failure, because its launcher may have just ended it.
     failures.retain(|(_, cause)| sent.is_empty() || *cause != NotSent::Ended);
     let success = match sent[..] {
         [] => None,

@@ -17,15 +17,16 @@ use crate::platform::crash;
 use crate::ui;
 use crate::ui::state::State;
 
-/// The alternate screen, no cursor, and no wrapping at the right edge.
+/// Switches to the alternate screen, hides the cursor, and turns off wrapping at the right edge.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 const LEAVE: &str = "\x1b[m\x1b[?7h\x1b[?25h\x1b[?1049l";
-/// Clicks and the wheel only. crossterm's own command also reports every movement.
+/// Asks for clicks and the wheel only. crossterm's command would also report every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 const USUAL_SIZE: Size = Size::new(80, 24);
 const LARGEST_SIZE: Size = Size::new(1000, 400);
 
+/// Whether the terminal needs restoring. A static lets the panic and crash handlers see it.
 static TAKEN: AtomicBool = AtomicBool::new(false);
 static MODES_BEFORE: OnceLock<Termios> = OnceLock::new();
 
@@ -42,8 +43,9 @@ pub fn send(bytes: &[u8]) -> io::Result<()> {
     stdout.flush()
 }
 
-/// Whether the terminal has gone, or goes within that time. macOS cannot poll some terminals, and
-/// says so at once.
+/// Whether the terminal has hung up, or does so `within` the given time. With no time given, the
+/// call waits until it does. macOS cannot poll some terminals, and there the result is false at
+/// once.
 pub fn hangs_up(within: Option<&Timespec>) -> bool {
     let stdout = io::stdout();
     let mut polled = [PollFd::new(&stdout, PollFlags::empty())];
@@ -59,7 +61,7 @@ pub fn restore() {
     }
 }
 
-/// As [`restore`], without the locks that a thread may have crashed with.
+/// Does what [`restore`] does, without taking locks that a crashed thread may still hold.
 fn restore_after_crash() {
     if let Some(modes) = MODES_BEFORE.get().filter(|_| TAKEN.swap(false, Ordering::SeqCst)) {
         let stdout = rustix::stdio::stdout();
@@ -68,7 +70,7 @@ fn restore_after_crash() {
     }
 }
 
-/// A pseudo-terminal that nobody has sized says zero.
+/// The terminal's size, within limits. A pseudo-terminal that nobody has sized reports zero.
 fn size() -> Size {
     let (columns, rows) = rustix::termios::tcgetwinsize(io::stdout())
         .map_or((0, 0), |size| (size.ws_col, size.ws_row));
@@ -90,7 +92,8 @@ impl Tui {
         Ok(tui)
     }
 
-    /// Also after a stop that we did not ask for, when the shell has had the terminal.
+    /// Takes the terminal over. Raw mode is set afresh, because after a stop that gputop could not
+    /// catch, the shell has changed the modes.
     pub fn resume(&mut self) -> io::Result<()> {
         disable_raw_mode()?;
         enable_raw_mode()?;
@@ -100,7 +103,7 @@ impl Tui {
         send(ENTER.as_bytes())
     }
 
-    /// Returns when the process is continued.
+    /// Restores the terminal and stops the process. The call returns when the process is continued.
     pub fn suspend(&mut self) -> io::Result<()> {
         restore();
         signal_hook::low_level::raise(SIGSTOP)?;
@@ -145,8 +148,9 @@ mod tests {
 
     const IN_CHILD: &str = "GPUTOP_TEST_PANICS";
 
-    /// In the child, takes the terminal and calls `panics`. In the parent, runs the test again with
-    /// a terminal for its stdin, and returns what it wrote once it has ended and restored that.
+    /// Runs the test again as a child process with a terminal for its stdin, checks that the child
+    /// restored that terminal, and returns the child's output. In the child, this function takes
+    /// the terminal over and calls `panics`.
     fn output_of(test: &str, panics: fn()) -> String {
         if std::env::var_os(IN_CHILD).is_some() {
             panics::install_hook(restore);

@@ -10,10 +10,10 @@ use crate::snapshot::reading::Numeric;
 use crate::snapshot::units::{Units, rough_span};
 use crate::snapshot::{Gpu, Process, Reading, Unit};
 
-/// What stands for a missing value in text.
+/// The text that stands for a missing value.
 pub const DASH: &str = "-";
 
-/// A number in its unit, marked if it is a lower bound, or a dash.
+/// Formats a reading in its unit, with a mark if it is a lower bound. A missing value is a dash.
 pub fn figure(reading: &dyn Numeric, unit: Unit, units: Units) -> String {
     match reading.number() {
         Some(value) => {
@@ -51,7 +51,7 @@ pub enum Column {
 }
 
 impl Column {
-    /// Those that a menu offers to sort by.
+    /// The columns that the sort menu offers.
     pub fn sortable() -> impl Iterator<Item = Self> {
         Self::iter().filter(|&column| !matches!(column, Self::History | Self::State))
     }
@@ -76,7 +76,7 @@ impl Column {
         }
     }
 
-    /// The live view shows a command from its program on.
+    /// The header in the live view, which leaves out what comes before a command's program.
     pub fn live_header(self) -> &'static str {
         if self == Self::Command { "PROGRAM" } else { self.header() }
     }
@@ -86,6 +86,7 @@ impl Column {
         matches!(self, User | History | Engine | Workload | State | Command)
     }
 
+    /// The reading that a numeric column shows, and its unit.
     pub fn measure(self, process: &Process) -> Option<(&dyn Numeric, Unit)> {
         match self {
             Self::SystemMemory => Some((&process.system_memory_bytes, Unit::Bytes)),
@@ -117,7 +118,7 @@ impl Column {
         }
     }
 
-    /// The order that people look for first: the largest amounts, and names from A.
+    /// Orders two processes as people expect at first: amounts from the largest, and names from A.
     pub fn compare(self, (gpu_a, a): (&Gpu, &Process), (gpu_b, b): (&Gpu, &Process)) -> Ordering {
         let amount = |process| {
             self.measure(process).and_then(|(reading, _)| reading.number()).unwrap_or(-1.0)

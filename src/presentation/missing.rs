@@ -1,4 +1,4 @@
-//! The values that are missing or partial, gathered under their reasons.
+//! Gathers the names of missing and partial values under their reasons.
 
 use crate::snapshot::gpu::metrics::METRICS;
 use crate::snapshot::reading::Explained;
@@ -29,7 +29,7 @@ impl MissingValues {
         };
         let name = label.unwrap_or_else(plain)
             + if reading.partial().is_some() { " (partial)" } else { "" };
-        // The list of engines speaks for each engine in it.
+        // When the list of engines is partial for this reason, single engines are not named too.
         let mut alike =
             self.0.iter().filter(|(known, _)| known == why).flat_map(|(_, names)| names);
         if !(path.starts_with("engines.") && alike.any(|name| name == "engines (partial)")) {

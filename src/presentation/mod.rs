@@ -1,4 +1,4 @@
-//! How the model is worded and laid out, where the live view and the printed tables agree.
+//! Wording and layout of snapshots that the live view and the printed tables share.
 
 pub mod columns;
 pub mod missing;

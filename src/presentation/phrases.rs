@@ -1,4 +1,4 @@
-//! Short texts on the model's types, the same in the live view and in `--once`.
+//! Short phrases about a snapshot's parts, which read the same in the live view and in `--once`.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ use crate::snapshot::{
 
 const LEFTOVER: &str = "(leftover)";
 
-/// The verdict, or the state that prevents one.
+/// The word for a GPU's verdict, or for the state that keeps it from having a verdict.
 pub fn state_word(gpu: &Gpu) -> &'static str {
     match (gpu.state, gpu.verdict.value()) {
         (GpuState::Active, Some(verdict)) => verdict.kind.word(),
@@ -22,7 +22,7 @@ pub fn state_word(gpu: &Gpu) -> &'static str {
     }
 }
 
-/// As [`state_word`], but it says if the GPU is free or reserved.
+/// The same as [`state_word`], except that a free or reserved GPU is called so.
 pub fn status_word(gpu: &Gpu, snapshot: &Snapshot) -> &'static str {
     match gpu.reservation {
         Some(_) if gpu.is_free() => "reserved",
@@ -31,7 +31,7 @@ pub fn status_word(gpu: &Gpu, snapshot: &Snapshot) -> &'static str {
     }
 }
 
-/// A machine's only GPU is merely idle: there is no choice to make.
+/// Whether to call a GPU free. A machine's only GPU is just idle, as there is no choice to make.
 pub fn is_free_among(gpu: &Gpu, snapshot: &Snapshot) -> bool {
     snapshot.gpus.len() > 1 && gpu.is_free() && gpu.reservation.is_none()
 }
@@ -81,7 +81,7 @@ impl Snapshot {
         })
     }
 
-    /// Why each vendor has no GPU to show.
+    /// For each vendor with no GPU to show, a line that says why.
     pub fn backend_problems(&self) -> impl Iterator<Item = String> {
         self.backends.iter().filter_map(|backend| {
             Some(format!("{}: {}", backend.vendor.brand(), backend.reason.as_ref()?))
@@ -90,7 +90,7 @@ impl Snapshot {
 }
 
 impl VerdictKind {
-    /// The word on screen, at most ten characters.
+    /// The verdict's word on screen, which has at most ten characters.
     pub fn word(self) -> &'static str {
         match self {
             Self::Idle => "idle",
@@ -139,20 +139,20 @@ impl Verdict {
 }
 
 impl Process {
-    /// The command line, or what to show in its place.
+    /// The command line, or else the process's name, or else a note on why neither is known.
     pub fn label(&self) -> Cow<'_, str> {
         let known = self.command.value().or(self.name.value());
         self.with_state(known.map(|known| Cow::Borrowed(&**known)))
     }
 
-    /// Its program, or what to show in its place, and the arguments after it.
+    /// The process's program, or a note in its place, and the arguments after the program.
     pub fn program_and_arguments(&self) -> (Cow<'_, str>, &str) {
         let parts = self.invocation().map(|call| (call.program.into(), call.arguments));
         let (program, arguments) = parts.unzip();
         (self.with_state(program), arguments.unwrap_or(""))
     }
 
-    /// As [`Self::label`], without the paths that lead up to the program.
+    /// The same as [`Self::label`], without the paths that lead up to the program.
     pub fn short_label(&self) -> String {
         let (program, arguments) = self.program_and_arguments();
         format!("{program} {arguments}").trim_end().into()
@@ -179,7 +179,7 @@ impl Job {
 }
 
 impl Units {
-    /// A part and its whole in one unit, as in `4.7/12.0 GiB`.
+    /// Formats used and total memory in one unit, as in `4.7/12.0 GiB`.
     pub fn memory_share(self, used: Option<u64>, total: u64) -> String {
         let (step, name, decimals) = match total {
             _ if self.mebibytes || total < GIB => (MIB, "MiB", 0),

@@ -1,4 +1,4 @@
-//! Columns of plain text.
+//! Lays out plain text in columns, for the tables that commands print.
 
 use std::fmt;
 
@@ -7,9 +7,9 @@ use unicode_width::UnicodeWidthStr;
 use super::text::{cut, wrap};
 
 const GAP: &str = "  ";
-/// A longer cell pushes its own row along, and does not pad every other.
+/// The widest that a column gets. A longer cell shifts the rest of its own row, and no other row.
 const MAX_COLUMN: usize = 120;
-/// What the last column should get of a narrow terminal, if it has that much to say.
+/// The width that the last column should keep in a narrow terminal, if its text is that long.
 const MIN_LAST_COLUMN: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,7 +18,7 @@ pub enum Align {
     Right,
 }
 
-/// What becomes of a last cell that is too long.
+/// What to do with a row's last cell when it is too long.
 #[derive(Clone, Copy)]
 pub enum Overflow {
     Cut,
@@ -50,7 +50,8 @@ impl Table {
         self.rows.len() == 1
     }
 
-    /// Keeps it within `width`, giving up as many of the `spare` columns as that takes, in order.
+    /// Keeps the table within `width`. The columns with the headers in `spare` are dropped in that
+    /// order until it fits.
     pub fn fit(mut self, width: Option<u16>, spare: &[&str], overflow: Overflow) -> Self {
         let Some(width) = width.map(usize::from) else { return self };
         for header in spare {
@@ -66,7 +67,7 @@ impl Table {
         Self { limit: Some((width, overflow)), ..self }
     }
 
-    /// A column with nothing under its header has none, and is left out.
+    /// The width of each column. A column whose cells are all empty has no width, and is left out.
     fn widths(&self) -> Vec<Option<usize>> {
         let width_of = |column: usize| {
             let widths =

@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::snapshot::text::join;
 
-/// The nearest ASCII to a character, for terminals that have nothing else.
+/// The ASCII character that looks most like `c`, for terminals that have only ASCII.
 pub fn to_ascii(c: char) -> char {
     match c {
         _ if c.is_ascii() => c,
@@ -35,7 +35,7 @@ pub fn to_ascii(c: char) -> char {
     }
 }
 
-/// A value from 0 to 1 as a block of that height.
+/// The block character whose height shows a value from 0 to 1.
 pub fn spark(fraction: f64) -> char {
     const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     BLOCKS[((fraction * 7.0).round() as usize).min(7)]
@@ -57,7 +57,7 @@ pub fn wrap(text: &str, width: u16) -> Vec<String> {
     textwrap::wrap(text, options).into_iter().map(Cow::into_owned).collect()
 }
 
-/// Rising numbers, with runs shortened: `0-3,6`.
+/// Lists ascending numbers with their runs shortened, as in `0-3,6`.
 pub fn ranges(numbers: &[u32]) -> String {
     let range = |run: &[u32]| match run {
         [first, _, .., last] => format!("{first}-{last}"),

@@ -1,4 +1,4 @@
-//! The characters that a terminal has.
+//! Adapts what is drawn to the characters that the terminal can show.
 
 use ratatui::buffer::Cell;
 
@@ -7,7 +7,7 @@ use crate::presentation::text::to_ascii;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Glyphs {
     Unicode,
-    /// The Linux console's font: lines and half blocks, but no eighths.
+    /// The Linux console's font, which has lines and half blocks but no eighths of a block.
     Console,
     Ascii,
 }

@@ -1,4 +1,4 @@
-//! The one table behind the key bindings, the footer and the help.
+//! The table of key bindings, from which the footer and the help are made too.
 
 use crossterm::event::KeyCode::{
     self, BackTab, Char, Down, End, Enter, Esc, F, Home, Insert, Left, PageDown, PageUp, Right,
@@ -9,7 +9,7 @@ use strum::{Display, EnumIter};
 use super::state::{Action, MenuKind, Pane, Screen, State};
 use crate::sources::playback::Control;
 
-/// The groups of the help, in their order.
+/// The sections of the help, in their order.
 #[derive(Clone, Copy, PartialEq, Display, EnumIter)]
 pub enum Topic {
     Moving,
@@ -25,7 +25,7 @@ pub struct Binding {
     pub keys: &'static [KeyCode],
     pub action: Action,
     pub help: Option<(Topic, &'static str)>,
-    /// Its word in the footer, if it has a place there.
+    /// The binding's word in the footer. An empty word keeps it out of the footer.
     pub footer: &'static str,
     pub applies: fn(&State) -> bool,
 }
@@ -105,7 +105,8 @@ fn not_in_dialog(state: &State) -> bool {
     state.menu.as_ref().is_none_or(|menu| matches!(menu.kind, MenuKind::Help | MenuKind::Setup))
 }
 
-/// The first binding that applies takes the key. The footer shows them in this order, while they fit.
+/// A key goes to the first binding that lists it and applies. The footer shows the bindings in this
+/// order, as many as fit.
 #[rustfmt::skip]
 pub static BINDINGS: &[Binding] = &[
     bind(&[Char('d')], Action::Demo, "start the demo", can_demo, None),

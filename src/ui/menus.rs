@@ -9,7 +9,7 @@ use crate::snapshot::Text;
 use crate::snapshot::gpu::metrics::{METRICS, Metric};
 use crate::snapshot::units::span;
 
-/// One line of a menu that can be chosen.
+/// A line of a menu that the user can choose.
 pub enum Item {
     Interval,
     Window,
@@ -17,7 +17,7 @@ pub enum Item {
     Fahrenheit,
     Mebibytes,
     Mouse,
-    /// By the name that hides it, with its label.
+    /// A GPU to show or hide, with its name in the config file and its label in the menu.
     Gpu(Text, String),
     Chart(&'static Metric),
     Column(Column),
@@ -104,7 +104,7 @@ impl Item {
     }
 }
 
-/// The theme's name, and what the terminal or a flag makes of it.
+/// The theme's name, with a note if the terminal or a flag decides how it looks.
 fn theme_in_effect(state: &State) -> String {
     let (theme, look) = (state.settings.theme, &state.look);
     let effect = match (theme, look.colors) {

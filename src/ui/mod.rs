@@ -1,4 +1,10 @@
-//! The live view's drawing: pure functions from the state to a frame.
+//! Draws the live view. Nothing in this module does I/O.
+//!
+//! `app` keeps a [`State`], which holds each host's newest snapshot, the `series` of recent values,
+//! and the user's choices. [`draw`] divides the screen among the `panes`. Each pane reads the
+//! state, and renders ratatui's widgets and our own `widgets` through a `View`. What the panes
+//! learn on the way, such as scroll positions and what lies under the mouse, returns to `app` as
+//! [`Drawn`].
 
 pub mod glyphs;
 pub mod keys;
@@ -26,9 +32,10 @@ use self::panes::{dialogs, footer, gpu_page, header, no_gpus, overview, process_
 use self::state::{Drawn, Screen, State};
 use self::view::View;
 
-/// Up to this height, the header and the footer give their rows to the GPUs.
+/// A screen up to this height is a strip: the header and the footer give their rows to the GPUs.
 const TALLEST_STRIP: u16 = 7;
 
+/// Draws a whole frame into an empty buffer.
 pub fn draw(buffer: &mut Buffer, state: &State) -> Drawn {
     let area = buffer.area;
     let mut view = View::new(buffer, state);

@@ -9,7 +9,7 @@ use crate::snapshot::Unit;
 use crate::snapshot::gpu::metrics::Metric;
 use crate::snapshot::units::{GIB, MIB};
 
-/// A brief overshoot of a limit is drawn at the limit, to keep the scale still.
+/// A peak up to this multiple of the ceiling is drawn at the ceiling, to keep the scale still.
 const OVERSHOOT: f64 = 1.25;
 /// A sparkline this wide shows the whole window.
 const FULL_WIDTH: u32 = 120;
@@ -20,12 +20,12 @@ pub struct Plot<'a> {
     pub series: &'a Series,
     pub window: Window,
     pub unit: Unit,
-    /// The natural top of the scale. Without one, the peak of the whole history decides.
+    /// The natural top of the scale. Without one, the peak of the whole series decides the scale.
     pub ceiling: Option<f64>,
     pub fill: Fill,
 }
 
-/// A plot at one width.
+/// A plot whose series has been merged into a fixed number of columns.
 pub struct Plotted {
     columns: Vec<Option<Bucket>>,
     pub top: f64,
@@ -37,7 +37,7 @@ impl<'a> Plot<'a> {
         Self { series, window, unit, ceiling: None, fill }
     }
 
-    /// Nothing if the GPU has never given this metric.
+    /// Plots a GPU's metric, or returns `None` if the GPU has never given it.
     pub fn of_metric(
         gpu_ref: GpuRef<'a>,
         metric: &Metric,
@@ -57,7 +57,8 @@ impl<'a> Plot<'a> {
         }
     }
 
-    /// A narrow sparkline shows less time: over the whole window, every column would be alike.
+    /// Plots less time the fewer columns there are. Over the whole window, all columns of a narrow
+    /// sparkline would look alike.
     pub fn recent_over(mut self, columns: u16) -> Plotted {
         let Window { seconds, interval_seconds, .. } = self.window;
         let one_sample_each = (interval_seconds * f64::from(columns)).ceil() as u32;
@@ -91,13 +92,13 @@ impl Plotted {
         sparkline(&self.columns, self.top, self.fill)
     }
 
-    /// Of all that is in view.
+    /// The minimum, mean and maximum of all columns together.
     pub fn summary(&self) -> Option<Bucket> {
         Bucket::of_all(self.columns.iter().flatten().copied())
     }
 }
 
-/// The next round number, so that a scale changes seldom.
+/// Rounds up to a round number, so that a scale seldom changes.
 fn round_up(value: f64) -> f64 {
     let mut powers = std::iter::successors(Some(1.0), |power| Some(power * 10.0)).take(30);
     let power = powers.find(|power| power * 10.0 >= value).unwrap_or(value);

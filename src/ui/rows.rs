@@ -12,6 +12,7 @@ use crate::presentation::columns::{Column, DASH};
 use crate::snapshot::Process;
 use crate::snapshot::units::Units;
 
+/// A process together with its GPU and host.
 #[derive(Clone, Copy)]
 pub struct ProcessRef<'a> {
     pub gpu_ref: GpuRef<'a>,
@@ -40,13 +41,13 @@ impl<'a> ProcessRef<'a> {
             && self.gpu_ref.is(&key.gpu)
     }
 
-    /// With the time that it covers.
+    /// The process's series, and the window of time that they cover.
     pub fn series(self) -> Option<(&'a ProcessSeries, Window)> {
         let series = self.gpu_ref.series()?.processes.get(&self.process.pid)?;
         Some((series, self.gpu_ref.window(PROCESS_SECONDS)))
     }
 
-    /// Every word must occur in its PID, user, workload, command or host.
+    /// Whether every word occurs in the process's PID, user, workload, command or host.
     fn matches(self, words: &[String], state: &State) -> bool {
         words.iter().all(|word| self.searched_text(state).contains(word))
     }
@@ -63,13 +64,14 @@ impl<'a> ProcessRef<'a> {
 }
 
 pub enum Row<'a> {
+    /// The heading above the processes of one user or workload.
     Group(Group),
     Job(Box<JobRow<'a>>),
-    /// On the job above it.
+    /// A line of evidence or advice about the job above it.
     Remark(String),
-    /// On a model of the server above it, with a process that runs it.
+    /// A line about a model that the job above it serves, with a process that runs the model.
     Model(ProcessRef<'a>, String),
-    /// Of the open job above it.
+    /// A process of the open job above it.
     Member(ProcessRef<'a>),
     Process(ProcessRef<'a>),
 }
@@ -82,7 +84,7 @@ pub struct Group {
 }
 
 impl<'a> Row<'a> {
-    /// What its columns show.
+    /// The process that the row's cells show. For a job, this process sums the job up.
     pub fn process_ref(&self) -> Option<ProcessRef<'_>> {
         match self {
             Self::Job(row) => Some(row.summary()),
@@ -90,7 +92,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// The GPU processes that it stands for.
+    /// The GPU processes that the row stands for.
     pub fn members(&self) -> &[ProcessRef<'a>] {
         match self {
             Self::Job(row) => &row.members,
@@ -99,7 +101,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Nothing if it cannot be selected.
+    /// The row's identity, or `None` if the row cannot be selected.
     pub fn key(&self) -> Option<RowKey> {
         match self {
             Self::Job(row) => Some(row.key()),
@@ -120,6 +122,7 @@ impl<'a> Row<'a> {
 }
 
 impl State {
+    /// Whether the table lists only the selected GPU's processes.
     pub fn is_narrowed(&self) -> bool {
         self.only_selected_gpu || self.screen == Screen::Gpu(Pane::Charts)
     }
@@ -130,7 +133,7 @@ impl State {
         ProcessRef::all_on(gpu_ref).find(|process_ref| process_ref.is(key))
     }
 
-    /// How many rows there are with no filter and no headings.
+    /// How many rows there would be with no filter and no headings.
     pub fn unfiltered_row_count(&self) -> usize {
         let processes = self.gpu_refs().flat_map(ProcessRef::all_on);
         match self.grouping {
@@ -170,7 +173,8 @@ impl State {
         }
     }
 
-    /// Groups come in the order of their first members.
+    /// Groups processes by their text in `column`. The groups are in the order of their first
+    /// members.
     fn under_headings<'a>(&self, rows: &[Row<'a>], column: Column) -> Vec<Row<'a>> {
         let mut groups: Vec<(String, Vec<ProcessRef<'a>>)> = Vec::new();
         for &process_ref in rows.iter().flat_map(Row::members) {

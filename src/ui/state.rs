@@ -1,4 +1,4 @@
-//! Everything that the screen is drawn from. `app` changes it; nothing here does I/O.
+//! The state that the screen is drawn from. `app` changes it, and nothing here does I/O.
 
 mod action;
 mod dialogs;
@@ -26,11 +26,11 @@ use crate::specs::SpecFile;
 
 #[derive(Default)]
 pub struct State {
-    /// The newest snapshot of each host, in the order of their first appearance.
+    /// The hosts, in the order of their first appearance.
     pub live: Vec<HostView>,
-    /// What was on screen when the view was paused. Sampling goes on behind it.
+    /// The hosts as they were when the view was paused. Sampling goes on into `live`.
     pub frozen: Option<Vec<HostView>>,
-    /// What the first host's history starts from, if that came before its first snapshot.
+    /// The series from the history folder, if they were read before the first snapshot came.
     pub earlier_series: Option<HostSeries>,
     pub settings: Settings,
     pub look: Look,
@@ -46,16 +46,20 @@ pub struct State {
     pub menu: Option<Menu>,
     pub prompt: Option<Prompt>,
     pub notice: Option<Notice>,
+    /// The GPU that the user has chosen.
     pub gpu: Option<GpuKey>,
-    /// The last key, if it was the first digit of a GPU's index.
+    /// The previous key, if it may be the first of the two digits of a GPU's index.
     pub typed_digit: Option<u32>,
-    /// The selected job or process, those marked for a signal, and the jobs that are open.
+    /// The selected job or process.
     pub row: Option<RowKey>,
+    /// The rows that are marked for a signal.
     pub marked: Vec<RowKey>,
+    /// The jobs that show their processes.
     pub opened: Vec<RowKey>,
     pub filter: String,
     pub only_selected_gpu: bool,
     pub grouping: Grouping,
+    /// How many characters of each command have been scrolled out to the left.
     pub command_scroll: usize,
     /// Whether each value that a card does not offer is listed with its reason.
     pub unfolded: bool,
@@ -88,14 +92,14 @@ pub enum Grouping {
 }
 
 impl State {
-    /// The metrics to chart, each once.
+    /// The metrics to chart, without repeats.
     pub fn charts(&self) -> Vec<&'static Metric> {
         let names: &[&str] = if self.look.charts { &self.settings.charts } else { &[] };
         let firsts = names.iter().enumerate().filter(|&(n, name)| !names[..n].contains(name));
         firsts.filter_map(|(_, name)| metrics::by_name(name)).collect()
     }
 
-    /// Whether the snapshots are taken here and now, so that what is read can be changed.
+    /// Whether the snapshots come live from this machine, so that the view can change what is read.
     pub fn is_sampling_here(&self) -> bool {
         !self.look.remote && self.playback.is_none()
     }

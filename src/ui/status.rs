@@ -1,4 +1,4 @@
-//! How much attention a GPU needs, and the headline that says why.
+//! Rates how much attention a GPU needs, and words the headline that says why.
 
 use ratatui::layout::Size;
 use ratatui::style::Style;
@@ -12,7 +12,7 @@ use crate::presentation::phrases::{is_free_among, status_word};
 use crate::snapshot::units::Units;
 use crate::snapshot::{Gpu, GpuState, Throttle, VerdictKind};
 
-/// Inference servers take 90% by design.
+/// The share at which memory counts as nearly full. Inference servers take 90% by design.
 const NEARLY_FULL: f64 = 0.95;
 const SOON_FULL_SECONDS: u64 = 3600;
 
@@ -50,7 +50,7 @@ impl Level {
 }
 
 pub struct Status {
-    /// The verdict's word, with a mark on the GPU that holds its job back.
+    /// The verdict's word, followed by "lags" if the GPU holds its job back.
     pub word: String,
     pub level: Level,
 }
@@ -108,7 +108,7 @@ pub fn evidence(gpu: &Gpu, units: Units) -> String {
     gpu.verdict.attempt().map_or_else(ToString::to_string, |verdict| verdict.explanation(units))
 }
 
-/// The rows that a headline of this width needs as a rule. A steady number keeps charts still.
+/// How many rows a headline of this width usually needs. A steady number keeps the charts still.
 pub fn headline_rows(width: u16) -> u16 {
     match width {
         76.. => 2,
@@ -117,12 +117,12 @@ pub fn headline_rows(width: u16) -> u16 {
     }
 }
 
-/// The evidence after `lead`, and then the advice, in so many rows at most.
+/// Writes `lead`, the verdict's evidence and then the advice, wrapped and cut to fit `size`.
 pub fn headline(lead: Line<'static>, gpu: &Gpu, units: Units, size: Size) -> Vec<Line<'static>> {
     let (width, rows) = (size.width, usize::from(size.height));
     let advice = gpu.verdict.value().and_then(|verdict| verdict.advice.as_ref());
     let evidence = evidence(gpu, units);
-    // The lead is wrapped as a word of its width, and then takes that word's place.
+    // Wrapping takes plain text, so a word of the lead's width stands in for the styled lead.
     let placeholder = "#".repeat(width_of(&lead).into());
     let text = format!("{placeholder} {evidence}");
     let needed = wrap_within(text.trim_start(), width, rows).len();

@@ -152,7 +152,8 @@ impl<C: TableColumn> Table<C> {
             }
         }
         view.render(table.rows(body), area);
-        // A cell that spanned the columns would end with the last of them, short of the area's edge.
+        // A cell that spans all columns may end short of the area's edge, so these are drawn on
+        // top.
         for (text, line) in lines_across {
             view.line(text, line);
         }

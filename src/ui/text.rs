@@ -34,7 +34,7 @@ pub fn fit(mut line: Line<'_>, width: u16) -> Line<'_> {
     line.spans(spans)
 }
 
-/// Wraps text over so many lines at most, with a mark if any is left over.
+/// Wraps text over at most `most` lines, and ends with a mark if any text is left over.
 pub fn wrap_within(text: &str, width: u16, most: usize) -> Vec<String> {
     let mut lines = wrap(text, width);
     if lines.len() > most {
@@ -46,13 +46,13 @@ pub fn wrap_within(text: &str, width: u16, most: usize) -> Vec<String> {
     lines
 }
 
-/// A value after its label, which may be empty.
+/// Puts a label, which may be empty, before a value.
 pub fn labelled(label: &str, muted: Style, value: Span<'static>) -> Line<'static> {
     let label = (!label.is_empty()).then(|| Span::styled(format!("{label} "), muted));
     label.into_iter().chain([value]).collect()
 }
 
-/// Puts each item on the first of the lines that has room for it.
+/// Puts each item on the first line that has room for it. An item that fits nowhere is left out.
 pub fn flow<'a>(lines: &mut [Line<'a>], items: impl IntoIterator<Item = Line<'a>>, width: u16) {
     let gap = |line: &Line<'_>| if line.spans.is_empty() { "" } else { "  " };
     for item in items {
@@ -65,7 +65,7 @@ pub fn flow<'a>(lines: &mut [Line<'a>], items: impl IntoIterator<Item = Line<'a>
     }
 }
 
-/// A figure in five columns or so, for where its metric is plain from its place.
+/// Formats a value in about five columns, for places that make plain which metric it is.
 pub fn compact(unit: Unit, value: f64, units: Units) -> String {
     let (mib, gib) = (value / MIB as f64, value / GIB as f64);
     match unit {

@@ -1,4 +1,4 @@
-//! What every pane draws with.
+//! The `View`, through which every pane reads the state and draws.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Rect, Size};
@@ -64,7 +64,8 @@ impl<'a> View<'a> {
         self.drawn.targets.push((area, target));
     }
 
-    /// Gives every cell the theme's base colours, and a character that the terminal has.
+    /// Ends the frame. Cells without colours get the theme's base colours, and characters that the
+    /// terminal lacks are replaced.
     pub fn finish(self) -> Drawn {
         let base = self.theme.base;
         for cell in &mut self.buffer.content {
@@ -80,7 +81,7 @@ impl<'a> View<'a> {
     }
 }
 
-/// The line of a frame that lies below what is inside it.
+/// The part of a frame's bottom border that lies below the area `inside` the frame.
 pub fn border_below(inside: Rect) -> Rect {
     Rect { y: inside.bottom(), height: inside.height.min(1), ..inside }
 }

@@ -15,7 +15,7 @@ use crate::ui::view::{FRAME, View, border_below};
 
 pub const NARROWEST: u16 = 48;
 pub const MIN_CHART: u16 = 3;
-/// A sidebar's block with all but history: the name, two gauges and the sensors.
+/// The rows that a GPU takes in the sidebar without charts: its name, two gauges and the sensors.
 pub const SIDEBAR_GAUGE_ROWS: u16 = 4;
 
 pub fn height_without_charts(width: u16) -> u16 {
@@ -49,7 +49,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     charts::draw(view, bottom, border_below(inside), gpu_ref);
 }
 
-/// A GPU that sleeps has nothing to show but that.
+/// Draws the single line of a sleeping GPU, which has no readings to show.
 pub fn draw_asleep(view: &mut View<'_>, line: Rect, gpu_ref: GpuRef<'_>) {
     view.on_click(line, Target::Gpu(gpu_ref.key()));
     let why = status::evidence(gpu_ref.gpu, view.units);
@@ -57,7 +57,7 @@ pub fn draw_asleep(view: &mut View<'_>, line: Rect, gpu_ref: GpuRef<'_>) {
     view.line(name(view, gpu_ref) + state, line);
 }
 
-/// Its number and name, with a mark if it is the selected one of several.
+/// The GPU's number and name, with a mark if it is the selected one of several.
 pub fn name(view: &View<'_>, gpu_ref: GpuRef<'_>) -> Line<'static> {
     let (state, theme, gpu) = (view.state, view.theme, gpu_ref.gpu);
     let mark = if state.is_marked(gpu_ref) { "▶" } else { " " };
@@ -67,7 +67,7 @@ pub fn name(view: &View<'_>, gpu_ref: GpuRef<'_>) -> Line<'static> {
     ])
 }
 
-/// Its users, and as much of its link and address as fits.
+/// The title at the card's right: the GPU's users, and as much of its link and address as fits.
 fn about(view: &View<'_>, gpu: &Gpu, room: u16) -> Line<'static> {
     let users = join(gpu.users().iter().map(|(user, _)| user), ", ");
     let users = (!users.is_empty() && room > 4).then(|| Span::raw(format!(" {users} ")));

@@ -18,17 +18,18 @@ use crate::ui::widgets::{Limit, LimitStrip, TimeAxis};
 /// From this width on, labels can stand beside the charts, which saves a row for each.
 const WIDE: u16 = 70;
 const SUMMARY_WIDTH: u16 = 18;
-/// The rows that the first chart takes before another gets any.
+/// How many rows the first chart takes before another chart gets any.
 const FIRST_ROWS: u16 = 3;
-/// The rows of each further chart that has a title above it, with that title.
+/// The least height of each further chart that has a title above it, including that title.
 const TITLED_ROWS: u16 = 3;
 
+/// A chart in a stack of charts.
 pub struct Band<'a> {
     pub label: &'static str,
     pub plot: Plot<'a>,
 }
 
-/// `axis` is the line below `area`, on which the times are written.
+/// Draws the chosen metrics into `area`, and writes the times on `axis`, the line below it.
 pub fn draw(view: &mut View<'_>, area: Rect, axis: Rect, gpu_ref: GpuRef<'_>) {
     let seconds = view.state.settings.window_seconds;
     let band = |metric: &'static Metric| {
@@ -77,7 +78,7 @@ pub fn draw_first(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     }
 }
 
-/// Returns how many of them had room, and the area that their time axis spans.
+/// Draws as many bands as fit. Returns their number, and the area that their time axis spans.
 pub fn draw_bands(
     view: &mut View<'_>,
     area: Rect,
@@ -97,7 +98,7 @@ pub fn draw_bands(
     (shown, charts)
 }
 
-/// For text over a border.
+/// The style of a label that is written over a border, and must not inherit the border's style.
 fn label_style(view: &View<'_>) -> Style {
     Style::reset().patch(view.theme.muted)
 }
@@ -124,7 +125,7 @@ fn with_titles(view: &mut View<'_>, area: Rect, bands: &[Band<'_>]) -> usize {
     places.len()
 }
 
-/// Its name and scale at the left, and its minimum, mean and maximum at the right.
+/// A chart's title: the name and scale at the left, and the minimum, mean and maximum at the right.
 fn band_title(view: &View<'_>, band: &Band<'_>, plotted: &Plotted, width: u16) -> Line<'static> {
     let (theme, unit) = (view.theme, band.plot.unit);
     let name = Span::styled(band.label, theme.strong);
@@ -175,7 +176,8 @@ fn summary(view: &View<'_>, unit: Unit, plotted: &Plotted) -> Option<[String; 3]
     Some([min, mean, max].map(|value| compact(unit, value.into(), view.units)))
 }
 
-/// What limited the GPU in each of so many columns. Heat is the one that needs attention.
+/// What limited the GPU in each of `count` columns. Where both heat and power did, heat is shown,
+/// because heat needs attention.
 fn limits(view: &View<'_>, gpu_ref: GpuRef<'_>, count: u16) -> Vec<Option<Limit>> {
     let Some(all) = gpu_ref.series() else { return Vec::new() };
     let window = gpu_ref.window(view.state.settings.window_seconds);

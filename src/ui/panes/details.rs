@@ -50,7 +50,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     sheet.draw(view);
 }
 
-/// Readings are listed by their units, and the fan's two together.
+/// The unit under which a metric is listed. The fan's percentage goes with its speed.
 fn group(metric: &Metric) -> Unit {
     if metric.name == "fan" { Unit::Rpm } else { metric.unit }
 }
@@ -110,7 +110,7 @@ fn topology(sheet: &mut Sheet<'_>, GpuRef { host, gpu }: GpuRef<'_>) {
         [("NVLink peers", &hardware.nvlink_peers), ("XGMI peers", &hardware.xgmi_peers)]
     {
         let gpus = &host.snapshot.gpus;
-        // Two GPUs on one switch reach each other through it.
+        // Two GPUs reach each other if they share a peer that is no GPU, which is a switch.
         let is_peer = |other: &&Gpu| {
             let shares_switch = || {
                 other
@@ -147,7 +147,7 @@ fn engines<'a>(sheet: &mut Sheet<'a>, view: &View<'_>, gpu_ref: GpuRef<'a>) {
     }
 }
 
-/// The rows that are missing go among the gaps.
+/// Lists the vendor's own sections, and adds their rows without a value to `missing`.
 fn vendor_sections(sheet: &mut Sheet<'_>, view: &View<'_>, gpu: &Gpu, missing: &mut MissingValues) {
     for section in &gpu.detail {
         if section.rows.iter().any(|row| row.value.is_some()) {
@@ -168,7 +168,8 @@ fn vendor_sections(sheet: &mut Sheet<'_>, view: &View<'_>, gpu: &Gpu, missing: &
     }
 }
 
-/// What can be mended comes with its reason. What the card lacks is folded into one list.
+/// Lists missing values with their reasons. Values that the card does not offer at all are folded
+/// into one list until the user unfolds them.
 pub fn explain(sheet: &mut Sheet<'_>, view: &View<'_>, MissingValues(missing): MissingValues) {
     if !missing.is_empty() {
         sheet.heading("Missing, and why");

@@ -1,4 +1,4 @@
-//! What opens over the screen: help, settings, sorting and signals.
+//! The dialogs that open over the screen: help, settings, sorting and signals.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -17,7 +17,7 @@ use crate::ui::view::{FRAME, View, border_below};
 
 const SIGNAL_WIDTH: u16 = 56;
 const LIST_WIDTH: u16 = 78;
-/// A dialog with fewer rows has no border.
+/// A dialog with fewer rows than this has no border.
 const SHORTEST_FRAMED: u16 = 5;
 
 pub fn draw(view: &mut View<'_>, body: Rect) {
@@ -26,7 +26,7 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
     let centred = |width, height| body.centered(Length(width), Length(height));
     match &menu.kind {
         MenuKind::Help => draw_help(view, body),
-        // To one side, so that each change can be seen as it is made.
+        // The setup menu stands to one side, so that each change can be seen as it is made.
         MenuKind::Setup => {
             let [_, side] = body.layout(&Layout::horizontal([Fill(1), Length(40)]));
             let inside = open(view, side, "Setup");
@@ -60,7 +60,7 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
     }
 }
 
-/// Clears the area, and returns what lies inside its frame.
+/// Clears the area, frames it, and returns the area inside the frame.
 fn open(view: &mut View<'_>, area: Rect, title: &str) -> Rect {
     view.render(Clear, area);
     if area.height < SHORTEST_FRAMED {
@@ -70,7 +70,7 @@ fn open(view: &mut View<'_>, area: Rect, title: &str) -> Rect {
     view.frame(area, view.theme.accent.not_bold(), [title.into()])
 }
 
-/// The first one's program, whose it is, and how many follow it.
+/// Describes the first recipient by its program and owner, and says how many others follow.
 fn describe(view: &View<'_>, recipients: &[Recipient], area: Rect) -> Paragraph<'static> {
     let Some((first, others)) = recipients.split_first() else { return Paragraph::default() };
     let Recipient { pid, user, holding, command, .. } = first;
@@ -123,7 +123,7 @@ fn draw_recipients(view: &mut View<'_>, area: Rect, border: Rect, recipients: &[
 #[derive(Clone, Copy, PartialEq)]
 enum Entry<'a> {
     Heading(&'a str),
-    /// By its number.
+    /// An item, given by its place among the menu's items.
     Item(usize),
 }
 
@@ -161,7 +161,7 @@ fn draw_list(view: &mut View<'_>, area: Rect, menu: &Menu) {
     draw_more(view, border_below(area), entries.len() - visible.end);
 }
 
-/// Why a chart or a column that is ticked is not on the screen behind.
+/// Says why a chart or a column that is ticked is not on the screen behind the menu.
 fn why_not_shown(view: &View<'_>, item: &Item) -> Option<&'static str> {
     let (state, drawn) = (view.state, &view.drawn);
     match *item {

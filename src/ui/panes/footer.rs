@@ -53,7 +53,8 @@ fn prompt(view: &mut View<'_>, area: Rect, label: &str, text: &str, hint: &str) 
     view.line(line, area);
 }
 
-/// Help and quit always have their place; the other keys get what is left, in their order.
+/// Lists the keys that apply. Help and quit always have their place, and the other keys get the
+/// room that is left, in their order.
 fn keys(view: &mut View<'_>, area: Rect) {
     let (state, theme) = (view.state, view.theme);
     let is_useful = |binding: &&Binding| {

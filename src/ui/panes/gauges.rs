@@ -20,7 +20,7 @@ use crate::ui::widgets::{self, gauge};
 const WIDE: u16 = 76;
 const BARS: u16 = 3;
 const SENSORS_WIDTH: u16 = 40;
-/// From this width of the sensors on, the link's traffic is shown, which is slow to read.
+/// The link's traffic is shown when the sensors have at least this width.
 const WIDE_SENSORS: u16 = 56;
 const SENSOR_ROWS_BELOW: u16 = 2;
 const LABEL_WIDTH: u16 = 6;
@@ -39,7 +39,8 @@ pub fn height(width: u16, has_engines: bool) -> u16 {
     BARS + if width >= WIDE { 0 } else { SENSOR_ROWS_BELOW } + u16::from(has_engines)
 }
 
-/// Those that have worked within the charts' window, so that a pause does not move the others.
+/// The engines that have worked within the charts' window. An engine that pauses stays in the list,
+/// so that the others do not move.
 pub fn working_engines<'a>(view: &View<'_>, gpu_ref: GpuRef<'a>) -> Vec<&'a Engine> {
     let window = gpu_ref.window(view.state.settings.window_seconds);
     let has_worked = |engine: &&Engine| {
@@ -66,7 +67,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu: &Gpu, engines: &[&Engine]) {
     draw_engines(view, engine_line, engines);
 }
 
-/// Load, memory and power.
+/// The bars for load, memory and power, in that order.
 pub fn bars<'a>(view: &View<'_>, gpu: &'a Gpu) -> [Bar<'a>; 3] {
     let (theme, units) = (view.theme, view.units);
     let (memory_fill, memory_style, mark) = memory_look(gpu, &theme);
@@ -96,7 +97,7 @@ pub fn bars<'a>(view: &View<'_>, gpu: &'a Gpu) -> [Bar<'a>; 3] {
     ]
 }
 
-/// As many as the area has rows. A missing value has its reason in the place of its bar.
+/// Draws as many bars as the area has rows. A missing value shows its reason in place of its bar.
 pub fn draw_bars(view: &mut View<'_>, area: Rect, bars: [Bar<'_>; 3]) {
     let steady = if view.units.mebibytes { 15 } else { 13 };
     let figures = bars.iter().map(|bar| width_of(&bar.figure)).fold(steady, u16::max);
@@ -120,7 +121,8 @@ pub fn draw_bars(view: &mut View<'_>, area: Rect, bars: [Bar<'_>; 3]) {
     }
 }
 
-/// A line of temperatures, one of clocks, and the rest on a third or wherever they fit.
+/// Makes a line of temperatures and a line of clocks. The other sensors go on a third line, or
+/// wherever they fit if there is none.
 fn sensors(view: &mut View<'_>, gpu: &Gpu, width: u16, has_third: bool) -> Vec<Line<'static>> {
     let mut lines = vec![Line::default(); if has_third { 3 } else { 2 }];
     flow(&mut lines[..1], temperatures(view, gpu), width);
@@ -132,7 +134,7 @@ fn sensors(view: &mut View<'_>, gpu: &Gpu, width: u16, has_third: bool) -> Vec<L
     lines
 }
 
-/// A reading after its label, if the GPU gives it.
+/// A reading after its label, or `None` if the GPU does not give it.
 fn item(view: &View<'_>, label: &str, reading: &dyn Numeric, unit: Unit) -> Option<Line<'static>> {
     reading.number()?;
     Some(labelled(label, view.theme.muted, Span::raw(figure(reading, unit, view.units))))
@@ -167,7 +169,8 @@ fn others(view: &View<'_>, gpu: &Gpu) -> Vec<Line<'static>> {
     fan.into_iter().chain(item(view, "GTT", &gpu.memory.gtt_used_bytes, Unit::Bytes)).collect()
 }
 
-/// In a steady width. Only where a counter gives it for free: measuring it holds the driver up.
+/// The PCIe traffic, padded to a steady width. The traffic is shown only where a hardware counter
+/// gives it, because measuring it in any other way holds the driver up.
 fn link_traffic(view: &View<'_>, gpu: &Gpu) -> Option<Line<'static>> {
     let (received, sent) = (&gpu.pcie.rx_bytes_per_second, &gpu.pcie.tx_bytes_per_second);
     let rate = |label, rate| {
@@ -178,7 +181,7 @@ fn link_traffic(view: &View<'_>, gpu: &Gpu) -> Option<Line<'static>> {
     is_free.then(|| rate("PCIe in", received).into_iter().chain(rate(" out", sent)).collect())
 }
 
-/// The busiest, if not all fit.
+/// Draws a gauge for each engine on one line, or for the busiest engines if not all fit.
 fn draw_engines(view: &mut View<'_>, line: Rect, engines: &[&Engine]) {
     const ROOM_EACH: u16 = 14;
     const WIDEST: u16 = 34;

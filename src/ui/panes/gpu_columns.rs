@@ -18,7 +18,7 @@ use crate::ui::widgets::gauge;
 
 const GAP: u16 = 1;
 
-/// In their order on screen.
+/// The columns of the table, in their order on screen.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
     Index,
@@ -36,10 +36,10 @@ pub enum Field {
     Program,
 }
 
-/// In the order in which they get room, with the width that each needs. A field that comes again
-/// grows by that much.
+/// The fields in the order in which they get room, with the width that each needs. A field that is
+/// listed again grows by that width.
 const CLAIMS: [(Field, u16); 27] = [
-    // The mark before the number.
+    // The width is for the mark before the number. The digits are added in `table`.
     (Field::Index, 1),
     (Field::Busy, 4),
     (Field::Memory, 5),
@@ -237,7 +237,7 @@ fn memory(view: &View<'_>, gpu: &Gpu, width: u16, has_header: bool) -> Span<'sta
     Span::styled(format!("{mark}{text}"), style)
 }
 
-/// Whoever holds the most memory, with a plus if others use it too.
+/// The user who holds the most memory, with a plus if the GPU has other users too.
 fn users(gpu: &Gpu) -> String {
     match gpu.users()[..] {
         [] if gpu.processes.missing().is_some() => DASH.into(),

@@ -1,4 +1,5 @@
-//! One row for each GPU and each of its partitions, under a heading for each host if there are several.
+//! The table of GPUs, with a row for each GPU and each partition. When there are several hosts,
+//! each has a heading.
 
 use std::ops::Range;
 
@@ -19,7 +20,7 @@ use crate::ui::view::View;
 pub enum Entry<'a> {
     Host(&'a HostView),
     Gpu(GpuRef<'a>),
-    /// With its place among the GPU's partitions.
+    /// A partition, given by its GPU and its place among that GPU's partitions.
     Partition(GpuRef<'a>, usize),
 }
 
@@ -47,7 +48,7 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     view.line(overflow_hint(view, &entries, visible), hint);
 }
 
-/// The entries to show, of which the selected GPU is one.
+/// Scrolls the selected GPU into view, and returns the range of entries to show.
 pub fn scroll(view: &mut View<'_>, entries: &[Entry<'_>], room: usize) -> Range<usize> {
     let scroll = &mut view.drawn.gpu_scroll;
     let is_host = |entry: &Entry<'_>| matches!(entry, Entry::Host(_));
@@ -84,7 +85,7 @@ pub fn draw_rows(view: &mut View<'_>, area: Rect, table: &Table<Field>, entries:
     table.draw(view, area, rows);
 }
 
-/// How many GPUs are out of view, and which of those need attention, the worst first.
+/// Says how many GPUs are out of view, and names those that need attention, the worst first.
 pub fn overflow_hint(
     view: &View<'_>,
     entries: &[Entry<'_>],
@@ -109,7 +110,7 @@ pub fn overflow_hint(
         .collect()
 }
 
-/// The name and state of an entry that needs attention.
+/// The name and status of an entry, if the entry needs attention.
 fn alert(view: &View<'_>, entry: &Entry<'_>) -> Option<(String, Status)> {
     match *entry {
         Entry::Host(HostView { snapshot, .. }) => {

@@ -44,7 +44,7 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
         add(format!("{hidden} hidden"), theme.accent);
     }
 
-    // The load, and then the versions, are shown only whole.
+    // The host's load and the versions are never cut. Each is left out if it does not fit whole.
     let fits = |width: u16| width_of(&left).saturating_add(width) + 2 <= area.width;
     let load_width = if fits(width_of(&*load)) { width_of(&*load) } else { 0 };
     if fits(load_width.saturating_add(width_of(&*about)) + 2) {
@@ -55,7 +55,7 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     view.line(load, right);
 }
 
-/// What says that the screen is not simply the present state of a real machine.
+/// The badges that tell of a demo, a pause, a recording in progress or a replay.
 pub fn badges(view: &View<'_>) -> Line<'static> {
     let state = view.state;
     let badges = [

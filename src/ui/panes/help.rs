@@ -12,10 +12,11 @@ use crate::ui::status::Level;
 use crate::ui::text::width_of;
 use crate::ui::view::View;
 
-/// The width of a label, and of a column, among the keys and among the meanings.
+/// The widths of a label and of a whole column in the list of keys.
 const KEYS: (u16, u16) = (9, 38);
+/// The widths of a label and of a whole column in the lists of verdicts and marks.
 const MEANINGS: (u16, u16) = (11, 54);
-/// Three columns of keys.
+/// The help is at most as wide as three columns of keys.
 pub const WIDEST: u16 = 3 * KEYS.1;
 
 type Section = Vec<Line<'static>>;
@@ -68,7 +69,7 @@ fn marks(view: &View<'_>, width: u16) -> Section {
     section(view, "Marks", entries, MEANINGS.0, width)
 }
 
-/// A title, a line for each label and its text, and a blank line.
+/// Makes a section from a title, a line for each label with its text, and a blank line.
 fn section(
     view: &View<'_>,
     title: &str,

@@ -1,4 +1,4 @@
-//! A file for each part of the screen.
+//! The parts of the screen, each in a file of its own.
 
 pub mod card;
 mod charts;

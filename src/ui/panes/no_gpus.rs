@@ -1,4 +1,4 @@
-//! What is shown in the place of GPUs when there are none, and why.
+//! The page that stands in for the GPUs when there are none to show, and says why.
 
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;

@@ -1,4 +1,4 @@
-//! All GPUs, above their processes.
+//! The main screen, with all GPUs above their processes.
 
 mod layout;
 
@@ -48,7 +48,7 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
     }
 }
 
-/// The verdict of the selected GPU, whose word stands in its row too.
+/// Draws the evidence and the advice for the selected GPU. The verdict's word is in the GPU's row.
 pub fn selected_headline(view: &mut View<'_>, area: Rect) {
     let (state, theme) = (view.state, view.theme);
     let Some(gpu_ref) = state.selected_gpu() else { return };

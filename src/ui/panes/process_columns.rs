@@ -29,10 +29,11 @@ const BY_IMPORTANCE_FOR_JOBS: [Column; 12] = {
     use Column::*;
     [Busy, Gpu, User, State, Age, Cpu, History, Engine, Workload, SystemMemory, HostMemory, Parent]
 };
-/// What a program and the start of its arguments take, and the least that a job's must have.
+/// The least width of the command's column, which fits a program and the start of its arguments.
 const COMMAND_WIDTH: u16 = 24;
+/// The least width of the command's column in a narrow table of jobs.
 const JOB_WIDTH: u16 = 19;
-/// Below this width, GPU memory is written in so few columns, to leave room for the program.
+/// In a table narrower than this, GPU memory takes only `COMPACT_WIDTH`, to leave the program room.
 const SIDEBAR: u16 = 48;
 const COMPACT_WIDTH: u16 = 7;
 
@@ -99,7 +100,7 @@ pub fn says_something(state: &State, column: Column, rows: &[Row<'_>]) -> bool {
     }
 }
 
-/// Nothing for a row that has no columns.
+/// The text of a cell, or `None` for a row that has no cells, such as a heading.
 fn text(state: &State, column: Column, row: &Row<'_>) -> Option<String> {
     let process_ref = row.process_ref()?;
     let gpu_ref = process_ref.gpu_ref;
@@ -115,7 +116,7 @@ fn text(state: &State, column: Column, row: &Row<'_>) -> Option<String> {
     })
 }
 
-/// A job's own, or for one of its processes, that of its GPU.
+/// The verdict that a row shows: a job's own verdict, or for a job's process, that of its GPU.
 fn verdict<'a>(row: &Row<'a>) -> Option<&'a Verdict> {
     match row {
         Row::Job(row) => row.job.verdict.value(),
@@ -180,7 +181,7 @@ pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Optio
     Some(Span::styled(text, style).into())
 }
 
-/// What shows that a job opens, or that a process is in an open one.
+/// The text before a command: an arrow for a job that opens, or an indent for a job's process.
 fn prefix(row: &Row<'_>, process: &Process) -> String {
     match (row, process.rank) {
         (Row::Job(row), _) if row.is_open => "▾ ".into(),
@@ -191,7 +192,7 @@ fn prefix(row: &Row<'_>, process: &Process) -> String {
     }
 }
 
-/// The program in bold and then its arguments, less what has been scrolled past.
+/// The program in bold and then its arguments, without the part that has been scrolled past.
 fn program(view: &View<'_>, process: &Process) -> Line<'static> {
     let (program, arguments) = process.program_and_arguments();
     let scroll = view.state.command_scroll;

@@ -85,7 +85,7 @@ fn surroundings(sheet: &mut Sheet<'_>, process: &Process) {
     }
 }
 
-/// Its parents from the top down, itself, and all below it.
+/// Lists the process's ancestors from the top down, the process itself, and all its descendants.
 fn family(sheet: &mut Sheet<'_>, view: &View<'_>, tree: &ProcessTree, process: &Process) {
     let mut ancestors: Vec<&Process> = tree.ancestors(process).collect();
     ancestors.reverse();

@@ -18,11 +18,11 @@ use crate::ui::table::{self, Content, Table};
 use crate::ui::text::width_of;
 use crate::ui::view::View;
 
-/// For the mark of a row.
+/// The width at the left of the table, where a marked row has its mark.
 const MARGIN: u16 = 1;
 const RATE_HISTORY_WIDTH: u16 = 24;
 
-/// For the rows, and for the hint on a server.
+/// How many lines the table would fill with its rows and the hint about an inference server.
 pub fn wanted_rows(state: &State) -> usize {
     state.unfiltered_row_count() + usize::from(server::hint(state).is_some())
 }
@@ -135,7 +135,7 @@ fn draw_state(view: &mut View<'_>, header: Rect, rows: usize, below: usize) {
     view.line(text, right);
 }
 
-/// Why the list may be incomplete, said once for all GPUs.
+/// Says why the list may be incomplete. One reason is given for all GPUs.
 fn caveat(state: &State, processes: &[ProcessRef<'_>]) -> Option<String> {
     let mut processes = processes.iter().map(|process_ref| process_ref.process);
     let foreign = processes.find(|process| process.state == ProcessState::Foreign);

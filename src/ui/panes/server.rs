@@ -10,6 +10,7 @@ use crate::ui::series::{InferenceSeries, Series};
 use crate::ui::state::State;
 use crate::ui::view::View;
 
+/// Says how to ask an inference server for its rates, if one runs and is not being asked.
 pub fn hint(state: &State) -> Option<String> {
     if state.playback.is_some() || (state.settings.servers && state.is_sampling_here()) {
         return None;
@@ -18,7 +19,7 @@ pub fn hint(state: &State) -> Option<String> {
     Some(server_hint(kind, if state.is_sampling_here() { "i or --servers" } else { "--servers" }))
 }
 
-/// Nothing if the server has never given this value.
+/// Plots one of the server's values, or returns `None` if the server has never given it.
 fn plot<'a>(
     view: &View<'_>,
     process_ref: ProcessRef<'a>,
@@ -30,7 +31,8 @@ fn plot<'a>(
     (!series.is_empty()).then(|| Plot::new(series, window, unit, view.theme.fills.load))
 }
 
-/// Its top is the ceiling, so that its height is the share reached.
+/// Plots the token rate. The top of the scale is the ceiling, so the height shows the share
+/// reached.
 pub fn rate_plot<'a>(view: &View<'_>, process_ref: ProcessRef<'a>) -> Option<Plot<'a>> {
     let ceiling = process_ref.process.inference.as_ref()?.ceiling_tokens_per_second.get();
     Some(Plot { ceiling, ..plot(view, process_ref, |it| &it.tokens, Unit::Count)? })

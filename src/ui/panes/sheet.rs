@@ -20,7 +20,7 @@ const FIGURE_WIDTH: u16 = 11;
 struct Entry<'a> {
     line: Line<'static>,
     is_heading: bool,
-    /// Drawn after the value.
+    /// The plot that is drawn as a sparkline after the value.
     history: Option<Plot<'a>>,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Sheet<'a> {
         self.entries.push(Entry { line, is_heading: true, history: None });
     }
 
-    /// A long value goes on below itself.
+    /// Adds a label and its value. A long value wraps, and a long label gets a line of its own.
     pub fn pair(&mut self, mut label: &str, value: &str) {
         if width_of(label) >= self.label_width {
             self.text(std::mem::take(&mut label), self.theme.muted);
@@ -84,14 +84,15 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    /// Text that explains the line above it.
+    /// Adds indented text that explains the line above it.
     pub fn note(&mut self, text: &str, style: Style) {
         for line in wrap(text, self.width().saturating_sub(2)) {
             self.line(Span::styled(format!("  {line}"), style));
         }
     }
 
-    /// Where each column starts if all do so at a heading, and none is longer than `limit`.
+    /// Finds the first entry of each column such that columns break only at headings, and none has
+    /// more than `limit` entries. Returns `None` if the sheet has too few columns for that.
     fn starts_at_headings(&self, limit: usize) -> Option<Vec<usize>> {
         let is_heading = |&row: &usize| self.entries.get(row).is_some_and(|entry| entry.is_heading);
         let (mut starts, mut start) = (vec![0], 0);

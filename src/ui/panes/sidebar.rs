@@ -1,4 +1,4 @@
-//! GPUs in a narrow column, without frames. The selected one has its verdict under its name.
+//! GPUs in a narrow column, without frames. The selected GPU has its verdict under its name.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -17,7 +17,7 @@ use crate::ui::status::{Status, headline, headline_rows, memory_look, temperatur
 use crate::ui::text::{flow, width_of};
 use crate::ui::view::View;
 
-/// With fewer rows for history, it is one chart with no title and no axis.
+/// With fewer rows than this, a GPU gets a single chart with no title and no axis.
 const CHARTS_WITH_AXIS: u16 = 5;
 
 pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16) {
@@ -48,7 +48,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16) {
     }
 }
 
-/// Load, its history and memory in one line, and the sensors if there is another.
+/// Draws the load, its history and the memory on one line, and the sensors on a second if it fits.
 fn draw_short(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let gpu = gpu_ref.gpu;
     let [first, second] = area.layout(&Layout::vertical([Length(1), Fill(1)]));

@@ -1,4 +1,4 @@
-//! What one GPU can do at best.
+//! The spec sheet, which says what one GPU can do at best.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;

@@ -1,4 +1,4 @@
-//! GPUs in a few rows: one to a row if they fit, and else in columns.
+//! GPUs on a screen of a few rows: one to a row if they fit, and otherwise in several columns.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -9,7 +9,7 @@ use crate::ui::status::headline_rows;
 use crate::ui::text::width_of;
 use crate::ui::view::View;
 
-/// A GPU's number and load, and a gap.
+/// The width of a GPU's number, its load and a gap.
 const NARROWEST_COLUMN: u16 = 9;
 
 pub fn draw(view: &mut View<'_>, area: Rect) {

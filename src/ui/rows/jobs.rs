@@ -9,10 +9,11 @@ use crate::ui::state::{HostView, JobKey, RowKey, State};
 
 pub struct JobRow<'a> {
     pub job: &'a Job,
-    /// Its processes on the GPUs that are listed. There is at least the largest.
+    /// The job's processes on the listed GPUs. The list is never empty.
     pub members: Vec<ProcessRef<'a>>,
+    /// The member that holds the most GPU memory.
     largest: ProcessRef<'a>,
-    /// The job in a process's terms, for the table's columns.
+    /// The job's figures in the form of a process, which is what the table's columns read.
     summary: Process,
     pub is_open: bool,
 }
@@ -22,7 +23,7 @@ impl<'a> JobRow<'a> {
         let largest =
             *members.iter().rev().max_by_key(|member| member.process.memory_bytes.get())?;
         let own = members.iter().map(|member| member.process).find(|it| it.pid == job.pid);
-        // Another host's launcher, or a recording's, is known only by its program.
+        // A launcher on another host or in a recording is known only by its program.
         let unseen = || Process { command: job.program.clone(), ..Process::new(job.pid) };
         let top = own.or(largest.gpu_ref.host.snapshot.tree.get(job.pid)).cloned();
         let sum = |size: fn(&Process) -> &Reading<u64>| {
@@ -57,7 +58,9 @@ impl<'a> JobRow<'a> {
         }
     }
 
-    /// Its own row, what there is to say of it, and if it is open its processes.
+    /// Returns the job's row, the remarks about the job, and its processes if it is open. A job
+    /// opens by itself when the filter matches only its processes, and has no rows when nothing
+    /// matches.
     pub fn unfold(mut self, words: &[String], state: &State) -> Vec<Row<'a>> {
         let is_match = self.summary().matches(words, state);
         let matches = |member: &ProcessRef<'_>| is_match || member.matches(words, state);
@@ -88,7 +91,7 @@ impl<'a> JobRow<'a> {
     }
 }
 
-/// A row for each job, and for each process that is in none.
+/// Makes a row for each job, and for each process that belongs to no job.
 pub fn gather<'a>(
     hosts: &'a [HostView],
     processes: impl Iterator<Item = ProcessRef<'a>>,
@@ -109,7 +112,7 @@ pub fn gather<'a>(
             rows.extend(JobRow::new(job, own).map(|row| Row::Job(Box::new(row))));
         }
     }
-    // A line from elsewhere may name a job that it does not list.
+    // A snapshot from a recording or another host may lack the job that a process names.
     let mut strays: Vec<_> = members.into_values().flatten().collect();
     strays.sort_by_key(|stray| stray.process.pid);
     rows.extend(strays.into_iter().map(Row::Process));

@@ -1,4 +1,4 @@
-//! The past of every value of a host's GPUs and processes.
+//! Keeps a series for each value of a host's GPUs, jobs and processes.
 
 use std::collections::HashMap;
 
@@ -8,8 +8,10 @@ use crate::snapshot::inference::Inference;
 use crate::snapshot::reading::Numeric;
 use crate::snapshot::{Gpu, Snapshot, Text, Throttle};
 
+/// How many seconds the series of a job or a process go back.
 pub const PROCESS_SECONDS: u32 = 120;
-/// A GPU that invents names must not make the history grow without end.
+/// The most engines or counters to keep for a GPU, and the most absent GPUs to keep for a host.
+/// Without a limit, a source that keeps inventing names would fill the memory.
 const MAX_NAMED_SERIES: usize = 64;
 
 #[derive(Clone, Default)]
@@ -18,6 +20,7 @@ pub struct ProcessSeries {
     pub memory: Series,
     pub inference: Option<Box<InferenceSeries>>,
     start_ticks: Option<u64>,
+    /// The time of the last snapshot with this job or process, in milliseconds since the epoch.
     seen: i64,
 }
 
@@ -57,17 +60,18 @@ impl InferenceSeries {
 #[derive(Clone, Default)]
 pub struct MetricSeries {
     pub values: Series,
-    /// The last that was known. A GPU that rests reports none.
+    /// The last known top of the metric's scale. A resting GPU reports none, so the old one is
+    /// kept.
     pub ceiling: Option<f64>,
 }
 
 #[derive(Clone, Default)]
 pub struct GpuSeries {
-    /// In the order of [`METRICS`].
+    /// An entry for each metric, in the order of [`METRICS`].
     metrics: Vec<MetricSeries>,
-    /// 1 while heat slowed it, else 0.
+    /// The value is 1 while heat slowed the GPU, and 0 otherwise.
     pub heat_limited: Series,
-    /// Likewise for a power or current limit.
+    /// The value is 1 while a power or current limit slowed the GPU, and 0 otherwise.
     pub power_limited: Series,
     pub engines: HashMap<Text, Series>,
     pub counters: HashMap<Text, Series>,
@@ -124,14 +128,16 @@ impl GpuSeries {
     }
 }
 
-/// The history of one host.
+/// All series of one host.
 #[derive(Clone, Default)]
 pub struct HostSeries {
     /// The time of the newest snapshot, in milliseconds since the epoch.
     end: i64,
     interval_seconds: f64,
+    /// For each GPU's id, the time when the GPU was last seen and its series.
     gpus: HashMap<Text, (i64, GpuSeries)>,
-    /// Of those that are more than one process on one GPU.
+    /// The series of the jobs that have several processes or GPUs. Any other job uses the series of
+    /// its only process.
     pub jobs: HashMap<Text, ProcessSeries>,
 }
 
@@ -140,7 +146,7 @@ impl HostSeries {
         self.gpus.get(id).map(|(_, series)| series)
     }
 
-    /// The last so many seconds.
+    /// The window that covers the last `seconds` up to the newest snapshot.
     pub fn window(&self, seconds: u32) -> Window {
         Window { end: self.end, seconds, interval_seconds: self.interval_seconds }
     }

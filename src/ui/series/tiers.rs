@@ -1,8 +1,11 @@
-//! An hour of one value in bounded memory. What is merged keeps its minimum, mean and maximum.
+//! Stores an hour of one value in bounded memory.
+//!
+//! Time is divided into slots, at three levels of detail called tiers. Coarser tiers reach further
+//! back. Samples that fall into one slot are merged into their minimum, mean and maximum.
 
 use std::collections::VecDeque;
 
-/// The milliseconds in a slot, and how many slots are kept.
+/// A level of detail: the `width` of a slot in milliseconds, and how many `slots` are kept.
 #[derive(Clone, Copy)]
 struct Tier {
     width: i64,
@@ -16,7 +19,7 @@ const TIERS: [Tier; 3] = [
 ];
 const SECONDS_TIER: usize = 1;
 
-/// What a value did over some time.
+/// The minimum, mean and maximum of a value over some time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bucket {
     pub min: f32,
@@ -30,19 +33,19 @@ impl Bucket {
         Self { min: value, mean: value, max: value }
     }
 
-    /// With a range that takes in the values too, and the same mean.
+    /// Extends the minimum and the maximum to include `values`, and keeps the mean.
     pub fn widened(self, values: &[f64]) -> Self {
         values.iter().fold(self, |bucket, &value| bucket.merged(Self::of(value), 0.0))
     }
 
-    /// Of buckets that cover equal times.
+    /// Merges buckets that each cover the same length of time.
     pub fn of_all(buckets: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut sum = Sum::default();
         buckets.into_iter().for_each(|bucket| sum.add(bucket, 1.0));
         sum.bucket
     }
 
-    /// `share` is the other's, of the time that both cover.
+    /// Merges two buckets, of which `other` covers the fraction `share` of their joint time.
     fn merged(self, other: Self, share: f32) -> Self {
         Self {
             min: self.min.min(other.min),
@@ -52,6 +55,7 @@ impl Bucket {
     }
 }
 
+/// Merges buckets one by one, weighting their means.
 #[derive(Clone, Copy, Default)]
 struct Sum {
     bucket: Option<Bucket>,
@@ -76,26 +80,26 @@ pub struct Step {
 /// The time that a chart covers.
 #[derive(Clone, Copy)]
 pub struct Window {
-    /// In milliseconds since the epoch.
+    /// The time at the chart's right edge, in milliseconds since the epoch.
     pub end: i64,
     pub seconds: u32,
     pub interval_seconds: f64,
 }
 
-/// Holds from the slot after the point before it through `slot`.
+/// A run of slots with one bucket. The run starts after the previous point and ends with `slot`.
 #[derive(Clone, Copy)]
 struct Point {
-    /// Counted from the epoch, and so wrapping; only differences are used.
+    /// The number of the run's last slot, counted from the epoch.
     slot: i64,
-    /// Nothing in a gap.
+    /// The values in the run, or `None` for a gap in the data.
     bucket: Option<Bucket>,
 }
 
-/// One level of detail. A steady value takes one point, however long it lasts.
+/// The points of one tier. A steady value takes a single point, however long it lasts.
 #[derive(Clone, Default)]
 struct Track {
     points: VecDeque<Point>,
-    /// Of the samples in the last slot.
+    /// The samples in the newest slot so far.
     last_slot: Sum,
 }
 
@@ -108,7 +112,7 @@ impl Track {
             self.points.push_back(Point { slot: gap_end, bucket: None });
         }
         match self.points.pop_back_if(|last| slot <= last.slot) {
-            // The last slot gets a new bucket, and those before it keep theirs.
+            // The newest slot gets a new bucket, and the earlier slots of its run keep the old one.
             Some(last) if self.points.back().is_none_or(|point| point.slot != before) => {
                 self.points.push_back(Point { slot: before, ..last });
             }
@@ -117,7 +121,8 @@ impl Track {
         }
         bucket.into_iter().for_each(|bucket| self.last_slot.add(bucket, 1.0));
         let point = Point { slot, bucket: self.last_slot.bucket };
-        // The first point only marks where the second starts.
+        // An equal bucket extends the last run, unless that is the first point, which only marks
+        // where the second run starts.
         if self.points.len() > 1 {
             self.points.pop_back_if(|last| last.bucket == point.bucket);
         }
@@ -127,7 +132,8 @@ impl Track {
         }
     }
 
-    /// Columns are fixed in time, so a chart's past scrolls without changing shape.
+    /// Merges the slots of a window into `count` columns. The columns' bounds are fixed in time, so
+    /// that a chart scrolls without changing shape.
     fn columns(&self, Tier { width, .. }: Tier, window: Window, count: i64) -> Vec<Option<Bucket>> {
         let mut columns = vec![Sum::default(); count as usize];
         let step = (i64::from(window.seconds) * 1000 / count.max(1)).max(1);
@@ -149,6 +155,7 @@ impl Track {
     }
 }
 
+/// One value over time, with a track for each tier.
 #[derive(Clone, Default)]
 pub struct Series([Track; TIERS.len()]);
 
@@ -159,20 +166,20 @@ impl Series {
         }
     }
 
-    /// Whether it has never had a value.
+    /// Whether the series has never had a value.
     pub fn is_empty(&self) -> bool {
         self.0[SECONDS_TIER].points.is_empty()
     }
 
-    /// Keeps only so many seconds, one to a slot.
+    /// Adds a sample to a short series, which keeps only the last `seconds`, with a slot for each.
     pub fn push_with_limit(&mut self, step: Step, bucket: Option<Bucket>, seconds: u32) {
         let tier = Tier { slots: seconds.into(), ..TIERS[SECONDS_TIER] };
         self.0[SECONDS_TIER].push(tier, step, bucket);
     }
 
-    /// `count` columns that together span the window, the newest last.
+    /// Returns `count` columns that together span the window, with the newest last.
     pub fn columns(&self, window: Window, count: u16) -> Vec<Option<Bucket>> {
-        // In slots finer than the samples, every other column would mix two samples.
+        // With slots finer than the samples, every other column would mix two samples.
         let finest = if window.interval_seconds < 1.0 { 0 } else { SECONDS_TIER };
         let reaches = |&tier: &usize| {
             TIERS[tier].width * TIERS[tier].slots >= i64::from(window.seconds) * 1000
@@ -198,7 +205,7 @@ mod tests {
 
     const START: i64 = 1_800_000_000_000;
 
-    /// One value for each interval, and a window that ends with the last.
+    /// A series with one value for each interval, and a window that ends with the last value.
     fn fed(
         interval: i64,
         values: impl Iterator<Item = Option<f64>>,

@@ -19,14 +19,14 @@ pub enum MenuKind {
     Confirm(Vec<Recipient>, Signal),
 }
 
-/// A process that a signal is for, fixed when the menu opens.
+/// A process that a signal is for. Recipients are fixed when the menu opens.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipient {
     pub pid: u32,
     pub start_ticks: u64,
     pub user: Text,
     pub command: Text,
-    /// Its GPUs, and what it holds there.
+    /// The GPUs that the process uses, and the memory that it holds on them.
     pub holding: Option<Text>,
 }
 
@@ -46,7 +46,7 @@ pub enum Signal {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Prompt {
-    /// The text is [`State::filter`], which applies as it is typed.
+    /// The user is typing [`State::filter`](super::State::filter), which applies at once.
     Filter,
     Jump(String),
 }

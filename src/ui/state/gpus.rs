@@ -47,7 +47,8 @@ impl State {
         self.all_gpu_refs().filter(|&gpu_ref| !self.is_hidden(gpu_ref))
     }
 
-    /// The name that hides this GPU in the config file. A simulated one must not hide a real one.
+    /// The name under which the config file hides this GPU. Remote, recorded and simulated GPUs
+    /// carry their host's name, so that hiding one never hides a GPU of this machine.
     pub fn config_name(&self, gpu_ref: GpuRef<'_>) -> Text {
         let snapshot = &gpu_ref.host.snapshot;
         let elsewhere = self.look.remote || self.playback.is_some() || snapshot.demo;
@@ -58,7 +59,7 @@ impl State {
         }
     }
 
-    /// "GPU 3", with its host if that is another machine.
+    /// The GPU's title, as in "GPU 3", or "node7 GPU 3" on another machine.
     pub fn title_of(&self, gpu_ref: GpuRef<'_>) -> String {
         match self.look.remote {
             true => format!("{} GPU {}", gpu_ref.host.snapshot.host.name, gpu_ref.gpu.index),
@@ -66,7 +67,7 @@ impl State {
         }
     }
 
-    /// "3", or "node7:3" on another machine.
+    /// The GPU's number, as in "3", or "node7:3" on another machine.
     pub fn number_of(&self, gpu_ref: GpuRef<'_>) -> String {
         self.on_host(gpu_ref, gpu_ref.gpu.index.to_string())
     }
@@ -83,7 +84,7 @@ impl State {
         self.settings.hidden_gpus.iter().any(names_it)
     }
 
-    /// The chosen GPU, or the first while that one is away.
+    /// The GPU that the user chose, or the first GPU while the chosen one is absent or hidden.
     pub fn selected_gpu(&self) -> Option<GpuRef<'_>> {
         let chosen =
             self.gpu.as_ref().and_then(|key| self.gpu_refs().find(|gpu_ref| gpu_ref.is(key)));
@@ -94,7 +95,7 @@ impl State {
         self.gpu_refs().nth(1).is_some()
     }
 
-    /// Whether it is the selected one of several.
+    /// Whether this GPU is the selected one of several.
     pub fn is_marked(&self, gpu_ref: GpuRef<'_>) -> bool {
         self.has_several_gpus() && self.selected_gpu().is_some_and(|it| it.is_same(gpu_ref))
     }

@@ -7,7 +7,8 @@ use super::dialogs::Notice;
 use crate::snapshot::Snapshot;
 use crate::ui::series::HostSeries;
 
-/// A recording can name any number of them, and each keeps a history.
+/// The most hosts and GPUs to keep, counted together. A recording can name any number of them, and
+/// each takes memory for its series.
 const MAX_HOSTS_AND_GPUS: usize = 4096;
 
 #[derive(Clone)]
@@ -46,7 +47,8 @@ impl State {
         let long_after = |later: Timestamp, earlier: Timestamp| {
             later.duration_since(earlier).as_secs_f64() > 60.0 + 2.0 * new.longest_step_seconds()
         };
-        // In a recording, a host that lies ahead or has missed a whole round is of another part.
+        // A host belongs to another part of a recording if its snapshot is far ahead of the new
+        // one, or was already long overdue at the new host's previous snapshot.
         let stays = |time: Timestamp| match self.playback {
             Some(_) => {
                 !long_after(time, new.time) && previous.is_none_or(|last| !long_after(last, time))

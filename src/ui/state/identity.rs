@@ -22,7 +22,7 @@ pub struct ProcessKey {
     pub start_ticks: Option<u64>,
 }
 
-/// A GPU's identity: its host and address, never its index.
+/// Identifies a GPU by its host and address. Its index may change between snapshots.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuKey {
     pub host: Text,

@@ -4,11 +4,11 @@ use jiff::tz::TimeZone;
 
 use crate::ui::glyphs::Glyphs;
 
-/// What the terminal and the flags allow, as opposed to what the user may change.
+/// What the terminal and the flags allow. Unlike the settings, the user cannot change this here.
 pub struct Look {
     pub glyphs: Glyphs,
     pub colors: Colors,
-    /// As `0xRRGGBB`, if the terminal has said.
+    /// The terminal's background colour as `0xRRGGBB`, if the terminal has told it.
     pub background: Option<u32>,
     pub charts: bool,
     pub processes: bool,

@@ -1,11 +1,11 @@
-//! Charts show what happened.
+//! Tests that the charts show what happened.
 
 use super::view_of;
 use crate::snapshot::{GpuState, Reading, Reason, Snapshot, Throttle};
 use crate::testing::{demo_run, frame, with_gpus};
 use crate::ui::state::State;
 
-/// One GPU, changed in each second.
+/// A view that has watched one GPU for some seconds, with `change` applied to each snapshot.
 fn watch(seconds: i64, change: impl Fn(usize, &mut Snapshot)) -> State {
     view_of(demo_run(0..seconds).into_iter().enumerate().map(|(second, snapshot)| {
         let mut snapshot = with_gpus(snapshot, 1);

@@ -1,4 +1,4 @@
-//! The room goes to what matters.
+//! Tests that the room on the screen goes to what matters.
 
 use strum::IntoEnumIterator;
 

@@ -15,12 +15,12 @@ use crate::snapshot::gpu::metrics::Metric;
 
 #[derive(Clone, Copy)]
 pub struct Theme {
-    /// For every cell that has no colours of its own.
+    /// The colours of every cell that has none of its own.
     pub base: Style,
     pub strong: Style,
-    /// For labels. It is still meant to be read.
+    /// The style of labels, which recede but must stay easy to read.
     pub muted: Style,
-    /// For lines, and never for text.
+    /// The style of lines, which is too faint for text.
     pub border: Style,
     pub accent: Style,
     pub good: Style,
@@ -72,7 +72,8 @@ impl Theme {
         }
     }
 
-    /// Tints need characters that fill a cell.
+    /// Makes a theme in true colour. Its fills have tints only if the terminal has block
+    /// characters.
     fn of_palette(palette: Palette, has_blocks: bool) -> Self {
         let tint = |color: u32, share: f32| mix(color, palette.background, share);
         let tints = |color| Tints {
@@ -106,7 +107,7 @@ impl Theme {
     }
 }
 
-/// `share` of the first colour, and the rest of the second.
+/// Mixes two colours, with the fraction `share` of the first.
 fn mix(first: u32, second: u32, share: f32) -> Color {
     let (first, second) = (first.to_be_bytes(), second.to_be_bytes());
     let channel =
@@ -120,7 +121,7 @@ mod tests {
 
     use super::*;
 
-    /// As WCAG 2 defines it.
+    /// The contrast ratio of two colours, as WCAG 2 defines it.
     fn contrast(a: Color, b: Color) -> f64 {
         let luminance = |color| {
             let Color::Rgb(red, green, blue) = color else { panic!("{color} is not RGB") };
@@ -139,7 +140,7 @@ mod tests {
 
     #[test]
     fn all_text_can_be_read_on_usual_backgrounds() {
-        // Black, Solarized Dark, Ubuntu's, One Dark, white and Solarized Light.
+        // The backgrounds are black, Solarized Dark, Ubuntu's, One Dark, white and Solarized Light.
         for background in [0x000000, 0x002b36, 0x300a24, 0x282c34, 0xffffff, 0xfdf6e3] {
             let look =
                 Look { colors: Colors::True, background: Some(background), ..Look::default() };

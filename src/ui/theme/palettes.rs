@@ -1,9 +1,9 @@
-//! The colours of each theme, as `0xRRGGBB`. The named ones take theirs from the schemes of those
-//! names: Nord by Sven Greb, Gruvbox by Pavel Pertsev, and Solarized by Ethan Schoonover.
+//! The colours of each theme, as `0xRRGGBB`. Three themes take their colours from the schemes of
+//! the same names: Nord by Sven Greb, Gruvbox by Pavel Pertsev, and Solarized by Ethan Schoonover.
 
 use ratatui::style::Color;
 
-/// Only `warning` and `alarm` are warm.
+/// A colour for each metric and each level of attention. Only `warning` and `alarm` are warm.
 #[derive(Clone, Copy)]
 pub struct Hues<C> {
     pub load: C,
@@ -18,8 +18,8 @@ pub struct Hues<C> {
 
 #[derive(Clone, Copy)]
 pub struct Palette {
-    /// With a colour for text, it paints the whole screen. Without, the terminal's own colours
-    /// stay, and `background` is what they are taken to be until it says.
+    /// The colour of text. A palette that has one paints the whole screen. A palette without one
+    /// keeps the terminal's own colours, and assumes `background` until the terminal tells its own.
     pub text: Option<u32>,
     pub background: u32,
     pub muted: u32,
@@ -106,7 +106,8 @@ pub const SOLARIZED: Palette = Palette {
     },
 };
 
-/// No bright black, which Solarized makes the background, and no text in dark blue.
+/// The terminal's own colours on a dark background. Bright black is left out because Solarized
+/// makes it the background, and dark blue is never used for text.
 pub const SIXTEEN_ON_DARK: Hues<Color> = Hues {
     load: Color::Cyan,
     memory: Color::Magenta,
@@ -118,7 +119,7 @@ pub const SIXTEEN_ON_DARK: Hues<Color> = Hues {
     alarm: Color::Red,
 };
 
-/// Yellow all but vanishes on white.
+/// The terminal's own colours on a light background, where yellow would all but vanish.
 pub const SIXTEEN_ON_LIGHT: Hues<Color> = Hues {
     load: Color::Blue,
     memory: Color::Magenta,

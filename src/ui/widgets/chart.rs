@@ -9,7 +9,8 @@ use super::{Fill, RISING, Tints, ink};
 use crate::ui::series::Bucket;
 
 /// A column is strong up to its minimum, lighter up to its mean, and faint up to its peak. Without
-/// tints it gets narrower instead. Zero is a line along the bottom, and a gap in the data is blank.
+/// tints, the column gets narrower instead of lighter. Zero is a line along the bottom, and a gap
+/// in the data is blank.
 pub struct Chart<'a> {
     pub columns: &'a [Option<Bucket>],
     /// The value at the top of the scale.
@@ -48,7 +49,8 @@ impl Widget for Chart<'_> {
 }
 
 impl Eighths {
-    /// A cell has only two colours, so where all three levels meet, the mean is the one kept exact.
+    /// The symbol, foreground and background of a cell. A cell has only two colours, so where all
+    /// three levels fall into it, only the mean is drawn exactly.
     fn tinted(
         self,
         Tints { strong, medium, faint }: Tints,
@@ -82,7 +84,7 @@ mod tests {
 
     const COLUMNS: [Option<Bucket>; 5] = [
         Some(Bucket { min: 100.0, mean: 100.0, max: 100.0 }),
-        // It works 45% of the time, and then it stutters once.
+        // The second column is a GPU that works 45% of the time, and the third is a brief stutter.
         Some(Bucket { min: 0.0, mean: 45.0, max: 100.0 }),
         Some(Bucket { min: 25.0, mean: 95.0, max: 100.0 }),
         None,

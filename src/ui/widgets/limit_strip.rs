@@ -1,4 +1,4 @@
-//! When heat or power held a GPU back, on the time axis of its charts.
+//! A strip under a GPU's charts that shows when heat or power held the GPU back.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -12,7 +12,7 @@ pub enum Limit {
     Power,
 }
 
-/// Each limit has a line of its own kind, and its longest stretch is named.
+/// Draws each limit as its own kind of line, and writes its name at its longest stretch.
 pub struct LimitStrip<'a> {
     pub columns: &'a [Option<Limit>],
     pub heat: Style,
@@ -41,7 +41,7 @@ impl Widget for LimitStrip<'_> {
             let own = stretches.iter().filter(|(of, _)| *of == limit).map(|&(_, stretch)| stretch);
             let Some(longest) = own.max_by_key(|stretch| stretch.width) else { continue };
             let width = name.len() as u16;
-            // Within the stretch if that leaves both of its ends in sight, else beside it.
+            // The name goes inside the stretch if both ends stay in sight, and otherwise beside it.
             let x = match longest.width.checked_sub(width + 2) {
                 Some(spare) => longest.x + 1 + spare / 2,
                 None if longest.x >= area.x + width => longest.x - width,

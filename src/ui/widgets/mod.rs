@@ -1,4 +1,5 @@
-//! Our own widgets. Each takes plain data, and knows nothing of the state.
+//! The graphics that ratatui lacks. Each takes plain data, and knows nothing of the state. Gauges
+//! and sparklines are `Line`s, so that they can be cells of a table.
 
 mod chart;
 mod gauge;
@@ -18,11 +19,11 @@ pub use self::time_axis::TimeAxis;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fill {
     pub solid: Color,
-    /// Only true colour has them.
+    /// Lighter shades of the colour, which only themes in true colour have.
     pub tints: Option<Tints>,
 }
 
-/// A colour mixed with more and more of the background. Large areas of it unmixed would glare.
+/// A colour mixed with more and more of the background. Large areas of the pure colour would glare.
 #[derive(Clone, Copy, Debug)]
 pub struct Tints {
     pub strong: Color,
@@ -30,7 +31,7 @@ pub struct Tints {
     pub faint: Color,
 }
 
-/// By the eighths of a cell that they fill, from the bottom.
+/// Block characters, indexed by how many eighths of a cell they fill from the bottom.
 const RISING: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 
 /// The style of a graphic in one colour. In a selected row the graphic keeps the row's background,

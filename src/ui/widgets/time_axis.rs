@@ -1,4 +1,4 @@
-//! The labels of a time axis, over whatever line is there.
+//! The labels of a time axis, which are written over a line that is already drawn.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

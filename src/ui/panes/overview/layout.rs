@@ -1,5 +1,7 @@
-//! Shares the room between GPUs and processes. With less of it, a card for each GPU gives way to a
-//! row for each, above the card or only the verdict of the selected one.
+//! Shares the overview's room between GPUs and processes.
+//!
+//! With enough room, each GPU gets a card. With less, each gets a row in a table, and below the
+//! table stands the selected GPU's card, or only its verdict.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -7,53 +9,44 @@ use ratatui::layout::{Layout, Rect};
 use crate::ui::panes::card;
 use crate::ui::status::headline_rows;
 
-/// The table's header and eight processes; fewer only while there are no more.
+/// The heights that the process table steps through. The tallest fits a header and eight rows.
 const PROCESS_ROWS: [u16; 3] = [4, 6, 9];
 /// A chart looks best at about this many columns to a row.
 const CHART_ASPECT: u16 = 6;
-/// The selected GPU's card leaves any rows beyond these to a long list of processes.
+/// The selected GPU's card grows no taller than this while a long list of processes needs room.
 const TALLEST_SELECTED_CARD: u16 = 24;
 
 #[derive(Clone, Copy)]
 pub struct Needs {
     pub awake: usize,
-    /// Each gets one line.
+    /// How many GPUs are asleep or resting. Each of them gets one line.
     pub asleep: usize,
-    /// Rows that only the table has: one for each partition, and for each of several hosts.
+    /// How many rows only a table can show: one for each partition, and for each of several hosts.
     pub other_rows: usize,
-    /// `None` if there is to be no process table.
+    /// How many rows the process table would fill, or `None` if there is to be no such table.
     pub processes: Option<usize>,
     pub charts: bool,
 }
 
 pub enum Plan {
-    /// A card for each GPU that is awake, and the lines of the others.
-    Cards {
-        cards: Vec<Rect>,
-        asleep: Rect,
-    },
-    /// Too narrow for cards: so many rows for each GPU that is awake, and the selected one's verdict.
-    Sidebar {
-        area: Rect,
-        rows_each: u16,
-    },
-    RowsAndCard {
-        rows: Rect,
-        card: Rect,
-    },
-    RowsAndHeadline {
-        rows: Rect,
-        headline: Rect,
-    },
+    /// Each GPU that is awake gets a card, and each of the others gets a line.
+    Cards { cards: Vec<Rect>, asleep: Rect },
+    /// The screen is too narrow for cards. Each GPU that is awake gets `rows_each` rows, and the
+    /// selected GPU gets more for its verdict.
+    Sidebar { area: Rect, rows_each: u16 },
+    /// A table of all GPUs stands above the selected GPU's card.
+    RowsAndCard { rows: Rect, card: Rect },
+    /// A table of GPUs stands above the selected GPU's verdict.
+    RowsAndHeadline { rows: Rect, headline: Rect },
 }
 
 fn count(number: usize) -> u16 {
     number.try_into().unwrap_or(u16::MAX)
 }
 
-/// The plan for the GPUs, and the area that is left for processes.
+/// Returns the plan for the GPUs, and the area that is left for processes.
 pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
-    // In steps, so that the layout stands still while processes come and go.
+    // The process table grows in steps, so that the layout holds still as processes come and go.
     let fitting = |count: usize| PROCESS_ROWS.into_iter().find(|&rows| count < rows.into());
     let (least, wanted) = match needs.processes.map(fitting) {
         None => (0, 0),
@@ -90,7 +83,7 @@ fn cards(body: Rect, room: u16, needs: Needs) -> Option<(Plan, Rect)> {
     Some((Plan::Cards { cards: cards.collect(), asleep }, rest))
 }
 
-/// The number of columns, and the height of a card, that give the best charts.
+/// Finds the number of columns and the height of a card that give the best charts.
 fn best_grid(width: u16, room: u16, needs: Needs) -> Option<(u16, u16)> {
     let gpus = count(needs.awake);
     let grids = (1..=gpus.min(width / card::NARROWEST)).filter_map(|columns| {
@@ -117,7 +110,7 @@ fn sidebar(body: Rect, room: u16, needs: Needs) -> Option<(Plan, Rect)> {
     (rows_each >= 2).then_some((Plan::Sidebar { area, rows_each }, rest))
 }
 
-/// With the header.
+/// The height of the table of GPUs, including its header.
 fn table_height(needs: Needs) -> u16 {
     count(1 + needs.awake + needs.asleep + needs.other_rows)
 }
@@ -142,7 +135,7 @@ fn rows_and_card(
 }
 
 fn rows_and_headline(body: Rect, room: u16, needs: Needs) -> (Plan, Rect) {
-    // The verdict gives way to the header, two GPUs and the hint that there are more.
+    // The table's header, two GPUs and the hint that there are more take room before the verdict.
     let headline = headline_rows(body.width).min(room.saturating_sub(table_height(needs).min(4)));
     let table = table_height(needs).min(room - headline);
     let [rows, headline, rest] =

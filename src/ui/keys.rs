@@ -30,14 +30,18 @@ pub struct Binding {
     pub applies: fn(&State) -> bool,
 }
 
-const fn bind(
-    keys: &'static [KeyCode],
-    action: Action,
-    footer: &'static str,
-    applies: fn(&State) -> bool,
-    help: Option<(Topic, &'static str)>,
-) -> Binding {
-    Binding { keys, action, help, footer, applies }
+const fn bind(keys: &'static [KeyCode], action: Action, applies: fn(&State) -> bool) -> Binding {
+    Binding { keys, action, help: None, footer: "", applies }
+}
+
+impl Binding {
+    const fn footer(self, footer: &'static str) -> Self {
+        Self { footer, ..self }
+    }
+
+    const fn help(self, topic: Topic, text: &'static str) -> Self {
+        Self { help: Some((topic, text)), ..self }
+    }
 }
 
 fn always(_: &State) -> bool {
@@ -107,51 +111,96 @@ fn not_in_dialog(state: &State) -> bool {
 
 /// A key goes to the first binding that lists it and applies. The footer shows the bindings in this
 /// order, as many as fit.
-#[rustfmt::skip]
 pub static BINDINGS: &[Binding] = &[
-    bind(&[Char('d')], Action::Demo, "start the demo", can_demo, None),
-    bind(&[Char('y'), Enter], Action::Open, "send", confirming, None),
-    bind(&[Char('n')], Action::Back, "cancel", confirming, None),
-    bind(&[Enter, Char(' ')], Action::Open, "choose", choosing, None),
-    bind(&[Char(' ')], Action::Replay(Control::TogglePause), "pause", replaying, None),
-    bind(&[Char('t')], Action::Jump, "jump", replaying, Some((Topic::Replay, "jump to a time"))),
-    bind(&[Char('>')], Action::Replay(Control::Faster), "faster", replaying, Some((Topic::Replay, "faster"))),
-    bind(&[Char('<')], Action::Replay(Control::Slower), "", replaying, Some((Topic::Replay, "slower"))),
-    bind(&[Char('.')], Action::Replay(Control::StepForward), "step", replaying, Some((Topic::Replay, "one sample on"))),
-    bind(&[Char(',')], Action::Replay(Control::StepBack), "", replaying, Some((Topic::Replay, "one sample back"))),
-    bind(&[Esc], Action::Back, "back", can_go_back, Some((Topic::Moving, "back; clear the filter"))),
-    bind(&[Enter], Action::Open, "details", can_open, Some((Topic::Moving, "open the selection"))),
-    bind(&[Enter], Action::Unfold, "reasons", in_details, None),
-    bind(&[Tab, Char(']')], Action::StepGpu(1), "GPU", browsing, Some((Topic::Gpus, "next GPU; or its number"))),
-    bind(&[BackTab, Char('[')], Action::StepGpu(-1), "", browsing, Some((Topic::Gpus, "previous GPU"))),
-    bind(&[Char('/')], Action::Filter, "filter", listing, Some((Topic::Processes, "filter as you type"))),
-    bind(&[F(9), Char('x')], Action::Signal, "signal", has_process, Some((Topic::Processes, "signal a job or process"))),
-    bind(&[F(2), Char('c')], Action::Setup, "setup", not_in_dialog, Some((Topic::General, "settings"))),
-    bind(&[F(6), Char('s')], Action::Sort, "sort", listing, Some((Topic::Processes, "sort by a column"))),
-    bind(&[Char('z')], Action::Show(Pane::Charts), "zoom", browsing, Some((Topic::Gpus, "zoom the GPU"))),
-    bind(&[Char('v'), Insert], Action::Mark, "mark", listing, Some((Topic::Processes, "mark several, to signal"))),
-    bind(&[Char('o')], Action::Narrow, "this GPU", in_overview, Some((Topic::Processes, "only this GPU's processes"))),
-    bind(&[Char('g')], Action::Group, "group", listing, Some((Topic::Processes, "by job, user, workload, none"))),
-    bind(&[Char('i')], Action::Servers, "", browsing, Some((Topic::Processes, "ask inference servers"))),
-    bind(&[Char('r')], Action::Reverse, "", listing, Some((Topic::Processes, "reverse the order"))),
-    bind(&[Char('d')], Action::Show(Pane::Details), "", browsing, Some((Topic::Gpus, "details; why a value is -"))),
-    bind(&[Char('b')], Action::Show(Pane::Specs), "specs", browsing, Some((Topic::Gpus, "spec sheet"))),
-    bind(&[Char('n')], Action::Show(Pane::Counters), "counters", browsing, Some((Topic::Gpus, "hardware counters"))),
-    bind(&[Char('m')], Action::NextChart, "metric", browsing, Some((Topic::Charts, "chart the next metric"))),
-    bind(&[Char('-')], Action::Window(1), "longer", browsing, Some((Topic::Charts, "longer history"))),
-    bind(&[Char('+'), Char('=')], Action::Window(-1), "shorter", browsing, Some((Topic::Charts, "shorter history"))),
-    bind(&[Char(' '), Char('p')], Action::Pause, "", no_menu, Some((Topic::Charts, "pause"))),
-    bind(&[Down, Char('j')], Action::Move(1), "", always, Some((Topic::Moving, "next process; scroll"))),
-    bind(&[Up, Char('k')], Action::Move(-1), "", always, Some((Topic::Moving, "previous process"))),
-    bind(&[Right, Char('l')], Action::Sideways(1), "", always, Some((Topic::Moving, "scroll commands; next pane"))),
-    bind(&[Left, Char('h')], Action::Sideways(-1), "", always, Some((Topic::Moving, "scroll back; previous pane"))),
-    bind(&[PageDown], Action::Page(1), "", always, Some((Topic::Moving, "page down; End: last"))),
-    bind(&[PageUp], Action::Page(-1), "", always, Some((Topic::Moving, "page up; Home: first"))),
-    bind(&[End], Action::Move(isize::MAX), "", always, None),
-    bind(&[Home], Action::Move(isize::MIN), "", always, None),
-    bind(&[F(12), Char('w')], Action::Save, "save", not_in_dialog, Some((Topic::General, "save the settings"))),
-    bind(&[Char('?'), F(1)], Action::Help, "help", not_in_dialog, Some((Topic::General, "this help"))),
-    bind(&[Char('q'), F(10)], Action::Quit, "quit", always, Some((Topic::General, "quit"))),
+    bind(&[Char('d')], Action::Demo, can_demo).footer("start the demo"),
+    bind(&[Char('y'), Enter], Action::Open, confirming).footer("send"),
+    bind(&[Char('n')], Action::Back, confirming).footer("cancel"),
+    bind(&[Enter, Char(' ')], Action::Open, choosing).footer("choose"),
+    bind(&[Char(' ')], Action::Replay(Control::TogglePause), replaying).footer("pause"),
+    bind(&[Char('t')], Action::Jump, replaying)
+        .footer("jump")
+        .help(Topic::Replay, "jump to a time"),
+    bind(&[Char('>')], Action::Replay(Control::Faster), replaying)
+        .footer("faster")
+        .help(Topic::Replay, "faster"),
+    bind(&[Char('<')], Action::Replay(Control::Slower), replaying).help(Topic::Replay, "slower"),
+    bind(&[Char('.')], Action::Replay(Control::StepForward), replaying)
+        .footer("step")
+        .help(Topic::Replay, "one sample on"),
+    bind(&[Char(',')], Action::Replay(Control::StepBack), replaying)
+        .help(Topic::Replay, "one sample back"),
+    bind(&[Esc], Action::Back, can_go_back)
+        .footer("back")
+        .help(Topic::Moving, "back; clear the filter"),
+    bind(&[Enter], Action::Open, can_open)
+        .footer("details")
+        .help(Topic::Moving, "open the selection"),
+    bind(&[Enter], Action::Unfold, in_details).footer("reasons"),
+    bind(&[Tab, Char(']')], Action::StepGpu(1), browsing)
+        .footer("GPU")
+        .help(Topic::Gpus, "next GPU; or its number"),
+    bind(&[BackTab, Char('[')], Action::StepGpu(-1), browsing).help(Topic::Gpus, "previous GPU"),
+    bind(&[Char('/')], Action::Filter, listing)
+        .footer("filter")
+        .help(Topic::Processes, "filter as you type"),
+    bind(&[F(9), Char('x')], Action::Signal, has_process)
+        .footer("signal")
+        .help(Topic::Processes, "signal a job or process"),
+    bind(&[F(2), Char('c')], Action::Setup, not_in_dialog)
+        .footer("setup")
+        .help(Topic::General, "settings"),
+    bind(&[F(6), Char('s')], Action::Sort, listing)
+        .footer("sort")
+        .help(Topic::Processes, "sort by a column"),
+    bind(&[Char('z')], Action::Show(Pane::Charts), browsing)
+        .footer("zoom")
+        .help(Topic::Gpus, "zoom the GPU"),
+    bind(&[Char('v'), Insert], Action::Mark, listing)
+        .footer("mark")
+        .help(Topic::Processes, "mark several, to signal"),
+    bind(&[Char('o')], Action::Narrow, in_overview)
+        .footer("this GPU")
+        .help(Topic::Processes, "only this GPU's processes"),
+    bind(&[Char('g')], Action::Group, listing)
+        .footer("group")
+        .help(Topic::Processes, "by job, user, workload, none"),
+    bind(&[Char('i')], Action::Servers, browsing).help(Topic::Processes, "ask inference servers"),
+    bind(&[Char('r')], Action::Reverse, listing).help(Topic::Processes, "reverse the order"),
+    bind(&[Char('d')], Action::Show(Pane::Details), browsing)
+        .help(Topic::Gpus, "details; why a value is -"),
+    bind(&[Char('b')], Action::Show(Pane::Specs), browsing)
+        .footer("specs")
+        .help(Topic::Gpus, "spec sheet"),
+    bind(&[Char('n')], Action::Show(Pane::Counters), browsing)
+        .footer("counters")
+        .help(Topic::Gpus, "hardware counters"),
+    bind(&[Char('m')], Action::NextChart, browsing)
+        .footer("metric")
+        .help(Topic::Charts, "chart the next metric"),
+    bind(&[Char('-')], Action::Window(1), browsing)
+        .footer("longer")
+        .help(Topic::Charts, "longer history"),
+    bind(&[Char('+'), Char('=')], Action::Window(-1), browsing)
+        .footer("shorter")
+        .help(Topic::Charts, "shorter history"),
+    bind(&[Char(' '), Char('p')], Action::Pause, no_menu).help(Topic::Charts, "pause"),
+    bind(&[Down, Char('j')], Action::Move(1), always).help(Topic::Moving, "next process; scroll"),
+    bind(&[Up, Char('k')], Action::Move(-1), always).help(Topic::Moving, "previous process"),
+    bind(&[Right, Char('l')], Action::Sideways(1), always)
+        .help(Topic::Moving, "scroll commands; next pane"),
+    bind(&[Left, Char('h')], Action::Sideways(-1), always)
+        .help(Topic::Moving, "scroll back; previous pane"),
+    bind(&[PageDown], Action::Page(1), always).help(Topic::Moving, "page down; End: last"),
+    bind(&[PageUp], Action::Page(-1), always).help(Topic::Moving, "page up; Home: first"),
+    bind(&[End], Action::Move(isize::MAX), always),
+    bind(&[Home], Action::Move(isize::MIN), always),
+    bind(&[F(12), Char('w')], Action::Save, not_in_dialog)
+        .footer("save")
+        .help(Topic::General, "save the settings"),
+    bind(&[Char('?'), F(1)], Action::Help, not_in_dialog)
+        .footer("help")
+        .help(Topic::General, "this help"),
+    bind(&[Char('q'), F(10)], Action::Quit, always).footer("quit").help(Topic::General, "quit"),
 ];
 
 pub fn action_for(key: KeyCode, state: &State) -> Option<Action> {

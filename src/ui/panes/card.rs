@@ -1,4 +1,4 @@
-//! One GPU in a frame: its verdict, its gauges, and as much history as there is room for.
+//! A GPU's card: a frame around its verdict, its gauges, and as many charts as there is room for.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};

@@ -1,4 +1,4 @@
-//! One GPU's hardware counters, each with its history.
+//! The pane that lists a GPU's hardware counters, each with its history.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;

@@ -1,4 +1,4 @@
-//! Everything that is known of one GPU, and why the rest is not.
+//! The pane that lists all that is known of a GPU, and says why the rest is missing.
 
 use ratatui::layout::{Rect, Size};
 use ratatui::style::Style;

@@ -1,4 +1,4 @@
-//! One GPU on the whole screen, with a tab for each pane.
+//! The page that gives a single GPU the whole screen, with a tab for each pane.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};

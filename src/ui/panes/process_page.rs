@@ -1,4 +1,4 @@
-//! Everything that is known of one process, above its history.
+//! The page that lists all that is known of a process, above charts of its history.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};

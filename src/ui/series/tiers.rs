@@ -155,7 +155,7 @@ impl Track {
     }
 }
 
-/// One value over time, with a track for each tier.
+/// The past of a single value, with a track for each tier.
 #[derive(Clone, Default)]
 pub struct Series([Track; TIERS.len()]);
 
@@ -261,7 +261,8 @@ mod tests {
             count in prop::sample::select(vec![2u16, 6, 24, 40, 120]),
         ) {
             let (series, window) = fed(1000, values.iter().copied().map(Some), 120);
-            let drawn = Bucket::of_all(series.columns(window, count).into_iter().flatten()).unwrap();
+            let columns = series.columns(window, count);
+            let drawn = Bucket::of_all(columns.into_iter().flatten()).unwrap();
             let real = Bucket::of_all(values.into_iter().map(Bucket::of)).unwrap();
             prop_assert_eq!((drawn.min, drawn.max), (real.min, real.max));
             prop_assert!((drawn.mean - real.mean).abs() < 0.01, "{drawn:?} {real:?}");

@@ -1,4 +1,4 @@
-//! One value over time, as a filled area.
+//! A chart that shows a value over time as a filled area.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

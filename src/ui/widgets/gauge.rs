@@ -1,4 +1,4 @@
-//! A share of a whole, as a bar.
+//! A gauge, which shows a share of a whole as a bar.
 
 use ratatui::text::{Line, Span};
 

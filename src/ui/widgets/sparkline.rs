@@ -1,4 +1,4 @@
-//! One value over time, in one row.
+//! A sparkline, which shows a value over time in a single row.
 
 use ratatui::text::{Line, Span};
 

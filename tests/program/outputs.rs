@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::drm::kit::column;
 use crate::support::nvml::{Gpu, Nvml, code};
 use crate::support::pty::Pty;
-use crate::support::{Background, Machine, Run, eventually, gputop, parse, reason};
+use crate::support::{Background, Machine, Run, eventually, gputop, parse, reason, side_by_side};
 
 /// Two NVIDIA GPUs and a Radeon. Root runs process 42, and user 54321 runs 43.
 fn workstation(machine: &Machine) -> Nvml<'_> {
@@ -139,7 +139,7 @@ fn filters_mean_the_same_in_every_format_and_never_renumber() {
         (&["--pid", "43"], &[0, 1, 2], &[43]),
         (&["-P"], &[0, 1, 2], &[]),
     ];
-    for (flags, gpus, pids) in cases {
+    side_by_side(cases, |(flags, gpus, pids)| {
         let print = |format: &[&str]| nvml.gputop().args(flags).args(format).text();
         let snapshot = parse(&print(&["--json", "--count", "1"]));
         assert_eq!(column(&snapshot["gpus"], "index"), json!(gpus), "{flags:?}");
@@ -153,7 +153,7 @@ fn filters_mean_the_same_in_every_format_and_never_renumber() {
         let text = print(&["--once"]);
         assert_eq!(text.contains("0000:81:00.0"), gpus.contains(&2), "{flags:?}");
         assert_eq!(text.contains("blender"), pids.contains(&43), "{flags:?}");
-    }
+    });
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn the_demo_is_labelled_in_every_format_and_has_all_vendors() {
 #[test]
 fn each_sample_is_flushed() {
     for format in ["--json", "--csv"] {
-        let flags = ["--demo", "--gpu=0", "-P", "--interval=1h", format];
+        let flags = ["--demo=gaming", "--gpu=0", "-P", "--interval=1h", format];
         Background::start(gputop().args(flags)).line_with("0000:10:00.0");
     }
 }
@@ -242,7 +242,7 @@ fn a_closed_pipe_ends_the_stream_quietly_and_costs_its_recording_nothing() {
     for format in ["--json", "--csv"] {
         let (mut command, folder) = (gputop(), tempfile::tempdir().unwrap());
         let file = folder.path().join("day.gz");
-        command.args(["--demo", "--gpu=0", "-d1", format, "--record"]).arg(&file);
+        command.args(["--demo=gaming", "--gpu=0", "-d1", format, "--record"]).arg(&file);
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let ended = child.wait_with_output().unwrap();

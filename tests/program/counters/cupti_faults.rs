@@ -9,7 +9,7 @@ use stand_in_cupti::Fault;
 use super::rig::Rig;
 use super::{keys, why};
 use crate::support::nvml::Gpu;
-use crate::support::{Machine, Run, eventually};
+use crate::support::{Machine, Run, eventually, side_by_side};
 
 const DECODE: &str = "cuptiPmSamplingDecodeData";
 
@@ -40,7 +40,7 @@ fn every_failure_is_a_reason_and_spares_the_free_counters() {
         ),
         (|rig| rig.edit(|scenario| scenario.gpus.clear()), "unsupported", "CUDA_VISIBLE_DEVICES"),
     ];
-    for (mishap, reason, advice) in cases {
+    side_by_side(cases, |(mishap, reason, advice)| {
         let machine = Machine::new();
         let rig = Rig::new(&machine, &[Gpu::h100(0)]);
         mishap(&rig);
@@ -49,7 +49,7 @@ fn every_failure_is_a_reason_and_spares_the_free_counters() {
         assert!(why.starts_with(reason) && why.contains(advice), "{why}");
         assert_eq!(gpu["counters"]["sm_activity"], 0.0);
         assert!(!rig.calls().is_empty());
-    }
+    });
 }
 
 #[test]
@@ -67,9 +67,8 @@ fn a_library_that_is_absent_or_is_not_cupti_is_a_reason() {
 
 #[test]
 fn the_stream_outlives_a_crash_or_a_hang_and_the_child_does_not() {
-    for (fault, timeout, reason) in
-        [(Fault::Crash, "60", "failed"), (Fault::Hang, "5", "timed_out")]
-    {
+    let cases = [(Fault::Crash, "60", "failed"), (Fault::Hang, "5", "timed_out")];
+    side_by_side(cases, |(fault, timeout, reason)| {
         let machine = Machine::new();
         let rig = Rig::new(&machine, &[Gpu::h100(0)]);
         let mut command = rig.counters("--cupti --metric l1_hit_rate,sm_activity --timeout");
@@ -83,7 +82,7 @@ fn the_stream_outlives_a_crash_or_a_hang_and_the_child_does_not() {
         assert!(keys(&gpu["counters"]).contains(&"sm_activity"));
         eventually("the child end", || has_ended(rig.calls()[0].0).then_some(()));
         assert_eq!(rig.calls().iter().filter(|(_, call)| call == "cuInit").count(), 1);
-    }
+    });
 }
 
 #[test]

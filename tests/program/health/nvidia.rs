@@ -1,7 +1,7 @@
 use super::{check, kernel_log};
 use crate::support::nvml::{Gpu, Nvml, code};
 use crate::support::pty::Pty;
-use crate::support::{Machine, Run};
+use crate::support::{Machine, Run, side_by_side};
 
 fn with_links(number: u32, name: &str, up: usize) -> Gpu {
     let nvlinks = (0..18).map(|link| link < up).collect();
@@ -159,7 +159,7 @@ fn xids_since_the_driver_was_loaded_are_taken_from_the_kernel_log() {
 
 #[test]
 fn a_fabric_that_has_not_come_up_fails_the_gpu_and_keeps_it_from_being_picked() {
-    for lacking in [&[][..], &["nvmlDeviceGetGpuFabricInfoV"]] {
+    side_by_side([&[][..], &["nvmlDeviceGetGpuFabricInfoV"]], |lacking| {
         let machine = Machine::new();
         let on_fabric = |(number, fabric)| Gpu { fabric: Some(fabric), ..Gpu::h100(number) };
         let fabrics = [(0, 0), (1, 0), (2, 0), (3, code::NO_PERMISSION), (3, 0)];
@@ -173,7 +173,7 @@ fn a_fabric_that_has_not_come_up_fails_the_gpu_and_keeps_it_from_being_picked() 
         let (status, _, stderr) = nvml.gputop().args(["pick", "-n3"]).outcome();
         assert!(status == 1 && stderr.contains("2 of 5 GPUs free"), "{stderr}");
         assert!(stderr.contains("GPU 2: fault: its NVLink fabric"), "{stderr}");
-    }
+    });
 }
 
 #[test]

@@ -10,8 +10,6 @@ use crate::support::host::Host;
 use crate::support::nvml::{Gpu, Nvml};
 use crate::support::{Machine, Run};
 
-const BUSY_LOOP: &str = "while :; do :; done";
-
 fn has_cause(snapshot: &Value, cause: &str) -> bool {
     [&snapshot["jobs"][0], &snapshot["gpus"][0]].iter().all(|it| it["verdict"]["cause"] == cause)
 }
@@ -27,7 +25,8 @@ fn trainer(machine: &Machine, state: &str) {
 #[test]
 fn a_real_worker_that_is_never_idle_is_the_cause() {
     let mut host = Host::new();
-    let main = host.script("train.sh", &format!("sh -c '{BUSY_LOOP}' & wait"));
+    // In a session of its own, the worker shares the cores with the other tests as with one task.
+    let main = host.script("train.sh", "setsid sh -c \"while kill -0 $$; do :; done\" & wait");
     host.place(&[main], 15);
     let snapshot = host.gputop().stream("200ms").until("the cause", |it| has_cause(it, "cpu"));
     let verdict = &snapshot["jobs"][0]["verdict"];
@@ -86,7 +85,7 @@ fn a_real_cgroups_quota_is_the_cause() {
     fs::create_dir(&group).unwrap();
     fs::write(format!("{group}/{limit}"), "10000").unwrap();
     let mut host = Host::new();
-    let main = host.start(Command::new("sh").args(["-c", BUSY_LOOP]));
+    let main = host.start(Command::new("sh").args(["-c", "while :; do :; done"]));
     fs::write(format!("{group}/cgroup.procs"), main.to_string()).unwrap();
     host.place(&[main], 15);
     host.gputop().stream("300ms").until("the cause", |it| has_cause(it, "cpu_quota"));

@@ -63,7 +63,7 @@ fn the_config_key_works_in_the_live_view_record_and_serve_but_not_in_one_snapsho
 
 fn run_with(machine: &Machine, on_event: &str) -> (i32, String, String) {
     let mut command = gputop();
-    command.current_dir(machine.root()).args(["run", "--demo", "--on-event", on_event]);
+    command.current_dir(machine.root()).args(["run", "--demo=gaming", "--on-event", on_event]);
     command.args(["sh", "-c", "exit 3"]).outcome()
 }
 

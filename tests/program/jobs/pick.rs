@@ -1,11 +1,10 @@
 //! Which GPUs count as free, and what they are called.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::GIB;
 use crate::support::nvml::{Gpu, Nvml, Process, code};
-use crate::support::{Background, Machine, Run};
+use crate::support::{Background, Machine, Run, side_by_side};
 
 /// `NVML_FI_DEV_ECC_DBE_VOL_TOTAL`
 const UNCORRECTED_ERRORS: u32 = 4;
@@ -32,9 +31,11 @@ fn it_prints_the_uuids_of_the_emptiest_free_gpus() {
         (gpu.graphics, gpu.memory.used, gpu.busy) = (vec![Process::new(42, GIB / 4)], GIB / 4, 2);
     });
     let gpus = [Gpu::h100(0).running(42, GIB, 90), with_display, Gpu::h100(2), Gpu::h100(3)];
-    assert_eq!(pick(gpus.clone(), "pick"), (0, uuids(&[2]), String::new()));
-    assert_eq!(pick(gpus.clone(), "pick -n 3").1, uuids(&[2, 3, 1]));
-    assert_eq!(pick(gpus, "pick --gpu 0,3").1, uuids(&[3]));
+    let cases: [(_, &[u32]); 3] =
+        [("pick", &[2]), ("pick -n 3", &[2, 3, 1]), ("pick --gpu 0,3", &[3])];
+    side_by_side(cases, |(words, picked)| {
+        assert_eq!(pick(gpus.clone(), words), (0, uuids(picked), String::new()));
+    });
 }
 
 #[test]
@@ -75,11 +76,15 @@ fn free_takes_a_shared_gpu_with_low_load_and_room_but_never_a_faulty_or_hung_one
         h100(2, |gpu| gpu.fields.extend([(UNCORRECTED_ERRORS, 2)])),
         Gpu::h100(3).running(42, 20 * GIB, 10),
     ];
-    assert_eq!(pick(gpus.clone(), "pick --free 40GiB").1, uuids(&[3]));
-    let (status, _, stderr) = pick(gpus, "pick --free 40GiB -n 2");
-    assert!(status == 1 && stderr.contains("GPU 0: only 29.2 GiB free"), "{stderr}");
-    let (status, _, stderr) = pick([h100(0, |gpu| gpu.hang("*"))], "pick --free 1GiB");
-    assert!(status == 1 && stderr.contains("GPU 0: stale: "), "{stderr}");
+    let cases = [
+        (gpus.to_vec(), "pick --free 40GiB"),
+        (gpus.to_vec(), "pick --free 40GiB -n 2"),
+        (vec![h100(0, |gpu| gpu.hang("*"))], "pick --free 1GiB --timeout 2"),
+    ];
+    let [one, two, hung] = side_by_side(cases, |(gpus, words)| pick(gpus, words));
+    assert_eq!(one.1, uuids(&[3]));
+    assert!(two.0 == 1 && two.2.contains("GPU 0: only 29.2 GiB free"), "{two:?}");
+    assert!(hung.0 == 1 && hung.2.contains("GPU 0: stale: "), "{hung:?}");
 }
 
 #[test]
@@ -121,21 +126,16 @@ fn it_keeps_within_the_gpus_that_it_was_given() {
         (&unlike, "1", "", "--gpu=1", Err("CUDA_DEVICE_ORDER=PCI_BUS_ID")),
         (&lost, "1", "PCI_BUS_ID", "-n1", Err("put UUIDs in it")),
     ];
-    thread::scope(|scope| {
-        for (gpus, list, order, flag, expected) in cases {
-            scope.spawn(move || {
-                let machine = Machine::new();
-                let nvml = Nvml::new(&machine, gpus.clone());
-                let given = [("CUDA_VISIBLE_DEVICES", list), ("CUDA_DEVICE_ORDER", order)];
-                let (status, stdout, stderr) =
-                    nvml.gputop().envs(given).args(["pick", flag]).outcome();
-                match expected {
-                    Ok(picked) => assert_eq!(stdout, picked, "{list}: {stderr}"),
-                    Err(words) => {
-                        assert!(status == 1 && stderr.contains(words), "{list}: {stderr}")
-                    }
-                }
-            });
+    side_by_side(cases, |(gpus, list, order, flag, expected)| {
+        let machine = Machine::new();
+        let nvml = Nvml::new(&machine, gpus.clone());
+        let given = [("CUDA_VISIBLE_DEVICES", list), ("CUDA_DEVICE_ORDER", order)];
+        let (status, stdout, stderr) = nvml.gputop().envs(given).args(["pick", flag]).outcome();
+        match expected {
+            Ok(picked) => assert_eq!(stdout, picked, "{list}: {stderr}"),
+            Err(words) => {
+                assert!(status == 1 && stderr.contains(words), "{list}: {stderr}")
+            }
         }
     });
 }
@@ -177,17 +177,13 @@ fn amd_gpus_go_by_rocms_uuid_or_else_its_number() {
     let machine = radeons();
     machine.process(42, "python");
     machine.put("sys/class/kfd/kfd/proc/42/vram_3", 4096);
-    assert_eq!(machine.gputop().args(["pick", "--amd", "-n2"]).text(), "GPU-0abc000000001234,0\n");
-    let mut confined = machine.gputop();
-    assert_eq!(confined.env("ROCR_VISIBLE_DEVICES", "0").args(["pick", "--amd"]).text(), "0\n");
-    assert!(
-        machine
-            .gputop()
-            .args(["pick", "--amd", "-n3"])
-            .outcome()
-            .2
-            .contains("GPU 0: in use by PID 42")
-    );
+    let cases = [("-n2", None), ("-n1", Some(("ROCR_VISIBLE_DEVICES", "0"))), ("-n3", None)];
+    let [two, confined, three] = side_by_side(cases, |(count, variable)| {
+        machine.gputop().envs(variable).args(["pick", "--amd", count]).outcome()
+    });
+    assert_eq!((two.0, &*two.1), (0, "GPU-0abc000000001234,0\n"));
+    assert_eq!((confined.0, &*confined.1), (0, "0\n"));
+    assert!(three.2.contains("GPU 0: in use by PID 42"), "{three:?}");
     let (status, _, stderr) = machine.gputop().arg("pick").outcome();
     assert!(status == 1 && stderr.contains("gputop pick --amd"), "{stderr}");
 }
@@ -201,7 +197,9 @@ fn an_idle_desktop_is_free_but_a_transcode_or_a_paused_game_is_not() {
             gpu.memory.used = bytes + GIB / 4;
         })
     };
-    assert_eq!(pick([drawing(GIB)], "pick").1, uuids(&[0]));
-    assert!(pick([drawing(6 * GIB)], "pick").2.contains("GiB in use"));
-    assert!(pick([h100(0, |gpu| gpu.encoder = 90)], "pick").2.contains("90% busy"));
+    let gpus = [drawing(GIB), drawing(6 * GIB), h100(0, |gpu| gpu.encoder = 90)];
+    let [desktop, game, transcode] = side_by_side(gpus, |gpu| pick([gpu], "pick"));
+    assert_eq!(desktop.1, uuids(&[0]));
+    assert!(game.2.contains("GiB in use"), "{game:?}");
+    assert!(transcode.2.contains("90% busy"), "{transcode:?}");
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::GIB;
 use super::reservations::{holding, idle, with};
 use crate::support::nvml::{Gpu, Nvml, code};
-use crate::support::{Machine, Run};
+use crate::support::{Machine, Run, side_by_side};
 
 const SHOW: &str = "echo $ROCR_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$CUDA_VISIBLE_DEVICES";
 
@@ -45,16 +45,21 @@ fn run_with_gpu_alone_starts_nothing_on_one_that_is_absent_lost_reserved_or_not_
 
 #[test]
 fn beside_a_lost_gpu_the_others_go_by_their_numbers_where_those_are_certain_and_else_by_uuid() {
-    let machine = Machine::new();
-    let nvml = idle(&machine, 3);
-    nvml.edit_gpu(1, |gpu| gpu.fail("*", code::GPU_IS_LOST));
-    let both = format!("//{},{}", Gpu::h100(0).uuid, Gpu::h100(2).uuid);
-    assert_eq!(placed(&mut with(&nvml, "run -n 1")).unwrap(), "//0");
-    assert_eq!(placed(&mut with(&nvml, "run -n 2")).unwrap(), both);
-    assert_eq!(placed(with(&nvml, "run -n 2").env("CUDA_VISIBLE_DEVICES", "0,1,2")).unwrap(), both);
-    let after_lost = format!("{},{}", Gpu::h100(1).uuid, Gpu::h100(2).uuid);
-    let taken = placed(with(&nvml, "run -n 1").env("CUDA_VISIBLE_DEVICES", after_lost));
-    assert_eq!(taken.unwrap(), format!("//{}", Gpu::h100(2).uuid));
+    let [first, lost, last] = [0, 1, 2].map(|number| Gpu::h100(number).uuid);
+    let (both, after_lost) = (format!("//{first},{last}"), format!("{lost},{last}"));
+    let cases = [
+        ("run -n 1", None, "//0"),
+        ("run -n 2", None, &both),
+        ("run -n 2", Some("0,1,2"), &both),
+        ("run -n 1", Some(&after_lost), &format!("//{last}")),
+    ];
+    side_by_side(cases, |(words, visible, expected)| {
+        let machine = Machine::new();
+        let nvml = idle(&machine, 3);
+        nvml.edit_gpu(1, |gpu| gpu.fail("*", code::GPU_IS_LOST));
+        let inherited = visible.map(|list| ("CUDA_VISIBLE_DEVICES", list));
+        assert_eq!(placed(with(&nvml, words).envs(inherited)).unwrap(), expected);
+    });
 }
 
 #[test]
@@ -62,31 +67,34 @@ fn a_named_gpu_whose_driver_hangs_is_refused_and_its_neighbour_is_not() {
     let machine = Machine::new();
     let nvml = idle(&machine, 2);
     nvml.edit_gpu(1, |gpu| gpu.hang("nvmlDeviceGetUtilizationRates"));
-    let message = placed(&mut with(&nvml, "run --gpu 1")).unwrap_err();
+    let [hung, neighbour] =
+        side_by_side(["run --gpu 1", "run --gpu 0"], |words| placed(&mut with(&nvml, words)));
+    let message = hung.unwrap_err();
     assert!(message.contains("GPU 1: its driver is not answering"), "{message}");
-    assert_eq!(placed(&mut with(&nvml, "run --gpu 0")).unwrap(), "//0");
+    assert_eq!(neighbour.unwrap(), "//0");
 }
 
 #[test]
 #[cfg(feature = "amd")]
 fn on_amd_all_three_variables_are_heeded_and_set_to_agree() {
-    let machine = super::pick::radeons();
     let run = |words: &str, inherited: &[(&str, &str)]| {
+        let machine = super::pick::radeons();
         let variables =
             inherited.iter().map(|(name, list)| (format!("{name}_VISIBLE_DEVICES"), list));
         placed(machine.gputop().args(words.split(' ')).envs(variables))
     };
-    for (inherited, expected) in [
-        (&[("HIP", "2")][..], "2/0/0"),
-        (&[("CUDA", "1")], "1/0/0"),
-        (&[("HIP", "1"), ("CUDA", "2")], "1/0/0"),
-        (&[("ROCR", "2,0"), ("HIP", "1")], "0/0/0"),
-        (&[("ROCR", "0,GPU-0abc000000001234"), ("CUDA", "1")], "1/0/0"),
-    ] {
-        assert_eq!(run("run --amd -n 1", inherited).unwrap(), expected, "{inherited:?}");
-    }
-    assert_eq!(run("run --amd -n 2", &[("HIP", "1,2")]).unwrap(), "1,2/0,1/0,1");
-    assert_eq!(run("run --gpu 0", &[]).unwrap(), "2/0/0");
+    let cases = [
+        ("run --amd -n 1", &[("HIP", "2")][..], "2/0/0"),
+        ("run --amd -n 1", &[("CUDA", "1")], "1/0/0"),
+        ("run --amd -n 1", &[("HIP", "1"), ("CUDA", "2")], "1/0/0"),
+        ("run --amd -n 1", &[("ROCR", "2,0"), ("HIP", "1")], "0/0/0"),
+        ("run --amd -n 1", &[("ROCR", "0,GPU-0abc000000001234"), ("CUDA", "1")], "1/0/0"),
+        ("run --amd -n 2", &[("HIP", "1,2")], "1,2/0,1/0,1"),
+        ("run --gpu 0", &[], "2/0/0"),
+    ];
+    side_by_side(cases, |(words, inherited, expected)| {
+        assert_eq!(run(words, inherited).unwrap(), expected, "{words} with {inherited:?}");
+    });
     let message = run("run --amd -n 1", &[("ROCR", "2"), ("HIP", "2")]).unwrap_err();
     assert!(
         message.contains("HIP_VISIBLE_DEVICES='2' within ROCR_VISIBLE_DEVICES='2' names no GPU")

@@ -9,7 +9,7 @@ use stand_in_nvml::SCENARIO_VARIABLE;
 use super::GIB;
 use super::reservations::{holding, with};
 use crate::support::nvml::{Gpu, Nvml, code};
-use crate::support::{Background, Machine, eventually};
+use crate::support::{Background, Machine, eventually, side_by_side};
 
 fn in_use(machine: &Machine, count: u32) -> Nvml<'_> {
     Nvml::new(machine, (0..count).map(|number| Gpu::h100(number).running(42, GIB, 90)))
@@ -48,7 +48,7 @@ fn only_one_of_the_callers_that_wait_asks_the_driver() {
 
 #[test]
 fn callers_that_do_not_watch_are_served_in_order_when_the_watcher_has_gone_or_is_stopped() {
-    for signal in [Signal::KILL, Signal::STOP] {
+    side_by_side([Signal::KILL, Signal::STOP], |signal| {
         let machine = Machine::new();
         let nvml = in_use(&machine, 2);
         let watcher = waiting(&machine, with(&nvml, "run --wait --gpu 0"));
@@ -62,7 +62,7 @@ fn callers_that_do_not_watch_are_served_in_order_when_the_watcher_has_gone_or_is
         );
         machine.put("stop", "");
         second.line_with("got");
-    }
+    });
 }
 
 #[test]

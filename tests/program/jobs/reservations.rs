@@ -6,6 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use rustix::process::Signal;
@@ -15,7 +16,7 @@ use super::GIB;
 use crate::drm::kit::{NOBODY, publish};
 use crate::support::nvml::{Gpu, Nvml, code};
 use crate::support::pty::Pty;
-use crate::support::{Background, Machine, Run, eventually, gputop, parse};
+use crate::support::{Background, Machine, Run, eventually, gputop, parse, side_by_side};
 
 /// Says what it was given, and ends when the machine's folder goes or has a file `stop`.
 const HOLD: &str = r#"echo "got $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"
@@ -58,8 +59,9 @@ fn a_plain_pick_reserves_nothing_and_takes_nothing_that_is_reserved() {
     let machine = Machine::new();
     let nvml = idle(&machine, 3);
     let picked = |flags: &str| with(&nvml, &format!("pick --indices {flags}")).outcome().1;
-    let flags = ["-n1", "--reserve=50", "--wait", "-n1", "-n2", "-n2 --reserve=1"];
-    assert_eq!(flags.map(picked), ["0\n", "0\n", "1\n", "2\n", "", ""]);
+    assert_eq!(["-n1", "--reserve=50", "--wait"].map(picked), ["0\n", "0\n", "1\n"]);
+    assert_eq!(side_by_side(["-n1", "-n2"], picked), ["2\n", ""]);
+    assert_eq!(picked("-n2 --reserve=1"), "");
 }
 
 #[test]
@@ -85,15 +87,24 @@ fn reservation_name(machine: &Machine) -> SocketAddr {
 }
 
 #[test]
-fn a_reservation_runs_out_and_keeps_no_pipe_of_its_script_open() {
+fn a_reservation_keeps_no_pipe_of_its_script_open_and_is_waited_for() {
     let machine = Machine::new();
     let nvml = idle(&machine, 1);
     let (inner, mut script) = (nvml.gputop(), Command::new("sh"));
     script.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    script.args(["-c", r#"exec 7>&1; "$0" "$@" pick --reserve 15s"#]);
+    script.args(["-c", r#"exec 7>&1; "$0" "$@" pick --reserve 50s"#]);
     script.arg(inner.get_program()).args(inner.get_args()).text();
-    let (_, stdout, stderr) = with(&nvml, "pick --indices --max-wait 50").outcome();
-    assert!(stdout == "0\n" && stderr.contains("waiting"), "{stderr}");
+    Background::start(&mut with(&nvml, "pick --max-wait 50")).line_with("waiting");
+}
+
+#[test]
+fn a_reservation_runs_out() {
+    let machine = Machine::new();
+    let (nvml, started) = (idle(&machine, 1), Instant::now());
+    with(&nvml, "pick --reserve 4s").text();
+    assert_eq!(with(&nvml, "pick --indices --max-wait 50").text(), "0\n");
+    // The first caller watches the GPU for 2 s before its reservation begins.
+    assert!(started.elapsed() >= Duration::from_secs(2 + 4));
 }
 
 #[test]
@@ -164,20 +175,21 @@ fn a_command_shares_out_what_was_reserved_for_it() {
 
 #[test]
 fn several_gpus_are_those_joined_by_nvlink_or_else_on_one_numa_node() {
-    let machine = Machine::new();
-    let nvml = idle(&machine, 5);
-    for (gpu, node) in [0, 1, 2, 1, 2].into_iter().enumerate() {
-        machine.put(&format!("{}/numa_node", nvml.card(gpu)), node);
-    }
-    assert_eq!(with(&nvml, "pick -n 2 --indices").text(), "1,3\n");
-    for (gpu, peer) in [(3, 4), (4, 3)] {
-        nvml.edit_gpu(gpu, |gpu| gpu.nvlink_peer = Some(Gpu::h100(peer).address));
-    }
-    assert_eq!(with(&nvml, "pick -n 2 --indices").text(), "3,4\n");
-    for gpu in [0, 2, 4] {
-        nvml.edit_gpu(gpu, |gpu| gpu.nvlink_peer = Some("0000:c5:00.0".into()));
-    }
-    assert_eq!(with(&nvml, "pick -n 3 --indices").text(), "0,2,4\n");
+    let (pair, switch) = ([4, 3].map(|peer| Gpu::h100(peer).address), "0000:c5:00.0");
+    let cases = [
+        ([None; 5], "-n2", "1,3\n"),
+        ([None, None, None, Some(&*pair[0]), Some(&pair[1])], "-n2", "3,4\n"),
+        ([Some(switch), None, Some(switch), Some(&pair[0]), Some(switch)], "-n3", "0,2,4\n"),
+    ];
+    side_by_side(cases, |(peers, count, expected)| {
+        let machine = Machine::new();
+        let nvml = idle(&machine, 5);
+        for (number, node) in [0, 1, 2, 1, 2].into_iter().enumerate() {
+            machine.put(&format!("{}/numa_node", nvml.card(number)), node);
+            nvml.edit_gpu(number, |gpu| gpu.nvlink_peer = peers[number].map(Into::into));
+        }
+        assert_eq!(with(&nvml, "pick --indices").arg(count).text(), expected);
+    });
 }
 
 #[test]
@@ -216,7 +228,7 @@ fn race(as_user: impl Fn(&mut Command, usize)) {
     let mut nvml = idle(&machine, 8);
     fs::copy(&nvml.library, machine.path("nvml.so")).unwrap();
     nvml.library = machine.path("nvml.so");
-    fs::copy(gputop().get_program(), machine.path("gputop")).unwrap();
+    machine.install_gputop();
     machine.put("held/.keep", "");
     publish(machine.root());
     Command::new("chmod").arg("777").arg(machine.path("held")).text();

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::GIB;
 use crate::support::nvml::{Fault, Gpu, Nvml};
 use crate::support::pty::Pty;
-use crate::support::{Background, Machine, Run, eventually, gputop, parse};
+use crate::support::{Background, Machine, Run, eventually, gputop, parse, side_by_side};
 
 fn run(script: &str) -> Command {
     let mut command = gputop();
-    command.args(["run", "--demo", "--", "sh", "-c", script]);
+    command.args(["run", "--demo=gaming", "--", "sh", "-c", script]);
     command
 }
 
@@ -25,7 +25,7 @@ fn input_output_and_arguments_pass_untouched_and_the_report_goes_to_stderr() {
     drop(writer);
     let mut command = gputop();
     command.args([
-        "--demo",
+        "--demo=gaming",
         "run",
         "sh",
         "-c",
@@ -45,7 +45,7 @@ fn the_status_is_the_commands_as_a_shell_gives_it() {
     assert_eq!(run("exit 7").outcome().0, 7);
     assert_eq!(run("kill -9 $$").outcome().0, 137);
     for (program, status) in [("/no/such/program", 127), ("/dev/null", 126)] {
-        let outcome = gputop().args(["--demo", "run", program]).outcome();
+        let outcome = gputop().args(["--demo=gaming", "run", program]).outcome();
         assert_eq!(outcome.0, status);
         assert!(outcome.2.starts_with(&format!("gputop: cannot run {program}: ")), "{outcome:?}");
     }
@@ -53,7 +53,7 @@ fn the_status_is_the_commands_as_a_shell_gives_it() {
 
 #[test]
 fn the_status_is_known_even_if_sigchld_was_left_ignored() {
-    let script = "trap '' CHLD; exec \"$0\" --demo run sh -c 'exit 7'";
+    let script = "trap '' CHLD; exec \"$0\" --demo=gaming run sh -c 'exit 7'";
     assert_eq!(
         Command::new("bash").args(["-c", script]).arg(gputop().get_program()).outcome().0,
         7
@@ -151,7 +151,7 @@ fn ctrl_c_is_left_to_the_terminal_and_the_report_still_comes() {
     terminal.shows("ready").press("typed\r").until("the echo and the copy", |terminal| {
         terminal.screen().contents().matches("typed").count() == 2
     });
-    assert_eq!(terminal.press("\x03").shows("demo GPU 9").ends().signal(), Some(libc::SIGINT));
+    assert_eq!(terminal.press("\x03").shows("demo GPU 0").ends().signal(), Some(libc::SIGINT));
 
     // Out of the terminal's reach, only a second SIGINT from gputop could end this one.
     let script = "exec setsid sh -c 'echo ready; read line; exit 5'";
@@ -162,7 +162,8 @@ fn ctrl_c_is_left_to_the_terminal_and_the_report_still_comes() {
 
 #[test]
 fn ctrl_c_stops_a_shell_loop() {
-    let script = "for n in 1 2; do \"$0\" --demo run sh -c \"echo round $n; exec cat\"; done";
+    let script =
+        "for n in 1 2; do \"$0\" --demo=gaming run sh -c \"echo round $n; exec cat\"; done";
     let mut bash = Command::new("bash");
     let mut terminal = Pty::start(bash.args(["-c", script]).arg(gputop().get_program()), 100, 200);
     assert_eq!(terminal.shows("round 1").press("\x03").ends().signal(), Some(libc::SIGINT));
@@ -174,14 +175,16 @@ fn a_script_without_a_first_line_that_names_its_shell_runs() {
     let machine = Machine::new();
     machine.put("job", "echo \"$1\"; exit 4");
     Command::new("chmod").arg("+x").arg(machine.path("job")).text();
-    let outcome = gputop().args(["--demo", "run"]).arg(machine.path("job")).arg("a b").outcome();
+    let outcome =
+        gputop().args(["--demo=gaming", "run"]).arg(machine.path("job")).arg("a b").outcome();
     assert_eq!((outcome.0, &*outcome.1), (4, "a b\n"));
 }
 
 #[test]
 fn a_crash_in_the_driver_costs_neither_the_job_nor_its_status() {
     let (start, gauge) = ("nvmlInit_v2", "nvmlDeviceGetPowerUsage");
-    for (call, fault) in [(start, Fault::Crash), (gauge, Fault::Crash), (gauge, Fault::Exit)] {
+    let cases = [(start, Fault::Crash), (gauge, Fault::Crash), (gauge, Fault::Exit)];
+    side_by_side(cases, |(call, fault)| {
         let machine = Machine::new();
         let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
         nvml.edit(|driver| {
@@ -192,7 +195,7 @@ fn a_crash_in_the_driver_costs_neither_the_job_nor_its_status() {
         let (status, stdout, stderr) = nvml.gputop().args(words).outcome();
         assert_eq!((status, &*stdout), (3, "ran\n"));
         assert!(stderr.contains("crashed, so the report is incomplete"), "{stderr}");
-    }
+    });
 }
 
 #[test]
@@ -213,7 +216,7 @@ fn the_command_inherits_ignored_and_blocked_signals_as_it_would_without_gputop()
             format!("trap '' HUP INT; exec {wrapper} grep -E '^Sig(Ign|Blk)' /proc/self/status");
         Command::new("sh").args(["-c", &script]).arg(gputop().get_program()).text()
     };
-    assert_eq!(masks("\"$0\" --demo run"), masks(""));
+    assert_eq!(masks("\"$0\" --demo=gaming run"), masks(""));
 }
 
 #[test]
@@ -271,7 +274,7 @@ fn an_earlier_report_outlives_a_command_that_does_not_start() {
     let machine = Machine::new();
     machine.put("report", "earlier");
     let status = |words: &str| {
-        gputop().current_dir(machine.root()).arg("--demo").args(words.split(' ')).outcome().0
+        gputop().current_dir(machine.root()).arg("--demo=gaming").args(words.split(' ')).outcome().0
     };
     let report = || std::fs::read_to_string(machine.path("report")).unwrap();
     assert_eq!((status("run -o report /no/such/program"), report()), (127, "earlier\n".into()));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::drm::kit::{NOBODY, publish};
 use crate::support::host::{Host, has_ended};
 use crate::support::pty::Pty;
-use crate::support::{Run, eventually, gputop};
+use crate::support::{Run, eventually};
 
 /// Starts a rank again whenever it ends, as torchrun does. Each rank has a worker that is never idle.
 const LAUNCHER: &str = r#"
@@ -120,7 +120,7 @@ mod privileged {
     fn another_user_sees_the_job_without_its_ranks() {
         let mut host = Host::new();
         let (launcher, ranks) = training(&mut host);
-        std::fs::copy(gputop().get_program(), host.machine.path("gputop")).unwrap();
+        host.machine.install_gputop();
         publish(host.machine.root());
         let mut lowered = Command::new(host.machine.path("gputop"));
         lowered.env_clear().uid(NOBODY).gid(NOBODY);

@@ -112,7 +112,7 @@ mod privileged {
     #[ignore = "needs root"]
     fn a_denial_is_shown() {
         let mut server = Server::new();
-        std::fs::copy(gputop().get_program(), server.machine.path("gputop")).unwrap();
+        server.machine.install_gputop();
         publish(server.machine.root());
         let mut lowered = Command::new(server.machine.path("gputop"));
         let mut pty = server.watch(lowered.env_clear().uid(NOBODY).gid(NOBODY));

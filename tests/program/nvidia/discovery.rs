@@ -182,7 +182,7 @@ fn gpus_that_come_and_go_are_noticed_while_nvml_is_open() {
     let nvml = Nvml::new(&machine, [Gpu::h100(0), Gpu::h100(1)]);
     let mut stream = nvml.gputop().stream("100ms");
     stream.until("both GPUs", |s| column(&s["gpus"], "busy_percent") == json!([0.0, 0.0]));
-    nvml.plug(Gpu { busy: 5, ..Gpu::geforce(2) });
+    nvml.plug(&Gpu { busy: 5, ..Gpu::geforce(2) });
     nvml.edit(|driver| drop(driver.gpus.remove(1)));
     machine.remove("sys/bus/pci/devices/0000:02:00.0");
     let snapshot =

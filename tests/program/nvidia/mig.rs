@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::drm::kit::{GIB, column, watch};
 use crate::support::nvml::{Gpu, Memory, Nvml, Process};
-use crate::support::{Machine, Run, reason};
+use crate::support::{Machine, Run, reason, side_by_side};
 
 /// `NVML_GPM_METRIC_GRAPHICS_UTIL`
 const GRAPHICS: u32 = 1;
@@ -72,8 +72,8 @@ fn pick_hands_out_an_instance_only_when_asked() {
     let machine = machine();
     let nvml = Nvml::new(&machine, [partitioned(false)]);
     let pick = |words: &str| nvml.gputop().args(words.split(' ')).outcome();
-    assert_eq!(pick("pick --partition"), (0, "MIG-00000005-aaaa\n".into(), String::new()));
-    let (status, _, refusal) = pick("pick");
+    let [asked, (status, _, refusal)] = side_by_side(["pick --partition", "pick"], pick);
+    assert_eq!(asked, (0, "MIG-00000005-aaaa\n".into(), String::new()));
     assert!(status == 1 && refusal.contains("--partition"), "{refusal}");
     assert_eq!(pick("pick --mig --indices").0, 2);
 

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::mock::{Mock, vllm_page};
 use super::{BANDWIDTH, GB, asked, assert_near, inference, process};
-use crate::support::Run;
 use crate::support::gguf::Gguf;
 use crate::support::host::Host;
 use crate::support::nvml::{Gpu, Nvml};
+use crate::support::{Run, side_by_side};
 
 /// A rate is timed by gputop, which a busy machine can hold up.
 const TIMING: f64 = 0.3;
@@ -118,26 +118,27 @@ fn llama_cpps_ceiling_is_from_its_file_and_only_a_lower_bound_from_its_size() {
         .number("expert_used_count", 2)
         .tensor("blk.0.ffn_up_exps.weight", 16 * GB);
     // In the second case, the file has been replaced since the server loaded it.
-    for (size, read, is_bound) in [(20 * GB, 8e9, false), (10 * GB, 10e9, true)] {
+    side_by_side([(20 * GB, 8e9, false), (10 * GB, 10e9, true)], |(size, read, is_bound)| {
         let snapshot = with_llama_server(size, &mixture, "");
         assert_near(&inference(&snapshot, 0)["tokens_per_second"], 50.0, TIMING);
         assert_near(&inference(&snapshot, 0)["ceiling_tokens_per_second"], BANDWIDTH / read, 1e-3);
         let caveat = &process(&snapshot, 0)["partial"]["inference.ceiling_tokens_per_second"];
         assert_eq!(caveat.is_object(), is_bound);
         assert_ne!(snapshot["jobs"][0]["verdict"]["kind"], "spilling");
-    }
+    });
 }
 
 #[test]
 fn llama_cpp_likely_spills_if_it_holds_too_little_or_was_given_too_few_layers() {
-    for (size, flags, spilled) in [(42 * GB, "", 12 * GB), (20 * GB, " -ngl 24", 5 * GB)] {
+    let cases = [(42 * GB, "", 12 * GB), (20 * GB, " -ngl 24", 5 * GB)];
+    side_by_side(cases, |(size, flags, spilled)| {
         let snapshot = with_llama_server(size, &Gguf::llama(size), flags);
         assert_eq!(inference(&snapshot, 0)["spilled_bytes"], spilled);
         for verdict in [&snapshot["gpus"][0]["verdict"], &snapshot["jobs"][0]["verdict"]] {
             assert_eq!(json!([verdict["kind"], verdict["likely"]]), json!(["spilling", true]));
             assert_eq!(verdict["advice"], "the rest may fit in VRAM: raise -ngl");
         }
-    }
+    });
 }
 
 #[test]

@@ -143,6 +143,12 @@ impl Machine {
         self.link(&format!("proc/{pid}/fd/{fd}"), device);
     }
 
+    /// Copies the binary to `gputop` in the tree, where another user can run it.
+    pub fn install_gputop(&self) {
+        // Were the copy written here, another test's fork could hold it open and so fail its exec.
+        Command::new("cp").arg(gputop().get_program()).arg(self.path("gputop")).text();
+    }
+
     pub fn gputop(&self) -> Command {
         let mut command = gputop();
         command.arg("--root").arg(self.root());

@@ -11,4 +11,4 @@ mod run;
 
 pub use background::Background;
 pub use machine::Machine;
-pub use run::{DEADLINE, Run, Stream, eventually, gputop, parse, reason};
+pub use run::{DEADLINE, Run, Stream, eventually, gputop, parse, reason, side_by_side};

@@ -20,9 +20,7 @@ pub struct Nvml<'a> {
 impl<'a> Nvml<'a> {
     /// GPUs that both NVML and sysfs show.
     pub fn new(machine: &'a Machine, gpus: impl IntoIterator<Item = Gpu>) -> Self {
-        let nvml = Self::without_cards(machine, []);
-        gpus.into_iter().for_each(|gpu| nvml.plug(gpu));
-        nvml
+        Self::without_cards(machine, gpus.into_iter().inspect(|gpu| add_card(machine, gpu)))
     }
 
     /// GPUs that only NVML shows, as under WSL2.
@@ -35,11 +33,9 @@ impl<'a> Nvml<'a> {
     }
 
     /// Adds a GPU to NVML and to sysfs.
-    pub fn plug(&self, gpu: Gpu) {
-        let id = format!("{:04x}:{:04x}", gpu.pci_id & 0xffff, gpu.pci_id >> 16);
-        let address = gpu.address.clone();
-        self.edit(|scenario| scenario.gpus.push(gpu));
-        self.machine.pci(&address, "nvidia", &id);
+    pub fn plug(&self, gpu: &Gpu) {
+        self.edit(|scenario| scenario.gpus.push(gpu.clone()));
+        add_card(self.machine, gpu);
     }
 
     /// The sysfs folder of a GPU.
@@ -103,4 +99,9 @@ impl<'a> Nvml<'a> {
     fn write(&self, scenario: &Scenario) {
         self.machine.put_bytes(SCENARIO, &serde_json::to_vec(scenario).unwrap());
     }
+}
+
+fn add_card(machine: &Machine, gpu: &Gpu) {
+    let id = format!("{:04x}:{:04x}", gpu.pci_id & 0xffff, gpu.pci_id >> 16);
+    machine.pci(&gpu.address, "nvidia", &id);
 }

@@ -1,6 +1,7 @@
 //! Running the binary, and reading what it prints.
 
 use std::io::{BufRead, BufReader};
+use std::panic::resume_unwind;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 /// Only there so that a failing test ends. No test measures speed.
-pub const DEADLINE: Duration = Duration::from_secs(60);
+pub const DEADLINE: Duration = Duration::from_secs(180);
 
 /// gputop with no config file and a UTF-8 locale.
 pub fn gputop() -> Command {
@@ -50,6 +51,17 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "never saw {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Runs `work` on all the cases at once, so that runs which mostly wait do their waiting together.
+pub fn side_by_side<C: Send, T: Send, const N: usize>(
+    cases: [C; N],
+    work: impl Fn(C) -> T + Sync,
+) -> [T; N] {
+    thread::scope(|scope| {
+        let running = cases.map(|case| scope.spawn(|| work(case)));
+        running.map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 pub trait Run {
@@ -102,7 +114,7 @@ impl Stream {
     }
 
     /// The first snapshot from here on that passes the test.
-    pub fn until(&mut self, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+    pub fn until(&mut self, what: &str, mut test: impl FnMut(&Value) -> bool) -> Value {
         let deadline = Instant::now() + DEADLINE;
         loop {
             let snapshot = self.next();

@@ -143,13 +143,21 @@ fn cards_that_appear_and_vanish_are_noticed() {
 fn a_slow_driver_is_waited_for_and_its_values_are_of_the_snapshots_time() {
     let machine = Machine::new();
     let mut gpu = Gpu { busy: 10, ..Gpu::geforce(0) };
-    gpu.faults.insert("nvmlDeviceGetPowerUsage".into(), Fault::Slow(2500));
+    // A driver that has been quick is waited for only 0.5 s at this interval.
+    gpu.faults.insert("nvmlDeviceGetPowerUsage".into(), Fault::Slow(1000));
     let nvml = Nvml::new(&machine, [gpu]);
-    let mut stream = nvml.gputop().args(["--timeout", "60"]).stream("6s");
+    let mut stream = nvml.gputop().args(["--timeout", "60"]).stream("1s");
     assert_eq!(busy(&stream.next(), 0), Some(10.0));
+    // The first snapshot takes two readings, and each later snapshot takes one.
+    let mut readings_shown = 2;
     for load in [20, 30] {
         nvml.edit_gpu(0, |gpu| gpu.busy = load);
+        let readings_begun = nvml.count("GetUtilizationRates");
+        for _ in readings_shown..readings_begun {
+            assert!(busy(&stream.next(), 0).is_some());
+        }
         assert_eq!(busy(&stream.next(), 0), Some(load.into()));
+        readings_shown = readings_begun + 1;
     }
 }
 
@@ -157,14 +165,21 @@ fn a_slow_driver_is_waited_for_and_its_values_are_of_the_snapshots_time() {
 fn a_hung_drivers_last_answer_is_not_repeated_and_its_late_one_not_shown() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, [Gpu { busy: 10, ..Gpu::geforce(0) }]);
-    let mut stream = nvml.gputop().stream("4s");
+    let mut stream = nvml.gputop().stream("200ms");
+    // The first snapshot takes two readings.
+    let mut readings_shown = 2;
     stream.next();
     // The load is read before the call that hangs.
     nvml.edit_gpu(0, |gpu| {
         gpu.busy = 20;
         gpu.hang("nvmlDeviceGetPowerUsage");
     });
-    assert_eq!(reason(&stream.next()["gpus"][0], "busy_percent"), "timed_out");
+    let gap = stream.until("a gap, with no reading shown twice before it", |snapshot| {
+        readings_shown += usize::from(busy(snapshot, 0).is_some());
+        // The reading that hangs has begun, and gives no snapshot a value.
+        busy(snapshot, 0).is_none() && readings_shown < nvml.count("GetUtilizationRates")
+    });
+    assert_eq!(reason(&gap["gpus"][0], "busy_percent"), "timed_out");
     nvml.edit_gpu(0, |gpu| *gpu = Gpu { busy: 30, ..Gpu::geforce(0) });
     let recovered = stream.until("a reading", |s| busy(s, 0).is_some());
     assert_eq!(busy(&recovered, 0), Some(30.0));

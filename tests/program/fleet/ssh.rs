@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use tempfile::TempDir;
 
 use super::Exporter;
 use crate::support::pty::Pty;
-use crate::support::{Background, Run, eventually, gputop, parse};
+use crate::support::{Background, Run, eventually, gputop, parse, side_by_side};
 
 /// Runs the command as sshd would, on a host that has gputop.
 const HEALTHY: &str = "PATH=$HOSTS/bin:$PATH; exec sh -c \"exec $1\"";
@@ -20,13 +21,16 @@ const DOWN: &str = "echo 'ssh: connect to host down port 22: No route to host' >
 /// Stays connected and silent for as long as gputop is there.
 const STALL: &str = "while kill -0 $PPID; do sleep 0.2; done";
 
+static DEMO_LINE: LazyLock<String> =
+    LazyLock::new(|| gputop().args(["--demo", "--once", "--json"]).text());
+
 struct Hosts(TempDir);
 
 impl Hosts {
     fn new(scripts: &[(&str, &str)]) -> Self {
         let hosts = Self(tempfile::tempdir().unwrap());
         hosts.install_gputop("bin");
-        hosts.put("line", &gputop().args(["--demo", "--once", "--json"]).text());
+        hosts.put("line", &DEMO_LINE);
         scripts.iter().for_each(|(host, script)| hosts.put(host, script));
         hosts
     }
@@ -128,8 +132,8 @@ fn gputop_is_looked_for_in_the_home_folder_before_a_host_is_said_to_lack_it() {
 #[test]
 fn retries_back_off_and_a_host_that_comes_back_is_shown() {
     let hosts = Hosts::new(&[("a", DOWN)]);
-    let mut stream = hosts.gputop("a").stream("50ms");
     let started = std::time::Instant::now();
+    let mut stream = hosts.gputop("a").stream("50ms");
     stream.until("a longer wait", |snapshot| !trouble(snapshot).ends_with("after 1s)"));
     hosts.put("a", HEALTHY);
     stream.until("the GPUs", |snapshot| snapshot["gpus"][7].is_object());
@@ -252,15 +256,16 @@ fn a_banner_is_never_the_cause() {
 /// OpenSSH 9.2 writes either of these when its proxy exits at once.
 #[test]
 fn a_dropped_connection_has_one_cause_however_ssh_words_it() {
-    for line in [
+    let lines = [
         "kex_exchange_identification: Connection closed by remote host",
         "banner exchange: Connection to UNKNOWN port 65535: Broken pipe",
-    ] {
+    ];
+    side_by_side(lines, |line| {
         assert_eq!(
             Hosts::trouble_of(&format!("echo '{line}' >&2; exit 255")),
             format!("the connection ended before the login: {line}")
         );
-    }
+    });
 }
 
 #[test]
@@ -319,11 +324,13 @@ fn a_host_of_another_architecture_gets_no_copy() {
 
 #[test]
 fn a_slow_copy_is_not_taken_for_a_silent_host() {
-    let slow = format!("case $1 in *mktemp*) sleep 7;; esac; {BARE}");
+    let slow = format!("case $1 in *mktemp*) touch copying; sleep 7; rm copying;; esac; {BARE}");
     let hosts = Hosts::new(&[("bare", &slow)]);
     let mut command = hosts.gputop("bare");
     command.args(["--ssh-copy", "--timeout=1"]).stream("0.2").until("the GPUs", |snapshot| {
-        assert!(!trouble(snapshot).contains("slow"), "{snapshot}");
+        // After the copy, a busy machine can make the host slow indeed.
+        let is_copying = hosts.0.path().join("copying").exists();
+        assert!(!(is_copying && trouble(snapshot).contains("slow")), "{snapshot}");
         snapshot["gpus"][0]["index"] == 0
     });
 }

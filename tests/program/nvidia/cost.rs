@@ -1,34 +1,57 @@
 //! The dear calls are made only when something has changed.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::{GIB, MIB, column};
 use crate::support::nvml::{Gpu, Nvml, Process, Sample};
 use crate::support::pty::Pty;
-use crate::support::{Machine, Run, eventually};
+use crate::support::{Machine, Run, eventually, side_by_side};
 
 const LISTS: [&str; 3] = ["GetComputeRunning", "GetGraphicsRunning", "GetMPSComputeRunning"];
+
+/// gputop repeats these calls after so many seconds, even if nothing has changed.
+const LISTS_SECONDS: u64 = 60;
+const REASONS_SECONDS: u64 = 30;
+const QUIET_LINK_SECONDS: u64 = 15;
+
+fn is_read(snapshot: &Value) -> bool {
+    snapshot["gpus"][0]["state"] == "active"
+}
 
 fn pids(snapshot: &Value) -> Value {
     column(&snapshot["gpus"][0]["processes"], "pid")
 }
 
-fn after_more_samples(nvml: &Nvml, more: usize) {
-    let wanted = nvml.count("GetUtilizationRates") + more;
-    eventually("more samples", || (nvml.count("GetUtilizationRates") >= wanted).then_some(()));
+/// Asserts a count of calls, allowing one more each time that a timer of gputop's can have run out.
+#[track_caller]
+fn assert_calls(count: usize, expected: usize, started: Instant, timer_seconds: u64) {
+    let most = expected + (started.elapsed().as_secs() / timer_seconds) as usize;
+    assert!((expected..=most).contains(&count), "{count} calls, not {expected}");
+}
+
+fn samples(nvml: &Nvml) -> usize {
+    nvml.count("GetUtilizationRates")
 }
 
 #[test]
 fn growth_costs_only_the_list_that_explains_it() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, [Gpu::h100(0).running(100, GIB, 10)]);
+    let started = Instant::now();
+    let assert_reads = |expected: [usize; 3]| {
+        for (list, expected) in LISTS.into_iter().zip(expected) {
+            assert_calls(nvml.count(list), expected, started, LISTS_SECONDS);
+        }
+    };
     let mut stream = nvml.gputop().stream("100ms");
-    after_more_samples(&nvml, 6);
-    assert_eq!(LISTS.map(|list| nvml.count(list)), [1, 1, 1]);
+    eventually("six samples", || (samples(&nvml) >= 6).then_some(()));
+    assert_reads([1, 1, 1]);
 
     nvml.edit_gpu(0, |gpu| (gpu.compute[0].bytes, gpu.memory.used) = (2 * GIB, 2 * GIB));
     stream.until("the growth", |s| s["gpus"][0]["processes"][0]["memory_bytes"] == 2 * GIB);
-    assert_eq!(LISTS.map(|list| nvml.count(list)), [2, 1, 1]);
+    assert_reads([2, 1, 1]);
 }
 
 #[test]
@@ -58,7 +81,7 @@ fn a_new_process_shows_within_two_refreshes_whatever_gives_it_away() {
         let mut snapshot =
             stream.until("the change", |s| s["gpus"][0]["temperature_celsius"] == 77.0);
         if !pids(&snapshot).as_array().unwrap().contains(&json!(200)) {
-            snapshot = stream.next();
+            snapshot = stream.until("the next reading", is_read);
         }
         assert_eq!(pids(&snapshot).as_array().unwrap().last(), Some(&json!(200)), "{number}");
     }
@@ -84,11 +107,13 @@ fn a_program_that_drew_is_a_job_once_it_computes() {
 fn on_an_idle_gpu_a_successor_with_the_same_memory_shows_and_no_load_is_asked_for() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, [Gpu::h100(0).running(100, GIB, 0)]);
+    let started = Instant::now();
     let mut stream = nvml.gputop().stream("100ms");
     stream.next();
     nvml.edit_gpu(0, |gpu| gpu.compute[0].pid = 200);
-    stream.until("the successor", |snapshot| pids(snapshot) == json!([200]));
-    assert_eq!([nvml.count(LISTS[1]), nvml.count("GetProcessUtilization")], [1, 1]);
+    stream.until("the successor", |snapshot| is_read(snapshot) && pids(snapshot) == json!([200]));
+    assert_calls(nvml.count(LISTS[1]), 1, started, LISTS_SECONDS);
+    assert_eq!(nvml.count("GetProcessUtilization"), 1);
 }
 
 #[test]
@@ -97,29 +122,39 @@ fn a_game_in_the_live_view_is_spared_the_calls_that_make_it_stutter() {
     let mut gpu = Gpu::geforce(0).running(100, 4 * GIB, 99);
     gpu.graphics = std::mem::take(&mut gpu.compute);
     let nvml = Nvml::new(&machine, [gpu]);
-    let _pty = Pty::start(nvml.gputop().args(["--interval", "100ms"]), 200, 50);
-    after_more_samples(&nvml, 8);
-    assert_eq!([nvml.count("PcieThroughput"), nvml.count("Reasons")], [0, 1]);
+    let started = Instant::now();
+    let mut view = Pty::start(nvml.gputop().args(["--interval", "100ms"]), 200, 50);
+    let mut view_more_samples = |more: usize| {
+        let wanted = samples(&nvml) + more;
+        view.until("more samples", |_| samples(&nvml) >= wanted);
+    };
+    view_more_samples(8);
+    assert_eq!(nvml.count("PcieThroughput"), 0);
+    assert_calls(nvml.count("Reasons"), 1, started, REASONS_SECONDS);
 
     nvml.edit_gpu(0, |gpu| gpu.mhz[0] = 1000);
-    after_more_samples(&nvml, 4);
-    assert_eq!(nvml.count("Reasons"), 2);
+    view_more_samples(4);
+    assert_calls(nvml.count("Reasons"), 2, started, REASONS_SECONDS);
 }
 
 #[test]
 fn a_link_is_checked_less_often_while_it_is_quiet_and_the_memory_works() {
-    let start = |machine, memory_busy, kib_per_second| {
+    side_by_side([(40, 1000, true), (0, 1000, false), (40, 20_000_000, false)], |case| {
+        let (memory_busy, kib_per_second, is_spared) = case;
         let gpu = Gpu::geforce(0).running(100, GIB, 99);
         let gpu = Gpu { memory_busy, pcie_kib_per_second: [0, kib_per_second], ..gpu };
-        let nvml = Nvml::new(machine, [gpu]);
-        (Pty::start(nvml.gputop().args(["--interval", "200ms"]), 80, 24), nvml)
-    };
-    let machines = [Machine::new(), Machine::new(), Machine::new()];
-    let (_pty, quiet) = start(&machines[0], 40, 1000);
-    eventually("the first check", || (quiet.count("PcieThroughput") == 2).then_some(()));
-    let others = [start(&machines[1], 0, 1000), start(&machines[2], 40, 20_000_000)];
-    for (_, nvml) in &others {
-        eventually("a second check", || (nvml.count("PcieThroughput") >= 4).then_some(()));
-    }
-    assert_eq!(quiet.count("PcieThroughput"), 2);
+        let machine = Machine::new();
+        let (nvml, started) = (Nvml::new(&machine, [gpu]), Instant::now());
+        let mut view = Pty::start(nvml.gputop().args(["--interval", "200ms"]), 80, 24);
+        // A check measures both directions.
+        let checks = || nvml.count("PcieThroughput") / 2;
+        view.until("the first check", |_| checks() >= 1);
+        // These samples take over 5 s, which is the usual time between checks.
+        let wanted = samples(&nvml) + 30;
+        view.until("more samples", |_| samples(&nvml) >= wanted);
+        match is_spared {
+            true => assert_calls(checks(), 1, started, QUIET_LINK_SECONDS),
+            false => assert!(checks() >= 2, "{case:?}"),
+        }
+    });
 }

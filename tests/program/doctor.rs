@@ -253,7 +253,12 @@ fn a_mali_is_told_how_to_count_its_load() {
 fn the_demo_says_that_it_is_one_and_has_colour_only_when_asked() {
     let text = gputop().args(["doctor", "--demo"]).text();
     assert!(text.contains("simulated") && !text.contains('\x1b'), "{text}");
-    assert!(gputop().args(["doctor", "--demo", "--color", "always"]).text().contains("\x1b[32mok"));
+    assert!(
+        gputop()
+            .args(["doctor", "--demo=gaming", "--color", "always"])
+            .text()
+            .contains("\x1b[32mok")
+    );
 }
 
 #[test]

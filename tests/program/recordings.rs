@@ -14,6 +14,7 @@ mod size;
 
 use std::fs;
 use std::io::{Read, Write};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -69,6 +70,13 @@ fn line_of(second: u32, gpus: &Value) -> String {
     );
     let rest = r#""interval_seconds":1,"host":{"name":"node7"}"#;
     format!(r#"{{"schema":1,"time":"{time}",{rest},"gpus":{gpus}}}"#) + "\n"
+}
+
+/// A recording at an interval of 5 s, with the longest steps that are no gaps, so that an hour takes
+/// few lines.
+fn sparse_lines(seconds: RangeInclusive<u32>, gpus: impl Fn(u32) -> Value) -> String {
+    let lines: String = seconds.step_by(15).map(|second| line_of(second, &gpus(second))).collect();
+    lines.replace(r#""interval_seconds":1,"#, r#""interval_seconds":5,"#)
 }
 
 /// A snapshot of one GPU, whose load in percent is the second.

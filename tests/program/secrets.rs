@@ -43,6 +43,9 @@ fn a_recording_that_has_a_key_is_printed_without_it() {
 #[test]
 fn the_report_of_run_is_as_private_as_a_recording() {
     let machine = Machine::new();
-    gputop().current_dir(machine.root()).args(["run", "--demo", "-o", "report", "true"]).text();
+    gputop()
+        .current_dir(machine.root())
+        .args(["run", "--demo=gaming", "-o", "report", "true"])
+        .text();
     assert_eq!(machine.path("report").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

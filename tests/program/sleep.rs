@@ -173,7 +173,7 @@ fn cards_that_do_not_sleep_are_read_again() {
 fn wake_keeps_an_idle_card_from_resting() {
     let machine = Machine::new();
     allow_suspend(&machine, &radeon(&machine), AN_HOUR);
-    never_rests(&mut machine.gputop().arg("--wake").stream("50ms"), 3);
+    never_rests(&mut machine.gputop().arg("--wake").stream("200ms"), 3);
 }
 
 #[test]
@@ -248,7 +248,7 @@ fn an_nvidia_card_whose_driver_cannot_suspend_it_never_rests() {
     let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
     allow_suspend(&machine, &nvml.card(0), AN_HOUR);
     set_runtime_d3(&machine, &nvml.card(0), "Not supported");
-    never_rests(&mut nvml.gputop().stream("50ms"), 4);
+    never_rests(&mut nvml.gputop().stream("200ms"), 4);
 }
 
 #[test]
@@ -256,7 +256,7 @@ fn a_card_that_only_decodes_never_rests() {
     let machine = Machine::new();
     let nvml = Nvml::new(&machine, [Gpu { decoder: 30, ..Gpu::geforce(0) }]);
     allow_suspend(&machine, &nvml.card(0), AN_HOUR);
-    never_rests(&mut nvml.gputop().stream("50ms"), 4);
+    never_rests(&mut nvml.gputop().stream("200ms"), 4);
 }
 
 #[test]

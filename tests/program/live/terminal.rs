@@ -9,6 +9,13 @@ use super::demo;
 use crate::support::gputop;
 use crate::support::pty::Pty;
 
+/// The demo with one GPU, which starts sooner than the server does.
+fn desktop(columns: u16, rows: u16) -> Pty {
+    let mut pty = Pty::start(gputop().arg("--demo=gaming"), columns, rows);
+    pty.shows("DEMO");
+    pty
+}
+
 /// All that the demo writes, with its help opened on the way.
 fn written(command: &mut Command) -> String {
     let mut pty = Pty::start(command.arg("--demo"), 200, 50);
@@ -30,13 +37,13 @@ fn colours(command: &mut Command) -> Vec<Color> {
 #[test]
 fn the_terminal_is_restored_on_every_way_out() {
     for key in ["q", "\x03"] {
-        let mut pty = demo(80, 24);
+        let mut pty = desktop(80, 24);
         assert!(!pty.is_restored());
         assert_eq!(pty.press(key).ends().code(), Some(0));
         assert!(pty.is_restored(), "{key:?}");
     }
     for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT] {
-        let mut pty = demo(80, 24);
+        let mut pty = desktop(80, 24);
         assert_eq!(pty.signal(signal).ends().code(), Some(128 + signal.as_raw()));
         assert!(pty.is_restored(), "{signal:?}");
     }
@@ -47,7 +54,7 @@ fn a_stop_gives_the_terminal_back_and_going_on_redraws_it_all() {
     let stops: [fn(&mut Pty) -> &mut Pty; 2] =
         [|pty| pty.press("\x1a"), |pty| pty.signal(Signal::TSTP)];
     for stop in stops {
-        let mut pty = demo(80, 24);
+        let mut pty = desktop(80, 24);
         stop(&mut pty).until("the stop", |pty| pty.is_stopped() && pty.is_restored());
         pty.signal(Signal::CONT).shows("DEMO").shows("PROGRAM").shows("q quit");
         assert!(pty.press("q").ends().success());
@@ -59,15 +66,15 @@ fn a_stop_gives_the_terminal_back_and_going_on_redraws_it_all() {
 fn it_ends_when_its_terminal_goes_away_even_if_no_signal_says_so() {
     // A shell that ignores the hang-up gets it, and passes nothing on, as under `sudo su`.
     let mut sheltered = Command::new("sh");
-    sheltered.env_clear().args(["-c", "trap '' HUP; \"$0\" --demo; exit $?"]);
+    sheltered.env_clear().args(["-c", "trap '' HUP; \"$0\" --demo=gaming; exit $?"]);
     let mut pty = Pty::start(sheltered.arg(gputop().get_program()), 80, 24);
     assert_eq!(pty.shows("DEMO").hang_up().ends().code(), Some(129));
-    assert_eq!(demo(80, 24).hang_up().ends().code(), Some(129));
+    assert_eq!(desktop(80, 24).hang_up().ends().code(), Some(129));
 }
 
 #[test]
 fn a_terminal_that_goes_away_during_a_stop_is_a_hang_up_too() {
-    let mut pty = demo(80, 24);
+    let mut pty = desktop(80, 24);
     pty.signal(Signal::TSTP).until("the stop", |pty| pty.is_stopped());
     assert_eq!(pty.hang_up().ends().code(), Some(129));
 }
@@ -75,7 +82,7 @@ fn a_terminal_that_goes_away_during_a_stop_is_a_hang_up_too() {
 #[test]
 fn no_size_means_the_usual_one_and_a_tiny_one_recovers() {
     for (columns, rows) in [(0, 0), (80, 0)] {
-        let mut pty = demo(columns, rows);
+        let mut pty = desktop(columns, rows);
         pty.shows("q quit");
         assert!(pty.screen().rows(0, 80).nth(23).unwrap().contains("q quit"));
     }
@@ -89,7 +96,7 @@ fn no_size_means_the_usual_one_and_a_tiny_one_recovers() {
 
 #[test]
 fn no_key_waits_for_the_next_one_to_be_read() {
-    let mut pty = demo(80, 24);
+    let mut pty = desktop(80, 24);
     pty.shows("q quit").resize(100, 30);
     assert!(pty.press(&format!("{}q", "r".repeat(1500))).ends().success());
 }

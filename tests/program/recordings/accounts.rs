@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Shelf, line_of};
+use super::{Shelf, line_of, sparse_lines};
 use crate::support::{Run, parse};
 
 const GIB: u64 = 1 << 30;
@@ -15,17 +15,15 @@ fn process(pid: u32, user: &str, gib: u64, busy: u32) -> Value {
 /// GPU 0 is ann's for half an hour, and then also that of `=bob`, who does nothing. GPU 1 has only a
 /// display server.
 fn hour(watts: u32) -> String {
-    let line = |second| {
+    sparse_lines(0..=3600, |second| {
         let mut shared = vec![process(1, "ann", 10, 80)];
         shared.extend((second > 1800).then(|| process(2, "=bob", 30, 0)));
         let display = json!({"pid": 9, "user": "gdm", "state": "running", "memory_bytes": 4 << 20});
-        let gpus = json!([
+        json!([
             {"id": "a", "busy_percent": 80, "power_watts": watts, "processes": shared},
             {"id": "b", "index": 1, "busy_percent": 0, "power_watts": 50, "processes": [display]},
-        ]);
-        line_of(second, &gpus)
-    };
-    (0..=3600).step_by(3).map(line).collect()
+        ])
+    })
 }
 
 fn figures(group: &Value) -> Value {
@@ -100,7 +98,7 @@ fn where_recordings_overlap_the_one_that_lists_more_processes_counts() {
     for processes in [Value::Null, json!([process(1, "ann", 10, 80)])] {
         let gpu =
             json!([{"id": "a", "busy_percent": 80, "power_watts": 400, "processes": processes}]);
-        let lines: String = (0..=3600).map(|second| line_of(second, &gpu)).collect();
+        let lines: String = (0..=3600).step_by(3).map(|second| line_of(second, &gpu)).collect();
         std::fs::write(shelf.path("faster"), lines).unwrap();
         let report = parse(&shelf.gputop("report faster hour --by user --json").text());
         let groups: Vec<_> = report["groups"].as_array().unwrap().iter().map(figures).collect();
@@ -125,8 +123,7 @@ fn a_comparison_counts_a_reserved_gpu_that_was_never_used() {
         {"id": "b", "index": 1, "busy_percent": 0, "power_watts": 50, "processes": [],
          "reservation": {"user": "ann"}},
     ]);
-    let lines = (0..=3600).step_by(3).map(|second| line_of(second, &gpus));
-    let shelf = Shelf::with("hour", lines.collect::<String>());
+    let shelf = Shelf::with("hour", sparse_lines(0..=3600, |_| gpus.clone()));
     let run = &parse(&shelf.gputop("report --compare hour hour --json").text())["runs"][0];
     assert_eq!(json!([run["gpu_hours"], run["energy_watt_hours"]]), json!([2.0, 450.0]));
 }

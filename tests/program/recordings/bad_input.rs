@@ -181,10 +181,10 @@ fn another_commands_json_is_no_recording() {
         ("specs", "specs"),
         ("doctor", "doctor"),
     ] {
-        let document = Shelf::new().gputop(&format!("{words} --demo --once --json")).text();
+        let document = Shelf::new().gputop(&format!("{words} --demo=gaming --once --json")).text();
         assert!(refusal(&document).starts_with(&format!("its kind is '{kind}', ")));
         let shelf = Shelf::with("day", &document);
-        let (status, _, stderr) = shelf.gputop("record --demo --once day").outcome();
+        let (status, _, stderr) = shelf.gputop("record --demo=gaming --once day").outcome();
         assert!(status == 1 && stderr.contains("is no gputop recording"), "{stderr}");
         let shelf = Shelf::with("day", line(1) + &document + &line(2));
         assert_eq!(loads(&shelf.gputop("replay --json day").text()), [1.0, 2.0]);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::{Shelf, line_of, zip};
+use super::{Shelf, line_of, sparse_lines, zip};
 use crate::support::{Run, parse};
 
 fn in_use(uuid: Option<&str>) -> Value {
@@ -14,7 +14,7 @@ fn in_use(uuid: Option<&str>) -> Value {
 }
 
 fn lines(host: &str, seconds: RangeInclusive<u32>, gpu: &Value) -> String {
-    seconds.step_by(3).map(|second| line_of(second, &json!([gpu])).replace("node7", host)).collect()
+    sparse_lines(seconds, |_| json!([gpu])).replace("node7", host)
 }
 
 fn report(shelf: &Shelf, words: &str) -> Value {
@@ -113,7 +113,8 @@ fn runs_that_an_older_recording_gives_one_id_are_separate_rows() {
 
 #[test]
 fn a_time_without_its_day_is_the_recordings_and_a_short_year_is_refused() {
-    let hours = lines("node7", 0..=4 * 3600, &in_use(None));
+    let gpus = json!([in_use(None)]);
+    let hours: String = (0..=4 * 3600).step_by(3).map(|second| line_of(second, &gpus)).collect();
     for (name, bytes) in [("day", hours.clone().into()), ("day.gz", zip(hours))] {
         let shelf = Shelf::with(name, bytes);
         let report = report(&shelf, &format!("{name} --since 06:30 --until 6:45am"));

@@ -3,8 +3,10 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use rustix::process::Signal;
+
 use super::{Shelf, line, read_strictly, zip};
-use crate::support::Run;
+use crate::support::{Background, Run, eventually};
 
 fn names(shelf: &Shelf) -> Vec<String> {
     let entries = fs::read_dir(shelf.path("h")).unwrap();
@@ -17,10 +19,14 @@ fn names(shelf: &Shelf) -> Vec<String> {
 #[test]
 fn it_writes_a_file_a_day_and_deletes_only_its_own_old_ones() {
     let shelf = Shelf::new();
-    shelf.gputop("record --demo --dir h --count 1 --interval 10").text();
+    let mut recorder = Background::start(&mut shelf.gputop("record --demo=gaming --dir h"));
+    eventually("a file", || fs::read_dir(shelf.path("h")).ok()?.next()?.ok());
+    recorder.signal(Signal::TERM);
+    assert_eq!(recorder.status(), 0);
     let [today] = &names(&shelf)[..] else { panic!() };
     let path = shelf.path("h").join(today);
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(read_strictly(&path)[0]["interval_seconds"], 10.0);
     let named = |days_ago: i32| {
         let time = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24) * days_ago;
         format!("gputop-demo-{}.jsonl.gz", &time.to_string()[..10])
@@ -40,13 +46,15 @@ fn it_writes_a_file_a_day_and_deletes_only_its_own_old_ones() {
     fs::write(shelf.path("h/gputop-demo-2020-01-02.jsonl.gz"), "my thesis").unwrap();
     symlink(&path, shelf.path("h/gputop-demo-2020-01-03.jsonl.gz")).unwrap();
     for unclear in ["30", "6m", "1M"] {
-        assert_eq!(shelf.gputop(&format!("record --demo --dir h --keep {unclear}")).outcome().0, 2);
+        assert_eq!(
+            shelf.gputop(&format!("record --demo=gaming --dir h --keep {unclear}")).outcome().0,
+            2
+        );
     }
-    shelf.gputop("record --demo --dir h --keep 3d --count 2").text();
+    shelf.gputop("record --demo=gaming --dir h --keep 3d --count 2 --interval 50ms").text();
     kept.extend(["gputop-demo-2020-01-02.jsonl.gz", "gputop-demo-2020-01-03.jsonl.gz", today]);
     kept.sort();
     assert_eq!(names(&shelf), kept);
-    assert_eq!(read_strictly(&path).last().unwrap()["interval_seconds"], 10.0);
 }
 
 #[cfg(feature = "nvidia")]
@@ -57,9 +65,9 @@ mod reading {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::support::Machine;
     use crate::support::nvml::{Gpu, Nvml};
     use crate::support::pty::Pty;
+    use crate::support::{Machine, side_by_side};
 
     const HOUR: i64 = 3600;
 
@@ -108,7 +116,7 @@ mod reading {
             |sample| sample["host"]["name"] = "another".into(),
             |sample| sample["gpus"][0]["processes"][0]["pid"] = 42.into(),
         ];
-        for ending in endings {
+        side_by_side(endings, |ending| {
             let machine = Machine::new();
             let nvml = holder(&machine);
             write_history(&nvml, &machine, 100 * HOUR, HOUR / 2, |sample, age| {
@@ -126,7 +134,7 @@ mod reading {
             nvml.edit_gpu(0, |gpu| gpu.busy = 0);
             stream.until("no load", |snapshot| snapshot["gpus"][0]["busy_percent"] == 0.0);
             assert!(!evidence(&stream.next()).contains("3d"));
-        }
+        });
     }
 
     #[test]
@@ -138,7 +146,7 @@ mod reading {
         write_history(&nvml, &machine, 0, 10, |sample, _| {
             sample["gpus"][0]["verdict"] = verdict.clone()
         });
-        crate::support::eventually("a snapshot that has it", || {
+        eventually("a snapshot that has it", || {
             evidence(&with_history(&nvml, &machine).once()).ends_with("for 9d").then_some(())
         });
         write_history(&nvml, &machine, 0, 10, |sample, _| {

@@ -16,14 +16,15 @@ use crate::support::{Background, Machine, Run, Stream, eventually};
 const NAMES: [&str; 2] = ["day.jsonl", "day.jsonl.gz"];
 
 fn record(shelf: &Shelf, name: &str, count: u32) {
-    let outcome =
-        shelf.gputop(&format!("record {name} --demo --interval 50ms --count {count}")).outcome();
+    let outcome = shelf
+        .gputop(&format!("record {name} --demo=gaming --interval 50ms --count {count}"))
+        .outcome();
     assert_eq!(outcome, (0, String::new(), String::new()));
 }
 
 /// A stream that records too, so that a test knows how many samples have been taken.
 fn recording(shelf: &Shelf, name: &str) -> Stream {
-    shelf.gputop(&format!("--demo --gpu 0 --record {name}")).stream("100ms")
+    shelf.gputop(&format!("--demo=gaming --gpu 0 --record {name}")).stream("100ms")
 }
 
 #[test]
@@ -51,7 +52,7 @@ fn a_signal_ends_a_recording_with_nothing_lost() {
     stream.child.wait().unwrap();
     assert!(read_strictly(&shelf.path("day.gz")).starts_with(&seen));
 
-    let mut recorder = Background::start(&mut shelf.gputop("record --demo day.jsonl"));
+    let mut recorder = Background::start(&mut shelf.gputop("record --demo=gaming day.jsonl"));
     eventually("a line", || fs::metadata(shelf.path("day.jsonl")).ok().filter(|f| f.len() > 0));
     recorder.signal(Signal::TERM);
     assert_eq!(recorder.status(), 0);
@@ -104,7 +105,7 @@ fn a_torn_line_spoils_no_later_one() {
 #[test]
 fn a_full_disk_is_reported() {
     let (status, _, stderr) =
-        Shelf::new().gputop("record --demo --interval 50ms /dev/full").outcome();
+        Shelf::new().gputop("record --demo=gaming --interval 50ms /dev/full").outcome();
     assert_eq!(status, 1);
     assert!(
         stderr.contains("cannot write /dev/full") && stderr.contains("disk is full"),
@@ -120,7 +121,7 @@ fn a_write_that_only_partly_fits_is_taken_back() {
         let before = fs::read(shelf.path(name)).unwrap();
         let limit = format!("-f {}", before.len() / 512 + 1);
         let (status, _, stderr) =
-            shelf.limited(&limit, &format!("record --demo --once {name}")).outcome();
+            shelf.limited(&limit, &format!("record --demo=gaming --once {name}")).outcome();
         assert_eq!(status, 1);
         assert!(stderr.contains(&format!("cannot write {name}")), "{stderr}");
         assert_eq!(fs::read(shelf.path(name)).unwrap(), before);
@@ -136,7 +137,8 @@ fn a_file_of_another_kind_is_left_alone() {
         ("zipped.jsonl", zip(line(1))),
     ] {
         let shelf = Shelf::with(name, &bytes);
-        let (status, _, stderr) = shelf.gputop(&format!("record --demo --once {name}")).outcome();
+        let (status, _, stderr) =
+            shelf.gputop(&format!("record --demo=gaming --once {name}")).outcome();
         assert_eq!(status, 1);
         assert!(stderr.contains("choose another name"), "{stderr}");
         assert_eq!(fs::read(shelf.path(name)).unwrap(), bytes);
@@ -148,7 +150,7 @@ fn two_recorders_do_not_share_a_file() {
     let shelf = Shelf::new();
     let mut first = recording(&shelf, "day");
     first.next();
-    let (status, _, stderr) = shelf.gputop("record --demo --once day").outcome();
+    let (status, _, stderr) = shelf.gputop("record --demo=gaming --once day").outcome();
     assert_eq!(
         (status, &*stderr),
         (1, "gputop: cannot record to day: another gputop is recording to it\n")
@@ -160,7 +162,7 @@ fn no_file_is_made_where_there_is_nothing_to_record() {
     let (shelf, machine) = (Shelf::new(), Machine::new());
     let (status, _, stderr) = machine.gputop().arg("record").arg(shelf.path("day")).outcome();
     assert!(status == 1 && stderr.contains("no GPU found"), "{stderr}");
-    assert_eq!(shelf.gputop("--demo --record day specs").outcome().0, 2);
+    assert_eq!(shelf.gputop("--demo=gaming --record day specs").outcome().0, 2);
     assert!(!shelf.path("day").exists());
 }
 
@@ -207,7 +209,7 @@ fn a_file_that_another_program_zipped_and_that_is_cut_short_is_not_spoiled() {
     let cut = &whole[..whole.len() / 2];
     for bytes in [cut.to_vec(), [&zip(line(0)), cut].concat()] {
         let shelf = Shelf::with("day.gz", &bytes);
-        let (status, _, stderr) = shelf.gputop("record --demo --once day.gz").outcome();
+        let (status, _, stderr) = shelf.gputop("record --demo=gaming --once day.gz").outcome();
         assert!(status == 1 && stderr.contains("cut short"), "{stderr}");
         assert_eq!(fs::read(shelf.path("day.gz")).unwrap(), bytes);
     }
@@ -223,14 +225,15 @@ fn lines_in(shelf: &Shelf, name: &str) -> usize {
 #[test]
 fn a_recording_goes_on_while_stdout_or_the_terminal_is_blocked() {
     let shelf = Shelf::new();
-    let mut command = shelf.gputop("--demo --json --interval 50ms --record piped");
+    let mut command = shelf.gputop("--demo=gaming --json --interval 50ms --record piped");
     let mut unread = command.stdout(Stdio::piped()).spawn().unwrap();
     eventually("many lines", || (lines_in(&shelf, "piped") > 40).then_some(()));
     unread.kill().unwrap();
     unread.wait().unwrap();
 
-    let mut view = Pty::start(&mut shelf.gputop("--demo --interval 50ms --record viewed"), 100, 30);
-    view.shows("H100").suspend_output();
+    let mut view =
+        Pty::start(&mut shelf.gputop("--demo=gaming --interval 50ms --record viewed"), 100, 30);
+    view.shows("7900 XTX").suspend_output();
     let before = lines_in(&shelf, "viewed");
     eventually("more lines", || (lines_in(&shelf, "viewed") > before + 40).then_some(()));
 }
@@ -238,7 +241,8 @@ fn a_recording_goes_on_while_stdout_or_the_terminal_is_blocked() {
 #[test]
 fn a_recording_starts_anew_when_its_file_is_moved_or_deleted() {
     let shelf = Shelf::new();
-    let _recorder = Background::start(&mut shelf.gputop("record --demo --interval 50ms day"));
+    let _recorder =
+        Background::start(&mut shelf.gputop("record --demo=gaming --interval 50ms day"));
     let written = || eventually("a line", || (lines_in(&shelf, "day") > 0).then_some(()));
     written();
     fs::rename(shelf.path("day"), shelf.path("day.1")).unwrap();
@@ -252,7 +256,8 @@ fn a_recording_starts_anew_when_its_file_is_moved_or_deleted() {
 fn recording_into_a_pipe_ends_when_its_reader_does() {
     let shelf = Shelf::new();
     rustix::fs::mkfifoat(rustix::fs::CWD, shelf.path("pipe"), rustix::fs::Mode::RWXU).unwrap();
-    let mut recorder = Background::start(&mut shelf.gputop("record --demo --interval=50ms pipe"));
+    let mut recorder =
+        Background::start(&mut shelf.gputop("record --demo=gaming --interval=50ms pipe"));
     fs::File::open(shelf.path("pipe")).unwrap().read_exact(&mut [0]).unwrap();
     assert_ne!(recorder.status(), -1);
 }

@@ -107,7 +107,8 @@ fn a_radeon_card_gives_its_few_sensors_and_no_load() {
 
 #[test]
 fn an_apu_and_its_processes_count_the_carve_out_and_gtt_together() {
-    // A small carve-out gives an APU away. With a large one, the northbridge's voltage does.
+    // A small carve-out shows that a card is an APU. With a large carve-out, the northbridge's
+    // voltage sensor shows it.
     for (carve_out, sensor) in [(512 * MIB, "in0_input"), (16 * GIB, "in1_input")] {
         let machine = bare();
         machine.put(&format!("{HWMON}/{sensor}"), 800);

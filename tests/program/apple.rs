@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::drm::kit::{GIB, column};
 use crate::support::{Machine, Run, parse, reason};
 
-/// Out of order, as an M4 Max's are.
+/// The clocks are out of order, as an M4 Max's are.
 const CLOCKS_MHZ: [u32; 4] = [0, 400, 1600, 1200];
 
 pub fn mac(machine: Machine, samples: &[Value]) -> Machine {
@@ -25,7 +25,7 @@ fn chip(machine: &Machine, model: &str, cores: u32) {
     machine.put("apple/chip.json", chip);
 }
 
-/// A second, with these times in `OFF`, `P1` and so on.
+/// A sample of one second, with these times spent in the states `OFF`, `P1` and so on.
 pub fn sample(times: &[u64]) -> Value {
     let name = |state| if state == 0 { "OFF".into() } else { format!("P{state}") };
     let states: Vec<_> = (0..16).map(|n| (name(n), times.get(n).unwrap_or(&0))).collect();

@@ -196,7 +196,8 @@ fn a_closed_device_file_names_the_group_that_owns_it() {
     let files = ["dev/dri/renderD128", "dev/kfd"];
     for file in files {
         machine.put(file, "");
-        // Only root can do this, and only root needs to: nobody is advised to join root's group.
+        // Only root can change the group, and only root needs to: gputop never advises joining
+        // root's group.
         _ = chown(machine.path(file), None, Some(1));
     }
     let gid = machine.path(files[0]).metadata().unwrap().gid();

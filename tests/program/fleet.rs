@@ -53,7 +53,7 @@ fn get(address: SocketAddr, target: &str) -> Option<String> {
     head.contains(" 200 OK").then(|| body.into())
 }
 
-/// For servers that cannot choose a port and say which.
+/// A free address, for servers that cannot choose a port and say which.
 fn free_address() -> SocketAddr {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }

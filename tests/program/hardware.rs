@@ -16,10 +16,11 @@ const MIB: f64 = (1 << 20) as f64;
 /// A busy card's gauges jump, so each has to agree in only one of this many rounds.
 const ROUNDS: usize = 8;
 
-/// nvidia-smi's field, and ours.
+/// Each pair is a field of nvidia-smi and the JSON pointer to the same text in gputop's output.
 const TEXTS: [(&str, &str); 2] = [("name", "/name"), ("uuid", "/uuid")];
 
-/// nvidia-smi's field, ours, how many of our units make one of its, and the tolerance in its.
+/// Each row is a field of nvidia-smi, gputop's JSON pointer, how many of gputop's units make one of
+/// nvidia-smi's, and the tolerance in nvidia-smi's unit.
 const NUMBERS: [(&str, &str, f64, f64); 16] = [
     ("index", "/index", 1.0, 0.0),
     ("utilization.gpu", "/busy_percent", 1.0, 15.0),
@@ -67,7 +68,7 @@ fn agrees(theirs: &str, ours: &Value, scale: f64, tolerance: f64) -> bool {
     theirs.parse().ok().is_none_or(close)
 }
 
-/// What differs, and how.
+/// Each value on which gputop and nvidia-smi differ, and how they differ.
 fn disagreements() -> Vec<(String, String)> {
     let mut fields = vec!["pci.bus_id", "driver_version"];
     fields.extend(TEXTS.map(|(field, _)| field).iter().chain(&NUMBERS.map(|(field, ..)| field)));
@@ -144,7 +145,7 @@ const LOADS: [(&str, &str, usize); 14] = [
     ("holding", "holding", 63),
 ];
 
-/// The first GPU in the last of so many samples of a load.
+/// Runs a load, takes this many samples, and returns the first GPU of the last sample.
 fn under_load(name: &str, samples: usize) -> Value {
     let mut python = Command::new("python3");
     python.args(["tests/hardware/loads.py", name]).stdout(Stdio::piped()).process_group(0);

@@ -9,7 +9,8 @@ use std::process::Command;
 
 use crate::support::{Machine, Run, gputop, parse};
 
-/// The status, and each finding that is no mere gap, as `level index text`.
+/// The exit status, and each finding as `level index text`, except those that only say what could
+/// not be checked.
 fn check(mut command: Command, args: &str) -> (i32, Vec<String>) {
     let (status, json, errors) =
         command.args(["health", "--json", "--timeout=1m"]).args(args.split_whitespace()).outcome();

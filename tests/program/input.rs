@@ -69,7 +69,7 @@ mod privileged {
     fn what_root_saves_in_a_users_home_is_that_users() {
         let machine = Machine::new();
         chown(machine.root(), Some(1234), Some(5678)).unwrap();
-        // Once for a new file, and once for one that is there.
+        // The first round saves a new file, and the second replaces it.
         for _ in 0..2 {
             let mut view = Pty::start(gputop().arg("--demo").env("HOME", machine.root()), 100, 30);
             view.shows("DEMO").press("\x1b[24~").shows("Saved to").press("q").ends();

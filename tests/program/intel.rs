@@ -100,7 +100,8 @@ fn throttle_reasons_are_sorted_into_causes() {
         (&i915, format!("{i915_prefix}status"), i915_prefix),
         (&xe, format!("{xe_folder}/status"), format!("{xe_folder}/reason_")),
     ] {
-        // A load that is unknown, so that no cause is dismissed as that of an idle GPU.
+        // The client makes the load unknown, so that no throttle cause is dismissed as that of an
+        // idle GPU.
         machine.process(50, "game");
         machine.open(50, 5, NODE, "");
         for (active, expected) in [
@@ -143,7 +144,7 @@ fn power_is_the_growth_of_energy_and_missing_when_the_counter_resets() {
         stream.until("35 W", |snapshot| near(&snapshot["gpus"][0]["power_watts"], 35.0));
         stream
     });
-    // It keeps falling, so that no one sample has to catch the reset.
+    // The energy counter keeps falling, so that any sample can catch the reset.
     let reset = |snapshot: &Value| {
         let note = &snapshot["gpus"][0]["missing"]["power_watts"]["detail"];
         note.as_str().is_some_and(|note| note.contains("reset"))

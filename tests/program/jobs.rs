@@ -1,4 +1,4 @@
-//! Jobs, and what goes before one and around it.
+//! Jobs, and the commands that pick GPUs for a job and run it.
 #![cfg(feature = "nvidia")]
 
 mod causes;

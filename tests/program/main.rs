@@ -1,5 +1,5 @@
-//! The real binary, on machines that the tests build. None needs a GPU, root or the network,
-//! except those marked `#[ignore]`, which say what they need.
+//! Tests of the real binary, on machines that the tests build. No test needs a GPU, root or the
+//! network, except those marked `#[ignore]`, which say what they need.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod amd;

@@ -94,7 +94,7 @@ fn a_gpu_that_gives_nothing_has_nulls_and_a_reason_for_each() {
         for key in ["busy_percent", "memory.used_bytes", "power_watts", "pcie.width"] {
             assert!(unknown.iter().any(|path| path == key), "{key} of {gpu}");
         }
-        // These nulls say that there is none.
+        // These nulls mean that there is no such thing, not that it is unknown.
         unknown.retain(|path| !["memory.full_in_seconds", "verdict.cause"].contains(&&**path));
         unknown.iter().for_each(|path| assert_ne!(reason(gpu, path), ""));
     }
@@ -257,7 +257,7 @@ fn a_signal_during_a_blocked_write_ends_a_stream_between_lines() {
     let is_full = |writer: &PipeWriter| {
         poll(&mut [PollFd::new(writer, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
     };
-    // This leaves room for one page, which is less than a line.
+    // Filling the pipe and reading one page back leaves room for less than a line.
     let mut page = vec![b'\n'; rustix::param::page_size()];
     while !is_full(&writer) {
         writer.write_all(&page).unwrap();

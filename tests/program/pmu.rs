@@ -1,5 +1,6 @@
-//! The real `perf_event_open`, on a stand-in PMU: the kernel's software one, under a GPU's name.
-//! Its event 0 counts nanoseconds, which reads as full load, and its event 9 counts nothing.
+//! The real `perf_event_open`, on a stand-in PMU: the kernel's software PMU, under a GPU's name.
+//! The software PMU's event 0 counts nanoseconds, which reads as full load, and its event 9 counts
+//! nothing.
 
 use std::fs;
 use std::process::Command;
@@ -20,7 +21,7 @@ fn pmu(machine: &Machine, name: &str, files: &[(&str, &str)]) {
     machine.fill(&dir, files);
 }
 
-/// The second of two video engines is busy, and nothing else.
+/// Describes an i915 PMU on which only the second of two video engines is busy.
 fn i915_pmu(machine: &Machine, name: &str) {
     pmu(
         machine,
@@ -44,7 +45,8 @@ pub fn i915() -> Machine {
     machine
 }
 
-/// The instance is where xe has it, so the kernel refuses all but the first. It ignores `config1`.
+/// The engine instance has the same bits as under xe, so the kernel refuses every instance but the
+/// first. The software PMU ignores `config1`.
 fn xe(active: &str) -> Machine {
     let machine = Machine::new();
     let card = machine.card(0, SLOT, "xe", "8086:e20b");
@@ -77,7 +79,7 @@ fn i915s_load_is_that_of_its_busiest_engine_instance() {
     assert_eq!(column(&gpu["engines"], "name"), json!(["render", "video", "enhance"]));
     assert_eq!([load(&gpu, "render"), detail(&gpu, "Engine instances", "video 0")], [0.0, 0.0]);
     assert_eq!(detail(&gpu, "Engine instances", "video 1"), &gpu["busy_percent"]);
-    // As fdinfo gives it, over the capacity of two.
+    // The class's load is divided by its two engines, as the load from fdinfo is.
     assert!(near(load(&gpu, "video"), 50.0), "{gpu}");
     assert!(gpu["counters"]["render_wait"].as_f64() > Some(50.0), "{gpu}");
     assert!(gpu["partial"].is_null(), "{gpu}");
@@ -158,7 +160,7 @@ fn a_user_who_is_refused_the_pmu_gets_fdinfos_sum_and_the_missing_right() {
 
     let paranoia = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
     if paranoia.trim().parse::<i32>().unwrap() <= 0 {
-        // This kernel refuses nobody.
+        // This kernel lets every user open perf counters.
         return assert!(gpu["partial"].is_null(), "{gpu}");
     }
     assert_eq!(gpu["busy_percent"], 0.0);

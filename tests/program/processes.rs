@@ -124,7 +124,7 @@ fn a_user_is_chosen_by_name_or_by_uid() {
     machine.put("proc/42/status", "Uid:\t3999999\t0\t0\t0");
     let nvml = running(&machine, &[1, 42, 999_999]);
     for (user, pid) in [("root", 1), ("0", 1), ("3999999", 42)] {
-        // A name can take its time.
+        // The look-up of a user's name can take longer than one sample.
         nvml.gputop().args(["--user", user]).stream("50ms").until(user, |snapshot| {
             let gpu = &snapshot["gpus"][0];
             first(snapshot)["pid"] == pid

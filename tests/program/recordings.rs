@@ -50,7 +50,7 @@ impl Shelf {
         command
     }
 
-    /// gputop under a limit, as the shell's `ulimit` takes it.
+    /// Runs gputop under a limit, which is given as the shell's `ulimit` takes it.
     fn limited(&self, limit: &str, words: &str) -> Command {
         let mut command = Command::new("/bin/sh");
         command.env_clear().current_dir(&self.0);
@@ -79,7 +79,7 @@ fn sparse_lines(seconds: RangeInclusive<u32>, gpus: impl Fn(u32) -> Value) -> St
     lines.replace(r#""interval_seconds":1,"#, r#""interval_seconds":5,"#)
 }
 
-/// A snapshot of one GPU, whose load in percent is the second.
+/// The line of a snapshot of one GPU, whose load in percent equals `second`.
 fn line(second: u32) -> String {
     line_of(second, &json!([{"id": "0000:01:00.0", "busy_percent": second}]))
 }
@@ -98,7 +98,7 @@ fn zip(text: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// Reads a recording as other programs do, which forgive no damage.
+/// Reads a recording as other programs do, and so fails on any damage.
 fn read_strictly(path: &Path) -> Vec<Value> {
     let (mut file, mut text) = (fs::File::open(path).unwrap(), String::new());
     if path.extension().is_some_and(|extension| extension == "gz") {

@@ -13,7 +13,7 @@ use crate::support::Run;
 use crate::support::host::Host;
 
 const GB: u64 = 1_000_000_000;
-/// The stand-in H100's: 5120 bits at 5238 MT/s.
+/// The stand-in H100's memory bandwidth: 5120 bits at 5238 MT/s.
 const BANDWIDTH: f64 = 3352.32e9;
 
 fn process(snapshot: &Value, gpu: usize) -> &Value {
@@ -24,7 +24,8 @@ fn inference(snapshot: &Value, gpu: usize) -> &Value {
     &process(snapshot, gpu)["inference"]
 }
 
-/// With time enough for a machine that is busy with other tests.
+/// Takes a snapshot with `--servers`, allowing time enough for a machine that is busy with other
+/// tests.
 fn asked(host: &Host) -> Value {
     host.gputop().args(["--servers", "--timeout=1m"]).once()
 }

@@ -7,9 +7,10 @@ use crate::drm::kit::{NODE, fdinfo};
 use crate::support::nvml::{Gpu, Nvml, Process, code};
 use crate::support::{Machine, Run, Stream, reason};
 
-/// Longer than any test, so that only a client or the card's sleep ends a rest.
+/// An autosuspend delay longer than any test, so that only a client or the card's sleep ends a
+/// rest.
 const AN_HOUR: u32 = 3_600_000;
-/// amdgpu wakes a card, or keeps it awake, to answer these.
+/// amdgpu wakes a card, or keeps it awake, to answer a read of these files.
 const AMD_SENSORS: [&str; 9] = [
     "gpu_busy_percent",
     "mem_busy_percent",
@@ -28,7 +29,7 @@ fn radeon(machine: &Machine) -> String {
     card
 }
 
-/// A read of any sensor would now hang, and the card would turn stale.
+/// Makes a read of any sensor hang, which would turn the card stale.
 fn forbid_sensor_reads(machine: &Machine, card: &str) {
     AMD_SENSORS.iter().for_each(|file| machine.block(&format!("{card}/{file}")));
 }
@@ -43,7 +44,7 @@ fn allow_suspend(machine: &Machine, card: &str, delay_ms: u32) {
     set_runtime_d3(machine, card, "Enabled (fine-grained)");
 }
 
-/// Only NVIDIA's driver heeds it.
+/// Sets the status of runtime D3, which counts only for NVIDIA's cards.
 fn set_runtime_d3(machine: &Machine, card: &str, status: &str) {
     let file = format!("proc/driver/nvidia/gpus/{}/power", card.rsplit('/').next().unwrap());
     machine.put(&file, format!("Runtime D3 status:          {status}\nVideo Memory:   Active"));
@@ -120,7 +121,7 @@ fn an_idle_nvidia_card_is_let_go_of_until_it_has_slept_and_woken() {
     let calls = nvml.calls();
     set_power(&machine, &nvml.card(0), "suspended");
     until_state(&mut stream, "asleep");
-    // A card that appears shows that a rediscovery has been and gone.
+    // The appearance of a new card proves that a rediscovery has run.
     radeon(&machine);
     stream.until("a rediscovery", |snapshot| snapshot["gpus"][1].is_object());
     assert_eq!(nvml.calls(), calls);
@@ -279,7 +280,7 @@ fn an_idle_card_says_what_keeps_it_awake() {
     machine.put(&format!("{card}/drm/card1/card1-HDMI-A-1/enabled"), "enabled");
     says("kept awake by the display on HDMI-A-1");
 
-    // As an H200 gives it.
+    // An H200 gives this report.
     let report = "Runtime D3 status:          Disabled by default\nVideo Memory:               Active\n\n\
         GPU Hardware Support:\n Video Memory Self Refresh: Not Supported\n Video Memory Off:          Not Supported";
     machine.put("proc/driver/nvidia/gpus/0000:01:00.0/power", report);

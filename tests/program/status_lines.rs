@@ -20,7 +20,7 @@ fn recipe(language: &str) -> &'static str {
     rest.split_once("```").unwrap().0
 }
 
-/// Another program, for which `gputop` is the one that watches this machine.
+/// A command for another program, whose PATH has a `gputop` that watches this machine.
 fn beside(nvml: &Nvml<'_>, machine: &Machine, program: &str) -> Command {
     let ours = nvml.gputop();
     let quoted = |word: &OsStr| format!("'{}' ", word.display());

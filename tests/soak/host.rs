@@ -16,7 +16,7 @@ pub struct Host {
 
 impl Host {
     pub fn new(gpus: u32, processes: u32) -> Self {
-        // In memory where that is possible, as the real trees are.
+        // The tree is kept in memory where that is possible, as the real trees are.
         let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let mut host = Self { root, gpus, pids: VecDeque::new(), next_pid: 100 };
         host.put("proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 33554432 kB");

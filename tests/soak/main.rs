@@ -1,4 +1,5 @@
-//! Nothing grows with time. A program of its own, since it counts the whole process's heap.
+//! gputop's use of memory, descriptors and threads does not grow with time. This test is a program
+//! of its own, since it counts the whole process's heap.
 #![cfg(all(feature = "amd", feature = "nvidia"))]
 #![allow(clippy::unwrap_used, unsafe_code)]
 
@@ -46,7 +47,7 @@ struct Footprint {
     bytes: usize,
     descriptors: usize,
     threads: usize,
-    /// Stands in for the time, which depends on the machine.
+    /// This count stands in for the time of a refresh, which depends on the machine.
     allocations_per_refresh: usize,
 }
 

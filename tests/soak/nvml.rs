@@ -11,10 +11,11 @@ fn scenario(host: &Host) -> PathBuf {
     host.root().join("nvml.json")
 }
 
-/// Returns the library.
+/// Installs the stand-in, and returns the path of its library.
 ///
 /// # Safety
-/// It sets a variable of the environment, which no other thread may be reading through C.
+/// This function sets a variable of the environment, which no other thread may be reading through
+/// C.
 pub unsafe fn install(host: &Host) -> PathBuf {
     follow(host);
     // The log of calls would take hundreds of megabytes.

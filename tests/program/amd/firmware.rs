@@ -6,7 +6,7 @@ use super::{CARD, HWMON, bare, discrete};
 use crate::drm::kit::{detail, only, watch, while_counting};
 use crate::support::{Machine, reason};
 
-/// Writes a table in which all but these 16-bit fields are unsupported.
+/// Writes a `gpu_metrics` table in which only these 16-bit fields are supported.
 pub fn set_metrics(machine: &Machine, revision: [u8; 2], size: u16, fields: &[(usize, u16)]) {
     let mut bytes = [size.to_le_bytes(), revision].concat();
     bytes.resize(size.into(), 0xff);
@@ -16,7 +16,8 @@ pub fn set_metrics(machine: &Machine, revision: [u8; 2], size: u16, fields: &[(u
     machine.put_bytes(&format!("{CARD}/gpu_metrics"), &bytes);
 }
 
-/// Revision 1.9, from entries of an id, the size of a value, and the values.
+/// Writes a `gpu_metrics` table of revision 1.9. Each entry is an id, the size of a value, and the
+/// values.
 fn set_tagged_metrics(machine: &Machine, entries: &[(u64, usize, &[u64])]) {
     let mut body = (entries.len() as u32).to_le_bytes().to_vec();
     for &(id, size, values) in entries {
@@ -85,7 +86,7 @@ fn throttle_bits_count_only_where_they_can_be_limiting() {
 
 #[test]
 fn a_residency_counter_is_a_cause_only_while_it_grows() {
-    // The offsets of a power limit's counter, and of one for heat.
+    // Each case ends with the offsets of the counters for a power limit and for heat.
     for (revision, size, power, heat) in
         [([1, 6], 1664, 40, 44), ([1, 8], 3872, 48, 52), ([3, 0], 264, 232, 248)]
     {

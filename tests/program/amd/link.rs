@@ -8,7 +8,7 @@ use super::{CARD, bare, discrete};
 use crate::drm::kit::{bridge, only, set_link, while_counting};
 use crate::support::{Machine, Run, reason};
 
-/// Generation and width: now, and at best.
+/// The PCIe link's present generation and width, and then its best.
 fn link(machine: &Machine) -> Value {
     let pcie = &only(&machine.once())["pcie"];
     json!([pcie["generation"], pcie["width"], pcie["max_generation"], pcie["max_width"]])
@@ -61,7 +61,7 @@ fn a_traffic_count_that_blocks_holds_nothing_else_up() {
     stream.until("the new load", |snapshot| snapshot["gpus"][0]["busy_percent"] == 12.0);
     let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let answer = |_| {
-        // This opens only while gputop is waiting at the other end.
+        // The pipe opens only while gputop is waiting to read it.
         if let Ok(pipe) = rustix::fs::open(machine.path(&file), flags, Mode::empty()) {
             _ = rustix::io::write(pipe, b"1000 2000 256\n");
         }

@@ -41,7 +41,7 @@ fn a_rocm_process_has_memory_and_an_unknown_load() {
     let machine = discrete();
     partition(&machine, 0, 110000);
     machine.put(&format!("{CARD}/gpu_busy_percent"), 100);
-    // The second only opened /dev/kfd, and the third uses another GPU.
+    // Process 43 has only opened /dev/kfd, and process 44 uses another GPU.
     for (pid, file, bytes) in
         [(42, "vram_1234", 4 * GIB), (43, "vram_1234", 0), (44, "vram_9", GIB)]
     {
@@ -65,7 +65,7 @@ fn in_a_container_a_rocm_process_is_listed_once_under_its_local_number() {
     machine.remove("proc/2");
     machine.process(7, "python");
     machine.open(7, 5, NODE, &fdinfo("amdgpu", ADDRESS, 1, "drm-memory-vram:\t4202496 KiB"));
-    // Another container's job, and then this one's.
+    // Another container's job comes first, and then a job of this container.
     machine.put(&format!("{KFD}/proc/40000/vram_1234"), 3 * GIB);
     machine.put(&format!("{KFD}/proc/50000/vram_1234"), 4 * GIB);
     let processes = &only(&machine.once())["processes"];
@@ -140,7 +140,8 @@ fn queues_and_partitions_clients_are_not_read_again_for_every_gpu() {
     let snapshot = machine.once();
     let pids = (0..4).map(|gpu| column(&snapshot["gpus"][gpu]["processes"], "pid"));
     assert_eq!(json!(pids.collect::<Vec<_>>()), json!([[], [43], [42], []]));
-    // Of the two samples, the other GPUs look at the client only in the first.
+    // A snapshot takes two samples. The three other GPUs read the client's fdinfo only in the
+    // first.
     assert_eq!(queue.count(), 2);
     assert!(client.count() <= 2 + 3);
 }
@@ -172,7 +173,7 @@ fn pick_prints_only_what_rocm_takes_and_the_discrete_gpu_first() {
     node(1, 2, 0);
     node(2, 3, 0xab);
     assert_eq!(pick("2").1, "GPU-00000000000000ab,0\n");
-    // A second partition, with the same id.
+    // The card gets a second partition, which has the same unique id.
     node(3, 3, 0xab);
     assert_eq!(pick("2").1, "1,0\n");
 }

@@ -25,7 +25,7 @@ fn each_gpu_gets_its_own_samples_summed_up() {
     for (line, sample) in stdout.lines().map(parse).enumerate() {
         for (index, level) in [10.0, 20.0].into_iter().enumerate() {
             let gpu = &sample["gpus"][index];
-            // Whole bursts, less the very first sample.
+            // Samples come in whole bursts, and gputop drops the very first sample.
             assert_eq!((samples(gpu) + usize::from(line == 0)) % SAMPLES_IN_A_BURST, 0, "{gpu}");
             assert_eq!(gpu["counters"]["dram_bytes_read"], level * samples(gpu) as f64);
             assert_eq!(gpu["counters"]["dram_read_throughput"], level);
@@ -41,7 +41,7 @@ fn proxies_are_labelled_in_json_and_in_text() {
     let rig = Rig::new(&machine, &[Gpu::h100(0)]);
     let gpu = &rig.counters("--cupti --suite cache_hit_rate,atomic_access").once()["gpus"][0];
     assert_eq!(keys(&gpu["proxies"]), ["global_op_atom", "global_op_reduction", "l2_hit_rate"]);
-    // 10% of 10 sectors in each sample.
+    // The counter is 10% of 10 sectors in each sample.
     assert_eq!(gpu["counters"]["global_op_atom"], samples(gpu) as f64);
     let text = rig.counters("--cupti --once --suite cache_hit_rate").text();
     assert!(text.contains(" 10.0%   ~10.0%\nGPU 0: L2 HITS: ~ marks a proxy: "), "{text}");

@@ -24,7 +24,8 @@ pub struct Rig<'a> {
 }
 
 impl<'a> Rig<'a> {
-    /// Every metric of GPU n reads 10 (n + 1). CUDA lists the GPUs in the reverse of NVML's order.
+    /// Every metric of GPU n reads 10 × (n + 1). CUDA lists the GPUs in the reverse of NVML's
+    /// order.
     pub fn new(machine: &'a Machine, gpus: &[Gpu]) -> Self {
         let library = std::env::current_exe().unwrap().with_file_name("libstand_in_cupti.so");
         machine.link("cuda/extras/CUPTI/lib64/libcupti.so.12", &library);
@@ -58,12 +59,13 @@ impl<'a> Rig<'a> {
         command.env("CUDA_HOME", self.machine.path("cuda"));
         command.env("LD_LIBRARY_PATH", self.machine.path("driver"));
         command.stderr(Stdio::piped());
-        // Where a core dump would land.
+        // A core dump lands in the working folder, so that folder must be temporary.
         command.current_dir(self.machine.root());
         command
     }
 
-    /// The process and the name of each call so far, none of which may have broken a rule.
+    /// The PID and the name of each call so far. Asserts that no call has broken a rule of the
+    /// library.
     pub fn calls(&self) -> Vec<(u32, String)> {
         let log = fs::read_to_string(self.machine.path(SCENARIO).with_extension(LOG_EXTENSION));
         let log = log.unwrap_or_default();

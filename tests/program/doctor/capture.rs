@@ -14,7 +14,7 @@ use crate::drm::kit::{GIB, NODE, bridge, column, fdinfo, only, set_link};
 use crate::support::nvml::{Gpu, Nvml};
 use crate::support::{Machine, Run, gputop, parse};
 
-/// In every personal name and serial number of these machines.
+/// Every personal name and serial number on these machines contains this text.
 const SECRET: &str = "5ec2e7";
 
 fn machine() -> Machine {
@@ -46,7 +46,7 @@ fn capture(command: &mut Command) -> TempDir {
     folder
 }
 
-/// The GPUs, less what a capture leaves out.
+/// The snapshot's GPUs, without the fields that a capture leaves out.
 fn values(mut snapshot: Value) -> Value {
     for gpu in snapshot["gpus"].as_array_mut().unwrap() {
         gpu["uuid"].take();

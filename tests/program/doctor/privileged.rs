@@ -22,7 +22,7 @@ fn install(machine: &Machine, capabilities: &str) {
     Command::new("setcap").arg(format!("{capabilities}=ep")).arg(machine.path("gputop")).text();
 }
 
-/// What the threads of each name may still do, once gputop is sampling.
+/// The permitted capabilities of gputop's threads, by thread name, once it is sampling.
 fn permitted(command: &mut Command) -> BTreeMap<String, Vec<u64>> {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let threads = eventually("gputop's threads", || {
@@ -53,7 +53,7 @@ fn the_advice_on_perf_counters_is_exact_and_works() {
     let real = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
     let machine = i915();
     if real.trim().parse::<i32>().unwrap() <= 0 {
-        // This kernel refuses nobody.
+        // This kernel lets every user open perf counters.
         return assert!(mentioning(&findings(&mut mounted(&machine, NOBODY)), "perf").is_empty());
     }
     // The made-up /proc does not say where the binary is.

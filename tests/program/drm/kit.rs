@@ -33,12 +33,12 @@ pub fn watch(command: &mut Command, what: &str, test: impl Fn(&Value) -> bool) -
     only(&command.stream("200ms").until(what, |snapshot| test(&snapshot["gpus"][0])))
 }
 
-/// Within a tenth.
+/// Whether a value is within a tenth of the expected number.
 pub fn near(value: &Value, expected: f64) -> bool {
     value.as_f64().is_some_and(|value| (value - expected).abs() <= expected / 10.0)
 }
 
-/// One field of each item of a list.
+/// Collects one field from each item of a list.
 pub fn column(list: &Value, key: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
 }
@@ -154,13 +154,14 @@ pub struct Opens(OwnedFd);
 impl Opens {
     pub fn of(machine: &Machine, relative: &str) -> Self {
         let events = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
-        // The closings keep one opening apart from the next, which the kernel would merge with it.
+        // The kernel merges equal events in a row, so closings are watched to keep the openings
+        // apart.
         let flags = WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE;
         inotify::add_watch(&events, machine.path(relative), flags).unwrap();
         Self(events)
     }
 
-    /// Since the last call.
+    /// The number of openings since the last call.
     pub fn count(&self) -> usize {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let (mut reader, mut count) = (inotify::Reader::new(&self.0, &mut buffer), 0);

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::kit::{MIB, column, fdinfo, near, while_counting};
 use crate::support::{Machine, Run, reason};
 
-/// It is suspended, as it is between any two jobs. Returns its folder.
+/// Adds an NPU that is suspended, as NPUs are between jobs. Returns its folder.
 fn npu(machine: &Machine, address: &str, driver: &str, id: &str) -> String {
     let dir = machine.pci(address, driver, id);
     machine.fill(&dir, &[("class", "0x120000"), ("power/runtime_status", "suspended")]);

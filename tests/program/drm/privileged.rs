@@ -9,7 +9,7 @@ use crate::support::{Machine, Run, eventually, reason};
 
 const SLOT: &str = "0000:03:00.0";
 
-/// What `--once` says of one of the stand-in's cards. With no name, it has no node.
+/// What `--once` says of one of the stand-in's cards. A card without a name gets no render node.
 fn read(name: Option<&str>, driver: &str, id: &str, user: u32) -> Value {
     let machine = Machine::new();
     machine.card(0, SLOT, driver, id);
@@ -92,7 +92,8 @@ fn a_resting_card_has_its_render_node_closed() {
     let card = machine.card(0, SLOT, "xe", "8086:e20b");
     machine.fill(&card, &[("power/control", "auto"), ("power/autosuspend_delay_ms", "3600000")]);
     machine.put("dev/dri/renderD128", "");
-    // A busy engine, whose load is ready-made, holds off the rest.
+    // A client with a busy engine keeps the card from resting. Its fdinfo gives the load in
+    // percent.
     machine.process(50, "game");
     machine.open(50, 5, NODE, &fdinfo("xe", SLOT, 1, "rcs0:\t50.0%"));
     let mut stream = mounted(&machine, 0).stream("50ms");

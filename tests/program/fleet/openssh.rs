@@ -10,7 +10,7 @@ use super::ssh::trouble;
 use crate::support::pty::Pty;
 use crate::support::{Background, Run, gputop, parse};
 
-/// Each user's key gives a PATH: `rich` has gputop on it, and `bare` has not.
+/// Makes a key for each user. The key sets the PATH: `rich` has gputop on it, and `bare` has not.
 fn make_keys(folder: &Path) {
     let mut authorized = String::new();
     for name in ["host", "rich", "bare", "stranger"] {
@@ -96,7 +96,7 @@ fn keys_config_and_jump_hosts_work_and_each_failure_is_named() {
         assert!(found.0 == gpus && found.1.contains(cause), "{host}: {found:?}\n{}", sshd.stderr());
     }
 
-    // Each is two logins, and sshd drops some once ten are waiting.
+    // Each host takes two logins, and sshd drops some once ten are waiting.
     let lines = watch("node[01-30]").arg("--json").text();
     let troubles: Vec<_> = lines.lines().map(|line| trouble(&parse(line)).to_owned()).collect();
     assert_eq!(troubles, [""; 60]);

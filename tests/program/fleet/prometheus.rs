@@ -1,4 +1,4 @@
-//! The metrics and the files in assets/, before a real Prometheus.
+//! Tests of the metrics and of the files in assets/, some against a real Prometheus.
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
@@ -93,7 +93,7 @@ fn prometheus_scrapes_gputop_and_answers_every_query_of_the_dashboard() {
         let query = query.replace("$host", "demo").replace("$gpu", ".*");
         eventually(&query, || has_data(address, &query).then_some(()));
     }
-    // What dcgm-exporter's own dashboard asks for.
+    // dcgm-exporter's own dashboard asks for these metrics.
     let on_dashboard =
         ["DEV_GPU_TEMP", "DEV_POWER_USAGE", "DEV_SM_CLOCK", "DEV_GPU_UTIL", "DEV_FB_USED"];
     for name in on_dashboard.into_iter().chain(["PROF_PIPE_TENSOR_ACTIVE"]) {
@@ -122,7 +122,7 @@ fn systemd_accepts_the_units() {
         let mut verify = Command::new("systemd-analyze");
         let (status, _, stderr) =
             verify.args(["verify", "--man=no"]).arg(folder.path().join("gputop.service")).outcome();
-        // A setting that it does not know is only a warning.
+        // systemd only warns of a setting that it does not know, so its messages are checked too.
         assert!(status == 0 && !stderr.contains("gputop.service"), "{name}: {stderr}");
     }
 }

@@ -77,7 +77,8 @@ fn silent_and_unfinished_requests_block_no_other() {
     idlers[519].write_all(b"GET /metrics HT").unwrap();
     exporter.scrape_with("gputop_gpu_busy_ratio");
     assert_eq!(idlers[0].read(&mut [0]).unwrap(), 0, "the oldest has made way");
-    // The newest is still waited for, so the scrape did not queue behind it.
+    // The exporter still waits for the newest idle connection, so the scrape did not queue behind
+    // it.
     idlers[519].write_all(b"TP/1.1\r\n\r\n").unwrap();
     let mut response = String::new();
     idlers[519].read_to_string(&mut response).unwrap();
@@ -184,7 +185,7 @@ fn dcgms_series_have_its_labels_and_units_and_a_pod_has_its_name() {
     }
     assert!(series("gputop_usage_processes").0.contains(r#"namespace="ml",pod="train-0""#));
     assert!(metrics.contains("# TYPE DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION counter"));
-    // Its last Xid is still told once it is lost.
+    // A GPU's last Xid is still exported after the GPU is lost.
     nvml.edit_gpu(0, |gpu| gpu.fail("*", code::GPU_IS_LOST));
     assert!(exporter.scrape_with(r#"state="lost"} 1"#).contains(r#"xid="48"} 1"#));
 }

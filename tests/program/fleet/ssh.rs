@@ -108,7 +108,7 @@ fn a_host_name_is_never_an_option_or_a_command() {
     let (status, _, stderr) = hosts.gputop("a:2222").outcome();
     assert!(status == 2 && stderr.contains("ssh://host:port"), "{stderr}");
     assert_eq!(hosts.lines("log"), [""; 0]);
-    // Nor does any other text that was typed reach the remote shell.
+    // No other typed text reaches the remote shell either.
     hosts.gputop("a").args(["--amd", "--user=$(id)", "--interval=0.5"]).text();
     let asked = &hosts.lines("log")[0];
     assert!(
@@ -253,7 +253,7 @@ fn a_banner_is_never_the_cause() {
     }
 }
 
-/// OpenSSH 9.2 writes either of these when its proxy exits at once.
+/// OpenSSH 9.2 writes either of the two lines when its proxy exits at once.
 #[test]
 fn a_dropped_connection_has_one_cause_however_ssh_words_it() {
     let lines = [
@@ -328,7 +328,7 @@ fn a_slow_copy_is_not_taken_for_a_silent_host() {
     let hosts = Hosts::new(&[("bare", &slow)]);
     let mut command = hosts.gputop("bare");
     command.args(["--ssh-copy", "--timeout=1"]).stream("0.2").until("the GPUs", |snapshot| {
-        // After the copy, a busy machine can make the host slow indeed.
+        // After the copy, a busy machine can really make the host slow.
         let is_copying = hosts.0.path().join("copying").exists();
         assert!(!(is_copying && trouble(snapshot).contains("slow")), "{snapshot}");
         snapshot["gpus"][0]["index"] == 0

@@ -7,7 +7,7 @@ fn instinct(machine: &Machine, number: u32) -> String {
     card
 }
 
-/// Revision 1.7, with nothing but the states of the XGMI links.
+/// A `gpu_metrics` table of revision 1.7, with only the states of the XGMI links.
 fn metrics(links: [u16; 8]) -> Vec<u8> {
     let mut blob = vec![0xff; 2048];
     blob[..4].copy_from_slice(&[0, 8, 1, 7]);

@@ -87,7 +87,8 @@ fn a_lost_or_missing_gpu_fails_and_a_servers_display_chip_is_not_counted() {
     assert!(text.contains("keep a job off 2 x NVIDIA H100"), "{text}");
     let absent = ["fail null there is no GPU 9", "fail null there is no GPU 0000:1f:00.0"];
     assert_eq!(check(nvml.gputop(), "--gpu 0,9,1f:00.0"), (1, absent.map(String::from).into()));
-    // The first is among the last calls, as when it is lost during the check.
+    // The replay counter is among the last calls, so its failure plays a GPU that is lost during
+    // the check.
     for call in ["nvmlDeviceGetPcieReplayCounter", "*"] {
         nvml.edit_gpu(1, |gpu| gpu.fail(call, code::GPU_IS_LOST));
         let (status, findings) = check(nvml.gputop(), "");
@@ -203,7 +204,7 @@ fn heat_that_slows_a_gpu_is_never_ok_and_fails_it_if_the_hardware_has_stepped_in
     let machine = Machine::new();
     let slowed =
         |(number, (celsius, throttle_bits))| Gpu { celsius, throttle_bits, ..Gpu::h100(number) };
-    // The third is a laptop's flag while it is cold.
+    // The third state is that of a laptop which sets the thermal flag while it is cold.
     let states = [(93, 0x48), (87, 0x20), (40, 0x20), (92, 0x8), (60, 0x88)];
     let nvml = Nvml::new(&machine, (0..).zip(states).map(slowed));
     let expected = [

@@ -25,7 +25,8 @@ fn trainer(machine: &Machine, state: &str) {
 #[test]
 fn a_real_worker_that_is_never_idle_is_the_cause() {
     let mut host = Host::new();
-    // In a session of its own, the worker shares the cores with the other tests as with one task.
+    // The scheduler shares the cores by session, so in its own the worker gets its share beside
+    // other tests.
     let main = host.script("train.sh", "setsid sh -c \"while kill -0 $$; do :; done\" & wait");
     host.place(&[main], 15);
     let snapshot = host.gputop().stream("200ms").until("the cause", |it| has_cause(it, "cpu"));

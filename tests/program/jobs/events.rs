@@ -9,7 +9,7 @@ use crate::support::nvml::{Gpu, Nvml, code};
 use crate::support::pty::Pty;
 use crate::support::{Background, Machine, Run, eventually, gputop, parse};
 
-/// It is slow, and writes where it must not be seen.
+/// An `--on-event` command that is slow, and whose output must not reach gputop's.
 const COMMAND: &str =
     "cat >> events; echo noise; echo noise >&2; while [ -e events ]; do sleep 1; done";
 

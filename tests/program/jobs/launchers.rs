@@ -59,6 +59,6 @@ fn mpirun() {
     let rank = "echo $$ > rank$OMPI_COMM_WORLD_RANK; exec sleep 600 < dev/nvidia0";
     let mut command = Command::new("mpirun");
     command.args(["--allow-run-as-root", "--oversubscribe", "-np", "2", "sh", "-c", rank]);
-    // Open MPI 5's replaces itself with prterun.
+    // Open MPI 5's mpirun replaces itself with prterun.
     is_one_job_that_ends_whole(Host::new(), &mut command, &["mpirun", "prterun"]);
 }

@@ -37,7 +37,8 @@ fn orphans_are_one_job_that_the_screen_and_health_call_leftovers_and_a_signal_en
     assert!(!has_ended(bystander));
 }
 
-/// Starts a cluster, and then a second script that connects to it. Each has two actors.
+/// A script that starts a Ray cluster, and then a second script that connects to it. Each script
+/// has two actors.
 const RAY: &str = r#"
 import os, subprocess, sys, time, ray
 name, address = sys.argv[1:] or ("first", None)

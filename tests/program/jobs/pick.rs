@@ -50,7 +50,7 @@ fn with_too_few_it_prints_nothing_and_says_why_of_each() {
         h100(6, |gpu| gpu.fail("nvmlDeviceGetComputeRunningProcesses_v3", code::NO_PERMISSION)),
         Gpu::h100(7),
     ];
-    // A filter hides no process from it.
+    // `--user` must hide no process from `pick`.
     let (status, stdout, stderr) = pick(gpus, "pick -n 2 --user nobody");
     assert_eq!((status, &*stdout, stderr.lines().count()), (1, "", 8), "{stderr}");
     let openings = [

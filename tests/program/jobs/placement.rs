@@ -9,7 +9,7 @@ use crate::support::{Machine, Run, side_by_side};
 
 const SHOW: &str = "echo $ROCR_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$CUDA_VISIBLE_DEVICES";
 
-/// ROCr's, HIP's and CUDA's variable, or else what gputop says.
+/// The variables that the command got for ROCr, HIP and CUDA, or else gputop's refusal.
 fn placed(command: &mut Command) -> Result<String, String> {
     match command.args(["--", "sh", "-c", SHOW]).outcome() {
         (0, stdout, _) => Ok(stdout.trim().into()),

@@ -26,7 +26,8 @@ fn only_one_of_the_callers_that_wait_asks_the_driver() {
     let machine = Machine::new();
     let nvml = in_use(&machine, 4);
     let _watcher = waiting(&machine, with(&nvml, "run --wait --interval=200ms"));
-    // The others get a copy of the scenario, and so a log of calls apart from the watcher's.
+    // The other callers get a copy of the scenario, so that their calls are logged apart from the
+    // watcher's.
     fs::copy(machine.path("nvml.json"), machine.path("others.json")).unwrap();
     let _others = ["-n1", "-n2", "-n4", "--gpu=1", "--gpu=2,3", "--free=8GiB"].map(|flag| {
         let mut command = with(&nvml, &format!("run --wait --interval=200ms {flag}"));

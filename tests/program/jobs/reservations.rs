@@ -18,7 +18,8 @@ use crate::support::nvml::{Gpu, Nvml, code};
 use crate::support::pty::Pty;
 use crate::support::{Background, Machine, Run, eventually, gputop, parse, side_by_side};
 
-/// Says what it was given, and ends when the machine's folder goes or has a file `stop`.
+/// A script that prints the GPUs it was given, and ends when the machine's folder is gone or has a
+/// file `stop`.
 const HOLD: &str = r#"echo "got $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"
     while [ -d "$0" ] && [ ! -e "$0/stop" ]; do sleep 0.1; done"#;
 
@@ -69,7 +70,8 @@ fn a_reservation_keeps_its_owner_however_often_it_is_asked_about() {
     let machine = Machine::new();
     let nvml = idle(&machine, 1);
     with(&nvml, "pick --reserve=30").text();
-    // A connection waits while the backlog is full, so these end only if it is drained.
+    // A connection waits while the backlog is full, so all of them get through only if the holder
+    // accepts them.
     let name = reservation_name(&machine);
     let asking =
         thread::spawn(move || (0..10_000).for_each(|_| drop(UnixStream::connect_addr(&name))));
@@ -222,7 +224,8 @@ fn the_report_totals_the_job_in_a_file_of_its_own_and_a_recording_has_its_sample
     assert!(status == 1 && stdout.is_empty() && stderr.contains("cannot write"), "{stderr}");
 }
 
-/// Twenty callers race for eight GPUs. `as_user` may change who the nth of them is.
+/// Twenty callers race for eight GPUs. `as_user` gets each caller's command and number, and may
+/// change its user.
 fn race(as_user: impl Fn(&mut Command, usize)) {
     let machine = Machine::new();
     let mut nvml = idle(&machine, 8);

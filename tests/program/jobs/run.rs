@@ -1,4 +1,4 @@
-//! `run` reports on a command, and is otherwise not there.
+//! `run` reports on a command, and otherwise leaves it undisturbed.
 
 use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -99,7 +99,8 @@ fn a_signal_sent_to_gputop_reaches_the_command_which_decides() {
         ("ALRM", Signal::ALARM),
         ("XCPU", Signal::XCPU),
     ];
-    // Whatever started the tests may have some ignored, and a shell cannot trap those.
+    // Whatever started the tests may have left some signals ignored, and a shell cannot trap an
+    // ignored signal.
     let trappable = |(name, _): &(&str, Signal)| {
         Command::new("sh").args(["-c", &format!("kill -{name} $$")]).outcome().0 != 0
     };
@@ -122,7 +123,7 @@ fn a_signal_to_the_whole_group_reaches_the_command_once() {
     job.line_with("ready");
     job.signal_group(Signal::USR1);
     job.line_with("got");
-    // Signals are passed on in order, so a second USR1 would come before this.
+    // Signals are passed on in order, so a second USR1 would come before this TERM.
     job.signal(Signal::TERM);
     assert_eq!((job.status(), &*job.stdout()), (9, "ready\ngot\n"));
 }
@@ -135,7 +136,7 @@ fn a_signal_to_the_group_does_not_stand_in_for_another_to_gputop_alone() {
         let script = format!("{traps}; echo ready; while kill -0 $PPID; do sleep 0.05; done");
         let mut job = Background::start(run(&script).process_group(0));
         job.line_with("ready");
-        // Stopped, gputop finds both waiting, and cannot tell which came first.
+        // After the stop, gputop finds both signals pending, and cannot tell which came first.
         job.signal(Signal::STOP);
         job.signal_group(to_group);
         job.line_with("got");
@@ -153,7 +154,7 @@ fn ctrl_c_is_left_to_the_terminal_and_the_report_still_comes() {
     });
     assert_eq!(terminal.press("\x03").shows("demo GPU 0").ends().signal(), Some(libc::SIGINT));
 
-    // Out of the terminal's reach, only a second SIGINT from gputop could end this one.
+    // The terminal's SIGINT does not reach this command, so only a SIGINT from gputop could end it.
     let script = "exec setsid sh -c 'echo ready; read line; exit 5'";
     let mut terminal = Pty::start(&mut run(script), 100, 30);
     terminal.shows("ready").press("\x03").shows("^C").press("\r");

@@ -23,7 +23,7 @@ nice sh -c 'echo $$ > worker$RANK; while :; do :; done' &
 echo $$ > rank$RANK
 wait"#;
 
-/// The launcher and its ranks.
+/// Starts a training job, and returns the PIDs of its launcher and ranks.
 fn training(host: &mut Host) -> (u32, [u32; 2]) {
     host.machine.put("rank.sh", RANK);
     let launcher = host.script("torchrun", LAUNCHER);

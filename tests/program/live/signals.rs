@@ -35,7 +35,7 @@ impl Server {
         Self { machine, holders }
     }
 
-    /// Without `--root`, which turns signals off.
+    /// Starts the live view without `--root`, which would turn signals off.
     fn watch(&self, command: &mut Command) -> Pty {
         command.args(["--nvidia", "--wake", "--nvml-library"]).arg(self.machine.path("nvml.so"));
         command.env(SCENARIO_VARIABLE, self.machine.path("nvml.json"));

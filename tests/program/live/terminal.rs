@@ -16,7 +16,7 @@ fn desktop(columns: u16, rows: u16) -> Pty {
     pty
 }
 
-/// All that the demo writes, with its help opened on the way.
+/// Everything that the demo's live view writes while its help is opened and it is quit.
 fn written(command: &mut Command) -> String {
     let mut pty = Pty::start(command.arg("--demo"), 200, 50);
     pty.shows("DEMO").shows("now").press("?").shows("this help");
@@ -152,6 +152,7 @@ fn a_terminal_that_says_it_is_light_gets_no_yellow() {
     assert!(String::from_utf8_lossy(&pty.output).contains("\x1b]11;?"));
     pty.press("\x1b]11;rgb:fdfd/f6f6/e3e3\x1b\\").until("no yellow", |pty| !yellow(pty));
     pty.press("\x1b]11;rgb:00/2B/36\x07").until("yellow again", yellow);
-    // Neither answer was taken for keys, and keys that start like one still count.
+    // Neither of the terminal's answers was taken for keys, and keys that begin like an answer
+    // still count.
     pty.shows("▶0 ").press("\x1b]]").shows("▶2 ");
 }

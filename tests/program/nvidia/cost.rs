@@ -1,4 +1,4 @@
-//! The dear calls are made only when something has changed.
+//! NVML's costly calls are made only when something has changed.
 
 use std::time::Instant;
 

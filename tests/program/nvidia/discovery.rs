@@ -87,7 +87,7 @@ fn a_card_of_another_driver_or_of_none_is_no_cause_to_load_nvml() {
     for driver in ["", "nouveau", "vfio-pci"] {
         let machine = Machine::new();
         machine.pci("0000:01:00.0", driver, "10de:2702");
-        // Under --root, a try at loading ends in this refusal.
+        // Under --root, an attempt to load NVML ends in this refusal.
         let tries = |snapshot| nvidia_reason(&snapshot).contains("under --root");
         assert!(!tries(machine.once()), "{driver}");
         assert!(tries(machine.gputop().arg("--wake").once()), "{driver}");
@@ -196,7 +196,7 @@ fn a_gpu_that_a_restarted_nvml_no_longer_lists_keeps_its_row() {
     let nvml = Nvml::new(&machine, [Gpu::h100(0), Gpu::h100(1)]);
     let mut stream = nvml.gputop().stream("100ms");
     stream.until("both GPUs", |s| column(&s["gpus"], "busy_percent") == json!([0.0, 0.0]));
-    // With both lost, nothing holds NVML open.
+    // With both GPUs lost, gputop has no reason to keep NVML open.
     nvml.edit(|driver| driver.gpus.clear());
     stream.until("the loss", |s| states(s) == json!(["lost", "lost"]));
     eventually("a shutdown", || (nvml.count("nvmlShutdown") > 0).then_some(()));

@@ -86,7 +86,7 @@ fn a_load_is_held_while_there_is_no_new_sample_and_then_falls_to_zero() {
     let load = |snapshot: &Value| snapshot["gpus"][0]["processes"][0]["busy_percent"].clone();
     // The temperature marks the snapshots that were made with no sample.
     let marked = |snapshot: &Value| snapshot["gpus"][0]["temperature_celsius"] == 50.0;
-    // On a slow machine the hold can run out between two snapshots.
+    // On a slow machine, the time for which a load is held can run out between two snapshots.
     eventually("a held load", || {
         nvml.edit_gpu(0, |gpu| *gpu = Gpu::geforce(0).running(1, GIB, 7));
         stream.until("the load", |snapshot| !marked(snapshot) && load(snapshot) == 7.0);

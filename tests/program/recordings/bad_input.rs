@@ -1,4 +1,4 @@
-//! Nobody vouches for a recording.
+//! Recordings that are damaged, oversized or hostile.
 
 use serde_json::json;
 

@@ -71,7 +71,8 @@ mod reading {
 
     const HOUR: i64 = 3600;
 
-    /// Writes a sample every so many seconds, back to `seconds` ago. `edit` is given each one's age.
+    /// Writes a sample every `step` seconds, back to `seconds` ago. `edit` is given each sample and
+    /// its age.
     fn write_history(
         nvml: &Nvml,
         machine: &Machine,

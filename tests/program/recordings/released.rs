@@ -1,6 +1,6 @@
-//! What earlier releases wrote, and what the manual promises of it.
+//! Recordings that earlier releases wrote, and what the manual promises about them.
 //!
-//! The files in tests/released are never changed. A new format gets a new one beside them.
+//! The files in tests/released are never changed. A new format gets a new file beside them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::support::{Run, gputop, parse};
 
 /// Two runs on a made-up machine, where an H100 gets hot, has an Xid and is lost.
 const RECORDING: &str = "tests/released/recording-1.jsonl.gz";
-/// Made up too: MIG, a Mac, and the demo with its jobs, inference server and health.
+/// A made-up recording of MIG, a Mac, and the demo with its jobs, inference server and health.
 const EXTENDED: &str = "tests/released/recording-1-extended.jsonl.gz";
 const COLUMNS: &str = "time,host,demo,index,id,uuid,vendor,name,state,verdict,throttle,\
     process_count,pids,partial,busy_percent,memory.used_bytes,memory.free_bytes,memory.total_bytes,\
@@ -87,7 +87,7 @@ fn its_report_has_the_same_figures() {
     let gpu = &parse(&read(["report", "--json"]))["gpus"][0];
     let events = gpu["events"].as_array().unwrap().iter().map(|event| event["kind"].clone());
     assert_eq!(Value::from_iter(events), json!(["throttle", "fault", "lost"]));
-    // 612.4 W for 4.183 s.
+    // The GPU drew 612.4 W for 4.183 s.
     assert_eq!(json!([gpu["energy_watt_hours"], gpu["energy_seconds"]]), json!([0.711575, 4.183]));
     assert_eq!(gpu["processes"][0]["workload"], json!({"kind": "slurm", "id": "8812"}));
 }

@@ -52,7 +52,7 @@ fn as_json_it_has_every_figure() {
     );
     assert_eq!(json!([report["kind"], gpu["host"]]), json!(["report", {"name": "node7"}]));
     assert_eq!(process["memory_bytes"]["peak_at"], at("00:50"));
-    // 30 s at 120 W, 40 s at 600 W and 20 s at 360 W.
+    // The GPU drew 120 W for 30 s, 600 W for 40 s and 360 W for 20 s.
     assert_eq!(json!([gpu["energy_watt_hours"], gpu["energy_seconds"]]), json!([9.666667, 90.0]));
     assert_eq!(
         gpu["verdict_seconds"],

@@ -9,7 +9,7 @@ use super::{Shelf, line, line_of, loads, zip};
 use crate::support::pty::Pty;
 use crate::support::{Run, parse};
 
-/// At 3600 W, so that each second is a watt-hour.
+/// Lines of a GPU that draws 3600 W, so that each second is a watt-hour.
 fn powered(seconds: Range<u32>) -> String {
     seconds.map(|second| line_of(second, &json!([{"id": "a", "power_watts": 3600}]))).collect()
 }
@@ -37,7 +37,7 @@ fn files_come_in_any_order_and_overlaps_count_once() {
     fs::write(shelf.path("odd"), [1, 3, 5].map(line).concat()).unwrap();
     fs::write(shelf.path("even"), [0, 2, 3].map(line).concat()).unwrap();
     assert_eq!(loads(&shelf.gputop("replay --json odd even").text()), [0.0, 1.0, 2.0, 3.0, 5.0]);
-    // A clock that was set back gives other samples in the same time.
+    // After a clock was set back, different samples share a time.
     fs::write(shelf.path("back"), [0, 2, 1, 2].map(line).concat()).unwrap();
     assert_eq!(loads(&shelf.gputop("replay --json back").text()), [0.0, 2.0, 1.0]);
 }

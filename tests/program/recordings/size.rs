@@ -40,16 +40,17 @@ fn busy_gpu(machine: &Machine, number: u32, processes: u32, second: u32, noise: 
     (gpu.memory_busy, gpu.celsius) = (noise.within(20..90), noise.within(60..85));
     (gpu.milliwatts, gpu.mhz[0]) = (noise.within(400_000..700_000), noise.within(1400..1980));
     gpu.pcie_kib_per_second = [(); 2].map(|()| noise.within(0..20_000_000));
-    // The rate that gputop works out from this differs with the timing of each sample.
+    // gputop works out a rate from this counter, and that rate varies with the timing of each
+    // sample.
     gpu.nvlink_kib_per_second = [(); 2].map(|()| own.within(1_000_000..9_000_000).into());
     for (&id, value) in &mut gpu.gpm {
-        // Those from 20 on are MiB/s, and the rest percentages.
+        // GPM's metrics from id 20 on are in MiB/s, and the others are percentages.
         *value = f64::from(noise.within(0..100_000_000)) / if id < 20 { 1e6 } else { 1e3 };
     }
     gpu
 }
 
-/// Of eight GPUs with so many processes on each, zipped.
+/// The size of a zipped recording of eight GPUs, with this many processes on each.
 fn megabytes_a_day(processes: u32) -> f64 {
     let (machine, shelf, mut noise) = (Machine::new(), Shelf::new(), Noise::default());
     for pid in 41_200..41_232 {

@@ -9,7 +9,7 @@ use crate::support::host::Host;
 use crate::support::nvml::{Gpu, Nvml};
 use crate::support::{Run, side_by_side};
 
-/// A rate is timed by gputop, which a busy machine can hold up.
+/// The tolerance for a rate. gputop times the rate, and a busy machine can hold gputop up.
 const TIMING: f64 = 0.3;
 
 /// A model of 40 GB, of which a token reads 10 GB.
@@ -90,7 +90,7 @@ fn sglangs_ranks_count_once_and_its_live_counter_beats_the_one_of_finished_reque
     assert!(process(&snapshot, 3)["partial"]["inference.ceiling_tokens_per_second"].is_object());
 }
 
-/// It is making 50 tokens a second for one long request.
+/// A llama-server that makes 50 tokens a second for one long request.
 fn llama_server(size: u64) -> Mock {
     Mock::new(move |path, seconds| match path {
         "/v1/models" => json!({"data": [{"id": "chat.gguf", "meta": {"size": size}}]}).to_string(),

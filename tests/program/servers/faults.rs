@@ -108,7 +108,7 @@ fn a_counter_that_resets_or_is_infinite_and_a_server_that_stops_give_no_rate() {
         let Some(rate) = inference(snapshot, 0)["tokens_per_second"].as_f64() else {
             return seen.push_mut(no_rate(snapshot, 0).into()).contains("did not answer");
         };
-        // The rate's two requests are a second apart at least, and the later one is over.
+        // The rate's two requests are at least a second apart, and both have been answered by now.
         let earlier_request = if seen.iter().all(|seen| seen == "rate") { 0 } else { 4 };
         let least = 100.0 / mock.requests()[earlier_request].time.elapsed().as_secs_f64();
         assert!((least - 0.1..200.0).contains(&rate), "{rate} tokens a second");

@@ -13,7 +13,7 @@ use crate::support::host::Host;
 #[derive(Clone)]
 pub struct Request {
     pub time: Instant,
-    /// Its first line, and its headers.
+    /// The request's first line, and then its headers.
     pub lines: Vec<String>,
 }
 
@@ -63,7 +63,7 @@ impl Mock {
         host.start(&mut command)
     }
 
-    /// The same with children for the GPUs, whose command lines are these.
+    /// Like `start`, with a child for each GPU. `workers` are the children's command lines.
     pub fn start_with(&self, host: &mut Host, line: &str, workers: &[&str]) -> Vec<u32> {
         let file = |number| format!("{}.{number}", self.port);
         let start = |(number, title)| {
@@ -86,7 +86,7 @@ impl Mock {
     }
 }
 
-/// Of a vLLM that makes 100 tokens a second for two requests.
+/// The metrics of a vLLM that makes 100 tokens a second for two requests.
 pub fn vllm_page(seconds: f64) -> String {
     let series = [
         ("generation_tokens_total", (seconds * 100.0).floor()),

@@ -107,7 +107,7 @@ fn a_server_is_reached_at_whatever_address_it_listens_on() {
 mod privileged {
     use super::*;
 
-    /// No other process has it.
+    /// A user id that no other process has.
     const SERVICE_USER: u32 = 61_234;
 
     /// Listens on the port in its last argument, and says so in a file.

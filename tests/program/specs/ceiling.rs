@@ -1,4 +1,4 @@
-//! The price of a decode pass.
+//! The time that a decode pass takes, and so the ceiling on tokens a second.
 
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ fn priced(card: &[&str], args: &str) -> Value {
     sheets(with_card(machine.gputop(), &machine, "card.toml", &card.concat()), args)[0].take()
 }
 
-/// Whole tokens a second, the bound, and whether it fits.
+/// The ceiling in whole tokens a second, what bounds it, and whether the model fits.
 fn summary(args: &str) -> Value {
     let pass = &priced(&[CARD, MATRIX_RATES, LINK], args)["pass"];
     json!([pass["tokens_per_second"].as_f64().unwrap().round() as u64, pass["bound"], pass["fits"]])

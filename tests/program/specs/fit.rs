@@ -10,7 +10,7 @@ use crate::support::{Machine, Run, parse};
 
 const GIB: u64 = 1 << 30;
 
-/// Each is its memory and bandwidth.
+/// Describes cards to gputop, each by its memory and its bandwidth.
 fn with_cards(machine: &Machine, cards: &[(&str, &str)]) -> Command {
     let add = |command, (number, (memory, bandwidth)): (usize, &(&str, &str))| {
         let text = format!("memory_bytes = '{memory}'\nmemory_bytes_per_second = '{bandwidth}'");

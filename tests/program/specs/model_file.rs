@@ -44,9 +44,9 @@ fn plain(architecture: &str, layers: u32, heads: u32, length: u32) -> Gguf {
 #[test]
 fn the_cache_follows_each_kind_of_attention() {
     assert_eq!(cache_mib(Gguf::llama(GB), "8k"), 1024.0);
-    // Mistral's and Phi's windows are not used.
+    // A sliding window in a file of Llama's architecture, as Mistral and Phi have, is not used.
     assert_eq!(cache_mib(Gguf::llama(GB).number("attention.sliding_window", 128), "8192"), 1024.0);
-    // 12 full layers, and the 18 MiB of github.com/ggml-org/llama.cpp/pull/17609.
+    // The cache is 12 full layers, and the 18 MiB of github.com/ggml-org/llama.cpp/pull/17609.
     let gpt_oss = plain("gpt-oss", 24, 8, 64).number("attention.sliding_window", 128);
     assert_eq!(cache_mib(gpt_oss, "4096"), 96.0 + 18.0);
     let latent = attention("deepseek2", 61, 1, 576)
@@ -55,7 +55,8 @@ fn the_cache_follows_each_kind_of_attention() {
     assert_eq!(cache_mib(latent, "32768"), 61.0 * 36.0);
     let by_layer = Gguf::llama(GB).list("attention.head_count_kv", &[8, 0].repeat(16));
     assert_eq!(cache_mib(by_layer, "8192"), 512.0);
-    // 8 full layers, and the 50.25 MiB of github.com/JamePeng/llama-cpp-python/issues/78.
+    // The cache is 8 full layers, and the 50.25 MiB of
+    // github.com/JamePeng/llama-cpp-python/issues/78.
     let ssm = [("conv_kernel", 4), ("inner_size", 4096), ("state_size", 128), ("group_count", 16)];
     let hybrid = plain("qwen35", 32, 4, 256).number("full_attention_interval", 4);
     let hybrid =

@@ -32,7 +32,7 @@ mod nvidia {
     use crate::support::nvml::{Gpu, Nvml};
     use crate::support::{Machine, Run};
 
-    /// From `nvmlClocksEventReason*` and `nvmlGpmMetricId_t`.
+    /// These numbers are from `nvmlClocksEventReason*` and `nvmlGpmMetricId_t`.
     const POWER_CAP: u64 = 0x4;
     const THERMAL_SLOWDOWN: u64 = 0x20;
     const TENSOR: u32 = 5;

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::eventually;
 
-/// It is ended when this is dropped.
+/// A running process, which is killed when this is dropped.
 pub struct Background {
     child: Child,
     stdout: NamedTempFile,
@@ -44,7 +44,7 @@ impl Background {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// For one that was started in a process group of its own.
+    /// Signals the process's group. The process must have been started in a group of its own.
     pub fn signal_group(&self, signal: Signal) {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();
     }

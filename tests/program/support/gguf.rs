@@ -19,7 +19,7 @@ fn string(text: &str) -> Vec<u8> {
 }
 
 impl Gguf {
-    /// The settings' names are given without the architecture's.
+    /// The settings' names are given without the architecture's prefix.
     pub fn new(architecture: &str, settings: &[(&str, u32)]) -> Self {
         let empty = Self { architecture: architecture.into(), ..Self::default() };
         let named = empty.raw("general.architecture", 8, &string(architecture));
@@ -29,7 +29,8 @@ impl Gguf {
         settings.iter().fold(named, set)
     }
 
-    /// With the attention of Llama 3 8B, and weights of this size that are all read.
+    /// A model with the attention of Llama 3 8B, and weights of this size that each token reads in
+    /// full.
     pub fn llama(bytes: u64) -> Self {
         let settings = [
             ("block_count", 32),

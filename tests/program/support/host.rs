@@ -23,14 +23,15 @@ impl Host {
         Self { machine, started: Vec::new() }
     }
 
-    /// Starts it in this host's folder, with a device open as a GPU's user has. Returns its PID.
+    /// Starts a command in this host's folder, with a device open as a GPU's user has. Returns its
+    /// PID.
     pub fn start(&mut self, command: &mut Command) -> u32 {
         let device = File::options().append(true).open(self.machine.path("dev/nvidia0")).unwrap();
         command.current_dir(self.machine.root()).stderr(device).process_group(0);
         self.started.push_mut(command.spawn().unwrap()).id()
     }
 
-    /// Runs a shell script under this name, which is how a launcher is known.
+    /// Runs a shell script under this name. gputop knows a launcher by its name.
     pub fn script(&mut self, name: &str, text: &str) -> u32 {
         self.machine.put(name, text);
         let path = self.machine.path(name);

@@ -145,7 +145,8 @@ impl Machine {
 
     /// Copies the binary to `gputop` in the tree, where another user can run it.
     pub fn install_gputop(&self) {
-        // Were the copy written here, another test's fork could hold it open and so fail its exec.
+        // If this process wrote the copy, another test's fork could hold it open, and its exec
+        // would fail.
         Command::new("cp").arg(gputop().get_program()).arg(self.path("gputop")).text();
     }
 

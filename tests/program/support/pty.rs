@@ -25,7 +25,7 @@ pub struct Pty {
     child: Child,
     /// `None` once the terminal has gone away.
     master: Option<File>,
-    /// Kept open, so that the terminal's modes can be read after gputop has ended.
+    /// The terminal's own end is kept open, so that its modes can be read after gputop has ended.
     slave: File,
     emulator: vt100::Parser,
     /// Everything that gputop has written.
@@ -43,7 +43,7 @@ impl Pty {
         let copy = || slave.try_clone().unwrap();
         command.stdin(copy()).stdout(copy()).stderr(copy());
         #[allow(unsafe_code)]
-        // SAFETY: between fork and exec it only makes two system calls, and stdin is open.
+        // SAFETY: between fork and exec the closure only makes two system calls, and stdin is open.
         unsafe {
             command.pre_exec(|| {
                 rustix::process::setsid()?;
@@ -81,7 +81,7 @@ impl Pty {
         self
     }
 
-    /// As Ctrl-S does, so that every write blocks.
+    /// Suspends the terminal's output as Ctrl-S does, so that every write blocks.
     pub fn suspend_output(&mut self) -> &mut Self {
         tcflow(&self.slave, Action::OOff).unwrap();
         self
@@ -156,7 +156,7 @@ fn size(columns: u16, rows: u16) -> Winsize {
     Winsize { ws_col: columns, ws_row: rows, ws_xpixel: 0, ws_ypixel: 0 }
 }
 
-/// A terminal that reports no size still has one.
+/// The emulator's size. A terminal that reports no size is taken to be 80 by 24.
 fn shown(columns: u16, rows: u16) -> [std::num::NonZero<u16>; 2] {
     [(columns, 80), (rows, 24)]
         .map(|(size, usual)| size.try_into().or(u16::try_into(usual)).unwrap())

@@ -9,15 +9,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-/// Only there so that a failing test ends. No test measures speed.
+/// The longest wait for any condition. Its only purpose is that a failing test ends: no test
+/// measures speed.
 pub const DEADLINE: Duration = Duration::from_secs(180);
 
 /// gputop with no config file and a UTF-8 locale.
 pub fn gputop() -> Command {
-    // A shell starts a background job with these ignored, and gputop would inherit that.
+    // A shell starts a background job with these signals ignored, and gputop would inherit that.
     for signal in [libc::SIGINT, libc::SIGQUIT] {
         #[allow(unsafe_code)]
-        // SAFETY: it installs no handler.
+        // SAFETY: the call installs no handler.
         unsafe {
             libc::signal(signal, libc::SIG_DFL)
         };

@@ -1,4 +1,5 @@
-//! The host half. Every chip schedules as a GH100 does, for the metrics that tests ask for.
+//! CUPTI's calls that need no GPU. Every chip schedules as a GH100 does, for the metrics that tests
+//! ask for.
 
 use std::ffi::CStr;
 

@@ -1,7 +1,7 @@
 //! A stand-in for libcupti's PM sampling, and for the four calls of libcuda that lead to it.
 //!
-//! It refuses a block of the wrong size and a call out of order. It shares no definition with
-//! gputop: sizes and offsets are those that a C compiler gives for CUPTI 12.9's headers.
+//! The stand-in refuses a block of the wrong size and a call out of order. It shares no definition
+//! with gputop: sizes and offsets are those that a C compiler gives for CUPTI 12.9's headers.
 
 mod cuda;
 mod host;
@@ -17,14 +17,14 @@ pub const LOG_EXTENSION: &str = "log";
 pub const BREACH: &str = "BREACH";
 /// Every sample is this long.
 pub const SAMPLE_SECONDS: f64 = 0.01;
-/// What the hardware holds at each look: more than fits one image.
+/// How many samples the hardware holds at each look, which is more than fit in one image.
 pub const SAMPLES_IN_A_BURST: usize = 150;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Scenario {
-    /// In CUDA's order.
+    /// The GPUs, in CUDA's order.
     pub gpus: Vec<Gpu>,
-    /// A call's C name, and what it does instead.
+    /// A call's C name, and the fault that the call has.
     pub fault: Option<(String, Fault)>,
     pub overflow: bool,
 }

@@ -14,7 +14,7 @@ pub const INVALID_PARAMETER: u32 = 1;
 const INVALID_OPERATION: u32 = 7;
 
 pub enum Refusal {
-    /// What the real library would say to a fair question.
+    /// The error that the real library would give for a call that breaks no rule.
     Code(u32),
     /// The caller broke this rule.
     Breach(&'static str),
@@ -40,12 +40,12 @@ pub enum Stage {
 #[derive(Default)]
 pub struct State {
     pub stage: Stage,
-    /// The metrics of each live host object. Its handle is its index plus one.
+    /// The metrics of each live host object. An object's handle is its index plus one.
     pub hosts: Vec<Option<Vec<String>>>,
     pub device: usize,
     /// The address and the bytes of the config, which the real library keeps a pointer to.
     pub config: (usize, Vec<u8>),
-    /// Samples given out, and those of the current burst still to give.
+    /// How many samples have been given out, and how many of the current burst are still to give.
     pub taken: usize,
     pub waiting: usize,
 }

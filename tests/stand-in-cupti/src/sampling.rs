@@ -1,4 +1,4 @@
-//! The device half.
+//! CUPTI's calls that sample a device.
 
 use crate::host::{metrics, passes};
 use crate::library::{Block, Outcome, Refusal, Stage, State, require};
@@ -92,7 +92,8 @@ extern "C" fn cuptiPmSamplingDecodeData(block: Block) -> u32 {
         let waiting = if state.waiting == 0 { SAMPLES_IN_A_BURST } else { state.waiting };
         (image.first, image.count) = (state.taken, waiting.min(block.word(32) - HEAD));
         (state.taken, state.waiting) = (state.taken + image.count, waiting - image.count);
-        // "Full", or else "other", which must count as the end too.
+        // The reason for stopping is "full" or else "other", and gputop must take "other" for the
+        // end too.
         block.set(40, u32::from(state.waiting > 0));
         block.set(44, u8::from(scenario.overflow));
         Ok(())

@@ -1,8 +1,8 @@
-//! Preloaded into a program, this plays the kernel's side of a render node. The node is an
+//! Preloaded into a program, this library plays the kernel's side of a render node. The node is an
 //! ordinary file that holds the name of one of the cards below.
 //!
 //! Request numbers and layouts are what a C compiler makes of the DRM headers of Linux 7.2 on
-//! x86-64. It refuses what the kernel refuses: a wrong size, and padding that is not zero.
+//! x86-64. The library refuses what the kernel refuses: a wrong size, and padding that is not zero.
 
 use std::ffi::{c_int, c_ulong, c_void};
 use std::mem::transmute;
@@ -126,7 +126,8 @@ struct I915QueryItem {
     data: *mut u8,
 }
 
-/// `drm_i915_memory_region_info` and `drm_xe_mem_region` agree as far as this.
+/// The first fields of `drm_i915_memory_region_info` and `drm_xe_mem_region`, which are the same in
+/// both.
 #[repr(C)]
 struct Region {
     class: u16,
@@ -177,7 +178,7 @@ struct XeQuery {
 
 /// 3 GiB of system memory and 5 GiB of any VRAM are in use.
 unsafe fn xe_query(query: &mut XeQuery, vram: Option<u64>) -> Option<()> {
-    // Of GT 0: twenty subslices, each with eight units of sixteen lanes.
+    // GT 0 has twenty subslices, each with eight units of sixteen lanes.
     let topology =
         [[0, 0, 1, 0, 4, 0, 0, 0, 0xff, 0xff, 0x0f, 0], [0, 0, 5, 0, 4, 0, 0, 0, 0xff, 0, 0, 0]];
     let reply = match (query.query, query.extensions, query.reserved) {

@@ -48,7 +48,7 @@ impl Gpu {
     fn fill(&self, field: &mut Field) {
         let value = self.field(field.id, field.scope);
         field.code = value.map_or(NOT_SUPPORTED, |_| SUCCESS);
-        // What a narrow value leaves of the union is undefined.
+        // The bytes of the union that a narrow value does not cover are undefined.
         field.value = [0xaa; 8];
         if let Some(value) = value {
             if let Ok(narrow) = u32::try_from(value) {
@@ -61,7 +61,7 @@ impl Gpu {
     }
 }
 
-/// The GPU and the time, once taken.
+/// The GPU and the time of a GPM sample, once it has been taken.
 type GpmSample = Option<(Device, Instant)>;
 
 #[repr(C)]
@@ -81,7 +81,7 @@ struct MetricsRequest {
     metrics: [Metric; MAX_METRICS],
 }
 
-/// The GPU subscribed to, and how many of its Xids are past.
+/// The GPU that an event set is subscribed to, and how many of that GPU's Xids are no longer new.
 type EventSet = Option<(Device, usize)>;
 
 #[repr(C)]
@@ -108,7 +108,7 @@ calls! {
         require(!numbers.is_empty(), NOT_FOUND)?;
         let mut written = 0;
         for number in numbers.take(*count as usize) {
-            // What a narrow value leaves of the union is undefined.
+            // The bytes of the union that a narrow value does not cover are undefined.
             let value = 0xaaaa_aaaa << 32 | u64::from(steps[number as usize % steps.len()]);
             put(out.add(written), [number * SAMPLE_MICROSECONDS, value])?;
             written += 1;

@@ -109,7 +109,7 @@ impl Gpu {
 }
 
 const CODEC_PERIOD_MICROSECONDS: u32 = 167_000;
-/// Shutdown and slowdown.
+/// The temperatures of shutdown and of slowdown.
 const THRESHOLDS: [u32; 2] = [95, 92];
 
 calls! {

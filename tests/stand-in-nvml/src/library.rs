@@ -31,7 +31,7 @@ impl Device {
 struct State {
     /// `nvmlInit` counts its callers.
     users: u32,
-    /// Tells this start's handles from those of earlier ones.
+    /// The number of the present start, which tells its handles from those of earlier starts.
     start: usize,
     addresses: Vec<String>,
 }
@@ -155,7 +155,7 @@ extern "C" fn nvmlInit_v2() -> Code {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlShutdown() -> Code {
-    // Even a failing driver lets go.
+    // A shutdown that fails still releases the library.
     let code = on_system("nvmlShutdown", |_| Ok(()));
     let mut state = STATE.lock().unwrap();
     state.users = state.users.saturating_sub(1);

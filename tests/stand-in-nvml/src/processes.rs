@@ -15,7 +15,7 @@ struct SampleRecord {
     decoder: u32,
 }
 
-/// Sets `count` to what there is, and fails if that is more than it was.
+/// Sets `count` to the number of records, and fails if the caller has room for fewer.
 unsafe fn make_room<T>(count: *mut u32, out: *mut T, needed: usize) -> Outcome {
     require(!count.is_null(), INVALID_ARGUMENT)?;
     let room = unsafe { count.replace(needed as u32) } as usize;

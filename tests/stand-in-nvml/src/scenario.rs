@@ -12,38 +12,38 @@ const MIB: u64 = 1 << 20;
 pub struct Scenario {
     pub driver_version: String,
     pub cuda_version: i32,
-    /// Of a record from the `RunningProcesses_v3` calls: 24, but 32 in some R535 drivers.
+    /// The size of a record from the `RunningProcesses_v3` calls: 24, but 32 in some R535 drivers.
     pub process_record_bytes: usize,
-    /// For the calls that name no GPU.
+    /// The faults of the calls that name no GPU.
     pub faults: Faults,
     /// As in the real library, `nvmlInit` fixes the list. A GPU taken out later is lost.
     pub gpus: Vec<Gpu>,
 }
 
-/// By the call's C name, or `*` for every call.
+/// Faults by the call's C name, or by `*` for every call.
 pub type Faults = BTreeMap<String, Fault>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     Code(Code),
-    /// The call returns once the scenario no longer says so.
+    /// The call returns once the scenario no longer has this fault.
     Hang,
     /// The call takes this many milliseconds.
     Slow(u64),
     /// The call aborts the process.
     Crash,
-    /// The call exits with 9.
+    /// The call ends the process with status 9.
     Exit,
 }
 
 /// A GPU or a MIG instance.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Gpu {
-    /// In sysfs spelling.
+    /// The PCI address, as sysfs spells it.
     pub address: String,
     /// The device in the high half and the vendor in the low.
     pub pci_id: u32,
-    /// Written as it is. One that fills the buffer gets no NUL.
+    /// The name's raw bytes. A name that fills the caller's buffer gets no NUL.
     pub name: Vec<u8>,
     pub uuid: String,
     pub capability: [u32; 2],
@@ -59,43 +59,43 @@ pub struct Gpu {
     pub celsius: u32,
     pub milliwatts: u32,
     pub limit_milliwatts: u32,
-    /// Percent and RPM of each.
+    /// The percent and the RPM of each fan.
     pub fans: Vec<[u32; 2]>,
-    /// Graphics, SM, memory and video.
+    /// The graphics, SM, memory and video clocks.
     pub mhz: [u32; 4],
     pub max_mhz: [u32; 4],
     pub performance_state: u32,
     pub throttle_bits: u64,
-    /// Generation and width.
+    /// The PCIe link's generation and width.
     pub link: [u32; 2],
     pub max_link: [u32; 2],
-    /// Sent and received.
+    /// The PCIe traffic, sent and received.
     pub pcie_kib_per_second: [u32; 2],
     pub pcie_replays: u32,
     pub millijoules: Option<u64>,
     pub minor_number: Option<u32>,
     pub ecc: bool,
-    /// By `NVML_FI_*` id.
+    /// Field values, by `NVML_FI_*` id.
     pub fields: BTreeMap<u32, u64>,
     /// Whether each link is active.
     pub nvlinks: Vec<bool>,
-    /// The state and the status of its registration with an NVLink fabric.
+    /// The state and the status of the GPU's registration with an NVLink fabric.
     pub fabric: Option<(u8, Code)>,
-    /// The address of the GPU or switch at their far end.
+    /// The address of the GPU or switch at the far end of the NVLinks.
     pub nvlink_peer: Option<String>,
-    /// Sent and received, on each active link.
+    /// The traffic on each active NVLink, sent and received.
     pub nvlink_kib_per_second: [u64; 2],
-    /// By `nvmlGpmMetricId_t`. A GPU with none has no GPM.
+    /// GPM's metrics, by `nvmlGpmMetricId_t`. A GPU without any has no GPM.
     pub gpm: BTreeMap<u32, f64>,
-    /// A subscriber gets those that are added after it subscribed.
+    /// A subscriber gets the Xids that are added after it subscribed.
     pub xids: Vec<u64>,
     pub compute: Vec<Process>,
     pub graphics: Vec<Process>,
     pub mps: Vec<Process>,
     pub samples: Vec<Sample>,
-    /// The slots. MIG is on if there are any.
+    /// The slots for MIG instances. MIG is on if there are any.
     pub mig: Vec<Option<Gpu>>,
-    /// Of a MIG device.
+    /// The id of a MIG device's GPU instance.
     pub gpu_instance: Option<u32>,
     pub faults: Faults,
 }
@@ -120,7 +120,8 @@ pub struct Sample {
     pub sm: u32,
     pub encoder: u32,
     pub decoder: u32,
-    /// Microseconds since the epoch, given out however old. `None` is the time of the call.
+    /// The sample's time in microseconds since the epoch, which is given out however old. `None`
+    /// means the time of the call.
     pub stamp: Option<u64>,
 }
 
@@ -215,7 +216,7 @@ impl Gpu {
 }
 
 impl Process {
-    /// Outside any MIG instance.
+    /// A process outside any MIG instance.
     pub fn new(pid: u32, bytes: u64) -> Self {
         Self { pid, bytes, instance: u32::MAX }
     }

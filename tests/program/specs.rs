@@ -113,7 +113,7 @@ fn with_no_gpu_it_fails_and_bad_usage_exits_2() {
     let (status, stdout, message) = Machine::new().gputop().arg("specs").outcome();
     assert!(status == 1 && stdout.is_empty() && message.contains("no GPU found"), "{message}");
     for (args, named) in [
-        ("--csv", "--json"),
+        ("--csv", "unexpected argument '--csv'"),
         ("--weights 16", "16GB"),
         ("--weights 0GB", "above zero"),
         ("--weights 70B", "--params 70B"),

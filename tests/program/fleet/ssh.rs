@@ -112,7 +112,9 @@ fn a_host_name_is_never_an_option_or_a_command() {
     hosts.gputop("a").args(["--amd", "--user=$(id)", "--interval=0.5"]).text();
     let asked = &hosts.lines("log")[0];
     assert!(
-        asked.ends_with(" -- a gputop --json --interval 500ms --timeout 40000ms --amd --demo"),
+        asked.ends_with(
+            " -- a gputop --json --interval 500ms --timeout 40000ms --amd --demo=server"
+        ),
         "{asked}"
     );
 }

@@ -50,8 +50,7 @@ fn with_too_few_it_prints_nothing_and_says_why_of_each() {
         h100(6, |gpu| gpu.fail("nvmlDeviceGetComputeRunningProcesses_v3", code::NO_PERMISSION)),
         Gpu::h100(7),
     ];
-    // `--user` must hide no process from `pick`.
-    let (status, stdout, stderr) = pick(gpus, "pick -n 2 --user nobody");
+    let (status, stdout, stderr) = pick(gpus, "pick -n 2");
     assert_eq!((status, &*stdout, stderr.lines().count()), (1, "", 8), "{stderr}");
     let openings = [
         "gputop: 1 of 8 GPUs free, and 2 wanted",
@@ -142,7 +141,10 @@ fn it_keeps_within_the_gpus_that_it_was_given() {
 
 #[test]
 fn what_it_cannot_pick_is_a_usage_error() {
-    for words in ["pick -n 0", "pick --free 40", "pick --intel", "pick --amd --nvidia"] {
+    // A filter by user could hide a process that keeps a GPU from being free.
+    for words in
+        ["pick -n 0", "pick --free 40", "pick --intel", "pick --amd --nvidia", "pick --user nobody"]
+    {
         assert_eq!(pick([Gpu::h100(0)], words).0, 2, "{words}");
     }
 }

@@ -9,7 +9,7 @@ mod privileged;
 use serde_json::json;
 
 use self::kit::{GIB, MIB, NODE, column, fdinfo, load, near, note, only, watch, while_counting};
-use crate::support::{Machine, Run, reason};
+use crate::support::{Machine, reason};
 
 const MALI: &str = "sys/devices/platform/fb000000.gpu";
 
@@ -102,26 +102,6 @@ fn a_card_under_nova_is_listed_with_its_link_and_not_as_broken() {
     assert_eq!([&gpu["vendor"], &gpu["state"]], ["nvidia", "active"]);
     assert_eq!(gpu["pcie"]["generation"], 4);
     assert!(note(&gpu, "missing", "busy_percent").contains("nova"));
-}
-
-#[test]
-fn indices_hold_still_while_gpus_are_unplugged_and_plugged() {
-    let machine = Machine::new();
-    for number in 0..3 {
-        machine.card(number, &format!("0000:0{}:00.0", number + 2), "novel", "1ed5:0100");
-    }
-    let mut stream = machine.gputop().stream("200ms");
-    let count = |snapshot: &serde_json::Value| snapshot["gpus"].as_array().unwrap().len();
-    stream.until("three GPUs", |snapshot| count(snapshot) == 3);
-    for gone in ["class/drm/card0", "class/drm/renderD128", "bus/pci/devices/0000:02:00.0"] {
-        machine.remove(&format!("sys/{gone}"));
-    }
-    let two = stream.until("two GPUs", |snapshot| count(snapshot) == 2);
-    assert_eq!(column(&two["gpus"], "index"), json!([1, 2]));
-    machine.card(3, "0000:01:00.0", "novel", "1ed5:0100");
-    let three = stream.until("a new GPU", |snapshot| count(snapshot) == 3);
-    assert_eq!(column(&three["gpus"], "index"), json!([1, 2, 3]));
-    assert_eq!(three["gpus"][2]["id"], "0000:01:00.0");
 }
 
 #[test]

@@ -134,9 +134,10 @@ fn cards_that_appear_and_vanish_are_noticed() {
     stream.until("the first card", |s| busy(s, 0).is_some());
     radeon(&machine, 1);
     machine.remove(&first);
-    stream.until("the second card alone", |s| {
+    let snapshot = stream.until("the second card alone", |s| {
         s["gpus"][0]["id"] == "0000:81:00.0" && busy(s, 0).is_some() && s["gpus"][1].is_null()
     });
+    assert_eq!(snapshot["gpus"][0]["index"], 1, "the first card's index is not given again");
 }
 
 #[test]

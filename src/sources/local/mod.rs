@@ -78,7 +78,7 @@ impl Local {
     /// whatever a driver does.
     pub fn read_by(mut self, deadline: Instant, demand: Demand) -> Snapshot {
         let left = || deadline.saturating_duration_since(Instant::now());
-        self.registry.refresh(left() * 3 / 4);
+        self.registry.refresh(Instant::now(), left() * 3 / 4);
         let mut snapshot = self.read(demand, left() * 7 / 8, left);
         find_jobs(&mut snapshot, &mut JobIds::default());
         snapshot
@@ -133,7 +133,7 @@ impl Local {
 
 impl Sampler for Local {
     fn sample(&mut self, demand: Demand, timeouts: Timeouts) -> Snapshot {
-        self.registry.refresh(timeouts.start);
+        self.registry.refresh(Instant::now(), timeouts.start);
         let mut snapshot = self.read(demand, timeouts.answer, || timeouts.answer);
         for extension in &mut self.extensions {
             extension.extend(&mut snapshot, &mut self.judge, timeouts, demand);

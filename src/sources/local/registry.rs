@@ -87,8 +87,7 @@ impl GpuRegistry {
     }
 
     /// Looks for GPUs if that is due, and takes in any answer that came late.
-    pub fn refresh(&mut self, timeout: Duration) {
-        let now = Instant::now();
+    pub fn refresh(&mut self, now: Instant, timeout: Duration) {
         if self.last_discovery.is_none_or(|last| now - last >= REDISCOVERY_GAP) {
             self.last_discovery = Some(now);
             self.lister.ask(());

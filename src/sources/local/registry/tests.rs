@@ -64,6 +64,15 @@ impl Bench {
         Self { probed: ProbedBackend::new(&scripted), options, folder }
     }
 
+    /// Adds a display device to the PCI bus, and returns its folder.
+    fn plug(&self, address: &str, driver: &str) -> PathBuf {
+        let device = self.folder.path().join("sys/bus/pci/devices").join(address);
+        fs::create_dir_all(&device).unwrap();
+        fs::write(device.join("uevent"), format!("DRIVER={driver}\nPCI_ID=1002:744C")).unwrap();
+        fs::write(device.join("class"), "0x030000").unwrap();
+        device
+    }
+
     /// Discovers these GPUs and samples them.
     fn round(&mut self, ids: &[&str]) -> Vec<Gpu> {
         let found = |id: &&str| FoundGpu { id: Text::new(id), number: None, device: None };
@@ -117,9 +126,10 @@ fn a_radeon_that_comes_and_goes_leaves_no_descriptor_or_thread() {
     }
     let options = Options { vendors: vec![Vendor::Amd], ..bench.options.clone() };
     let mut registry = GpuRegistry::new(backends::all(&options), &options);
+    let mut now = Instant::now();
     let mut states = || {
-        registry.last_discovery = None;
-        registry.refresh(LONG_TIMEOUT);
+        now += REDISCOVERY_GAP;
+        registry.refresh(now, LONG_TIMEOUT);
         registry.handles_mut().map(|handle| sample(handle).state).collect::<Vec<_>>()
     };
     for _ in 0..200 {
@@ -152,18 +162,34 @@ fn a_panic_in_a_collector_costs_only_its_gpu() {
 #[test]
 fn a_new_backend_gets_the_devices_that_it_claims_and_no_other_does() {
     let bench = Bench::new();
-    for (address, driver) in [("0000:03:00.0", "scripted"), ("0000:04:00.0", "vfio-pci")] {
-        let device = bench.options.root.dir("sys/bus/pci/devices").join(address);
-        fs::create_dir_all(device.path()).unwrap();
-        fs::write(device.join("uevent").path(), format!("DRIVER={driver}\nPCI_ID=1002:744C"))
-            .unwrap();
-        fs::write(device.join("class").path(), "0x030000").unwrap();
-    }
+    bench.plug("0000:03:00.0", "scripted");
+    bench.plug("0000:04:00.0", "vfio-pci");
     let mut backends = backends::all(&bench.options);
     backends.insert(0, Arc::clone(&bench.probed.backend));
     let mut registry = GpuRegistry::new(backends, &bench.options);
-    registry.refresh(LONG_TIMEOUT);
+    registry.refresh(Instant::now(), LONG_TIMEOUT);
     let gpus: Vec<_> =
         registry.handles_mut().map(sample).map(|gpu| (gpu.index, gpu.state)).collect();
     assert_eq!(gpus, [(0, GpuState::Active), (1, GpuState::Unavailable)]);
+}
+
+#[test]
+fn changes_are_noticed_every_five_seconds_and_indices_hold_still() {
+    let bench = Bench::new();
+    let [first, ..] =
+        ["0000:02:00.0", "0000:03:00.0", "0000:04:00.0"].map(|id| bench.plug(id, "scripted"));
+    let mut registry = GpuRegistry::new(vec![Arc::clone(&bench.probed.backend)], &bench.options);
+    let start = Instant::now();
+    let mut listed_at = |milliseconds| -> Vec<String> {
+        registry.refresh(start + Duration::from_millis(milliseconds), LONG_TIMEOUT);
+        registry.handles().map(|gpu| format!("{} {}", gpu.index, gpu.found.id)).collect()
+    };
+    let at_first = ["0 0000:02:00.0", "1 0000:03:00.0", "2 0000:04:00.0"];
+    assert_eq!(listed_at(0), at_first);
+    fs::remove_dir_all(first).unwrap();
+    assert_eq!(listed_at(4_999), at_first);
+    assert_eq!(listed_at(5_000), at_first[1..]);
+    bench.plug("0000:01:00.0", "scripted");
+    assert_eq!(listed_at(9_999), at_first[1..]);
+    assert_eq!(listed_at(10_000), ["3 0000:01:00.0", at_first[1], at_first[2]]);
 }

@@ -23,14 +23,22 @@ fn at(second: i64) -> Timestamp {
 
 /// Returns a line for each host and second, with the hosts a millisecond apart.
 fn lines(seconds: Range<i64>, hosts: &[&'static str]) -> Vec<u8> {
-    let round = |second: i64| {
-        (0..).zip(hosts).flat_map(move |(delay, &name)| {
-            let time = Timestamp::from_millisecond(second * 1000 + delay).unwrap();
-            wire::encode(Snapshot::new(time, Host { name: name.into(), ..Host::default() }))
-                .unwrap()
-        })
+    // Encoding a day of snapshots would take most of a test's time, so only the time is replaced.
+    let template = |&name: &&'static str| {
+        let snapshot = Snapshot::new(at(0), Host { name: name.into(), ..Host::default() });
+        String::from_utf8(wire::encode(snapshot).unwrap()).unwrap()
     };
-    seconds.flat_map(round).collect()
+    let templates: Vec<String> = hosts.iter().map(template).collect();
+    let epoch = format!("{:.3}", at(0));
+    let halves: Vec<_> = templates.iter().map(|line| line.split_once(&epoch).unwrap()).collect();
+    let mut lines = Vec::new();
+    for second in seconds {
+        for (delay, (before, after)) in (0..).zip(&halves) {
+            let time = Timestamp::from_millisecond(second * 1000 + delay).unwrap();
+            write!(lines, "{before}{time:.3}{after}").unwrap();
+        }
+    }
+    lines
 }
 
 fn member(lines: &[u8]) -> Vec<u8> {

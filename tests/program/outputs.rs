@@ -213,8 +213,9 @@ fn a_flag_that_would_be_ignored_is_refused_on_either_side_of_a_command() {
         assert!(status == 2 && stderr.contains(named), "{words}: {stderr}");
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
-    let words = "--demo --user specs --gpu 0 specs --gpu 1 --json".split(' ');
-    assert_eq!(column(&parse(&gputop().args(words).text())["gpus"], "index"), json!([0, 1]));
+    let words = "--demo --log specs --gpu 0 specs --gpu 1 --json".split(' ');
+    let sheets = parse(&gputop().current_dir(&folder).args(words).text());
+    assert_eq!(column(&sheets["gpus"], "index"), json!([0, 1]));
 }
 
 #[test]

@@ -1,12 +1,18 @@
 //! Verdicts, from a driver's numbers to the output. The rules' own scenarios are unit tests.
 
+use jiff::Timestamp;
 use serde_json::json;
 
-use crate::support::{Run, gputop};
+use crate::support::{Run, eventually, gputop};
 
 #[test]
 fn the_demo_shows_most_verdicts_and_the_gpu_that_lags() {
-    let snapshot = gputop().arg("--demo").once();
+    // The verdicts rest on the demo's past, which a pause of 3 s after its making would cut off.
+    let snapshot = eventually("a run without a pause", || {
+        let (started, snapshot) = (Timestamp::now(), gputop().arg("--demo").once());
+        let taken: Timestamp = snapshot["time"].as_str().unwrap().parse().unwrap();
+        (taken.duration_since(started).as_secs() < 3).then_some(snapshot)
+    });
     let verdicts = snapshot["gpus"].as_array().unwrap().iter().map(|gpu| &gpu["verdict"]);
     let (kinds, lagging): (Vec<_>, Vec<_>) =
         verdicts.map(|verdict| (&verdict["kind"], verdict["lagging"] == json!(true))).unzip();

@@ -173,6 +173,8 @@ impl Discovery {
 #[derive(Clone, Debug, PartialEq)]
 pub struct FoundGpu {
     pub id: Text,
+    /// Whether the backend made `id` up, because the GPU has no known address.
+    pub id_is_made_up: bool,
     /// The number that the vendor's own tool gives it, if that is what users know it by.
     pub number: Option<u32>,
     /// Absent where the system hides the device, as WSL2 does.
@@ -181,7 +183,12 @@ pub struct FoundGpu {
 
 impl FoundGpu {
     pub fn of_device(device: &Device) -> Self {
-        Self { id: device.id.clone(), number: None, device: Some(device.clone()) }
+        Self {
+            id: device.id.clone(),
+            id_is_made_up: false,
+            number: None,
+            device: Some(device.clone()),
+        }
     }
 
     pub fn device(&self) -> Attempt<&Device> {

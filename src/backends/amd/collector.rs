@@ -6,7 +6,7 @@ use super::chip::Chip;
 use super::gpu_metrics::Metrics;
 use super::health::{HealthReader, xgmi_peers};
 use super::identity::{looks_integrated, shares_all_memory};
-use super::kfd::{self, Kfd};
+use super::kfd::{self, Kfd, RocmId};
 use super::kfd_processes::KfdProcesses;
 use super::load::LoadReader;
 use super::radeon::Radeon;
@@ -77,8 +77,8 @@ impl AmdCollector {
             one_video_ring: video_version.is_some_and(|major| major >= 4),
             uuid: kfd.uuid(device),
             hardware: Hardware {
-                rocm_index: kfd.rocm_ids.first().map(|(index, _)| *index),
-                rocm_id: kfd.rocm_ids.first().map(|(_, id)| id.clone()),
+                rocm_index: kfd.rocm_ids.first().map(|id| id.index),
+                rocm_id: kfd.rocm_ids.first().map(RocmId::selector),
                 fp32_lanes: compute_units.map(|units| units.saturating_mul(LANES_PER_COMPUTE_UNIT)),
                 memory_bus_bits: of_chip(|chip| chip.memory_bus_bits),
                 memory_megatransfers_per_second: chip

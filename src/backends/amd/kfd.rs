@@ -22,9 +22,31 @@ pub struct Kfd {
     generation: u64,
     /// One node for each partition of the GPU.
     pub nodes: Vec<Node>,
-    /// For each of `nodes`, its number and what `ROCR_VISIBLE_DEVICES` takes for it. ROCm counts
-    /// the GPU nodes that it may read, in their order.
-    pub rocm_ids: Vec<(u32, Text)>,
+    /// How ROCm names each of `nodes`.
+    pub rocm_ids: Vec<RocmId>,
+}
+
+/// The names by which ROCm knows a node.
+pub struct RocmId {
+    /// The node's position among the GPU nodes that ROCm may read.
+    pub index: u32,
+    /// The node's UUID, unless other nodes share it, as the partitions of an MI300 may. ROCm
+    /// drops a shared UUID.
+    pub uuid: Option<Text>,
+}
+
+impl RocmId {
+    fn of(nodes: &[Node], index: u32) -> Self {
+        let unique_ids = || nodes.iter().map(|node| node.get("unique_id").filter(|&id| id != 0));
+        let is_unique = |own: &u64| unique_ids().filter(|id| *id == Some(*own)).count() == 1;
+        let own = unique_ids().nth(index as usize).flatten().filter(is_unique);
+        Self { index, uuid: own.map(uuid_text) }
+    }
+
+    /// The value that selects the node in `ROCR_VISIBLE_DEVICES`.
+    pub fn selector(&self) -> Text {
+        self.uuid.clone().unwrap_or_else(|| self.index.to_string().into())
+    }
 }
 
 pub struct Node {
@@ -70,7 +92,7 @@ impl Kfd {
         let mut nodes: Vec<Node> =
             readable.filter(|node| node.get("simd_count") != Some(0)).collect();
         let own = (0..).zip(&nodes).filter(|(_, node)| node.belongs_to(device));
-        let rocm_ids = own.map(|(index, _)| (index, rocm_id(&nodes, index))).collect();
+        let rocm_ids = own.map(|(index, _)| RocmId::of(&nodes, index)).collect();
         nodes.retain(|node| node.belongs_to(device));
         Self { kfd_processes, generation, nodes, rocm_ids }
     }
@@ -158,14 +180,6 @@ impl Kfd {
 
 fn uuid_text(unique_id: u64) -> Text {
     format!("GPU-{unique_id:016x}").into()
-}
-
-/// ROCm drops a UUID that several nodes have, as the partitions of an MI300 may.
-fn rocm_id(nodes: &[Node], index: u32) -> Text {
-    let unique_ids = || nodes.iter().map(|node| node.get("unique_id").filter(|&id| id != 0));
-    let is_unique = |own: &u64| unique_ids().filter(|id| *id == Some(*own)).count() == 1;
-    let own = unique_ids().nth(index as usize).flatten().filter(is_unique);
-    own.map_or_else(|| index.to_string().into(), uuid_text)
 }
 
 /// The container's process that is one of KFD's under another number. Nothing links the two

@@ -19,15 +19,12 @@ pub fn describe(kfd: &Kfd, device: &Device) -> Vec<Partition> {
     let mode = device.dir.text("current_compute_partition").map(|mode| mode + " ");
     let mode = mode.unwrap_or_default();
     let nodes = kfd.nodes.iter().zip(&kfd.rocm_ids).enumerate();
-    let partitions = nodes.map(|(number, (node, (rocm_index, rocm_id)))| Partition {
-        id: match rocm_id.starts_with("GPU-") {
-            true => rocm_id.clone(),
-            false => format!("{}/{number}", device.id).into(),
-        },
+    let partitions = nodes.map(|(number, (node, rocm_id))| Partition {
+        id: rocm_id.uuid.clone().unwrap_or_else(|| format!("{}/{number}", device.id).into()),
         name: format!("{mode}partition {number}").into(),
         memory: PartitionMemory { total_bytes: total_bytes(node).into(), ..Default::default() },
         busy_percent: Reading::Missing(NO_LOAD),
-        rocm_index: Some(*rocm_index),
+        rocm_index: Some(rocm_id.index),
         ..Partition::default()
     });
     partitions.collect()

@@ -46,7 +46,12 @@ impl Backend for Apple {
                     driver_version: probe.chip().driver_version.clone(),
                     ..BackendStatus::available(Vendor::Apple)
                 },
-                gpus: vec![FoundGpu { id: probe.chip().id(), number: None, device: None }],
+                gpus: vec![FoundGpu {
+                    id: probe.chip().id(),
+                    id_is_made_up: true,
+                    number: None,
+                    device: None,
+                }],
             },
             Err(why) => Discovery {
                 status: BackendStatus::unavailable(Vendor::Apple, why),

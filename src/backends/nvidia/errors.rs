@@ -19,13 +19,21 @@ pub const NEEDS_RESET: Why = Why::with_fix(
     Fix::ResetGpu,
 );
 
+/// Whether the driver lacks the call that failed, or this version of the call.
+pub fn is_too_old(error: &NvmlError) -> bool {
+    matches!(
+        error,
+        NvmlError::FailedToLoadSymbol(_)
+            | NvmlError::FunctionNotFound
+            | NvmlError::UnexpectedVariant(VERSION_MISMATCH | DEPRECATED)
+    )
+}
+
 pub fn explain(error: NvmlError) -> Why {
     use NvmlError as E;
     match error {
         E::NotSupported => Why::new(Reason::Unsupported, "this GPU does not report it"),
-        E::FailedToLoadSymbol(_)
-        | E::FunctionNotFound
-        | E::UnexpectedVariant(VERSION_MISMATCH | DEPRECATED) => TOO_OLD,
+        error if is_too_old(&error) => TOO_OLD,
         E::NoPermission | E::OperatingSystem => Why::with_fix(
             Reason::Permission,
             "NVML refused; run as root, or give this job or container access to the GPU",

@@ -154,16 +154,17 @@ impl Backend for Nvidia {
             return Err(NOT_LISTED);
         }
         let by_index = Handle::at_index(&session, target.number.unwrap_or(0));
-        let nameless = target.id.starts_with("nvidia-");
+
         // Indices shift when a GPU drops out, so the address has the last word.
         let handle = match by_index {
             Ok(handle)
-                if nameless || handle.address().ok().is_none_or(|address| address == target.id) =>
+                if target.id_is_made_up
+                    || handle.address().ok().is_none_or(|address| address == target.id) =>
             {
                 handle
             }
             Ok(_) => Handle::at_address(&session, &target.id)?,
-            Err(why) if nameless => return Err(why),
+            Err(why) if target.id_is_made_up => return Err(why),
             Err(why) => Handle::at_address(&session, &target.id).map_err(|_| why)?,
         };
         let xids = Arc::clone(lock(&self.xids).entry(target.id.clone()).or_default());
@@ -217,12 +218,14 @@ impl Nvidia {
             let unclaimed = presumed(index)
                 .map(|device| device.id.clone())
                 .filter(|id| !addresses.iter().flatten().any(|a| a == id));
-            let id =
-                address.clone().or(unclaimed).unwrap_or_else(|| format!("nvidia-{index}").into());
+            let address = address.clone().or(unclaimed);
+            let id_is_made_up = address.is_none();
+            let id = address.unwrap_or_else(|| format!("nvidia-{index}").into());
             FoundGpu {
                 device: devices.iter().find(|device| device.id == id).cloned(),
                 number: Some(index as u32),
                 id,
+                id_is_made_up,
             }
         };
         let mut gpus: Vec<FoundGpu> = addresses.iter().enumerate().map(target).collect();

@@ -21,7 +21,7 @@ use smallvec::{SmallVec, smallvec};
 
 pub use self::gpm_sample::GpmSample;
 pub use self::xid_watch::XidWatch;
-use super::errors::{Explain, TOO_OLD, explain};
+use super::errors::{Explain, TOO_OLD, explain, is_too_old};
 use super::session::Session;
 use crate::snapshot::gpu::pcie::pci_address;
 use crate::snapshot::reading::or_else;
@@ -158,17 +158,16 @@ impl Handle {
     /// version is deprecated, and is the only one in older drivers.
     pub fn fabric(&self) -> Attempt<(u64, u64)> {
         let lib = self.lib();
-        let versioned = symbol(&lib.nvmlDeviceGetGpuFabricInfoV).and_then(|get| {
+        if let Ok(get) = symbol(&lib.nvmlDeviceGetGpuFabricInfoV) {
             // Version 3 only adds a field at the end, and more drivers know version 2.
             let version = size_of::<nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
             // SAFETY: the structure is plain data.
             let mut info = nvmlGpuFabricInfoV_t { version, ..unsafe { zeroed() } };
             // SAFETY: the structure is at least as large as its version says.
-            check(unsafe { get(self.raw, &raw mut info) })?;
-            Ok((info.state.into(), info.status.into()))
-        });
-        if versioned != Err(TOO_OLD) {
-            return versioned;
+            let outcome = nvml_try(unsafe { get(self.raw, &raw mut info) });
+            if !outcome.as_ref().is_err_and(is_too_old) {
+                return outcome.explained().map(|()| (info.state.into(), info.status.into()));
+            }
         }
         let get = symbol(&lib.nvmlDeviceGetGpuFabricInfo)?;
         // SAFETY: the structure is plain data.

@@ -9,7 +9,7 @@ use super::ffi::{CuptiLibrary, cuda_devices};
 use super::host::{Chip, Host};
 use super::tally::Tally;
 use super::{abi, library};
-use crate::snapshot::text::join;
+
 use crate::snapshot::{Attempt, Reason, Text};
 
 /// Nanoseconds, or on the oldest chips cycles of a clock that runs near 1 GHz.
@@ -60,13 +60,16 @@ fn require_support(cupti: CuptiLibrary, device: c_int) -> Attempt<()> {
     let [architecture, features @ ..] = answer.features;
     let names = ["SLI", "vGPU", "confidential computing", "a mining card", "WSL"];
     let obstacles = names.into_iter().zip(features).filter(|&(_, level)| refused(level));
-    match join(obstacles.map(|(name, _)| name), ", ").as_str() {
-        _ if !refused(answer.overall) => Ok(()),
-        _ if refused(architecture) => Err(TOO_OLD),
-        "" => Err(Reason::Unsupported.because("CUPTI cannot sample this GPU, and gives no cause")),
-        obstacles => {
-            Err(Reason::Unsupported.because(format!("CUPTI cannot sample with {obstacles}")))
-        }
+    let obstacles: Vec<&str> = obstacles.map(|(name, _)| name).collect();
+    if !refused(answer.overall) {
+        Ok(())
+    } else if refused(architecture) {
+        Err(TOO_OLD)
+    } else if obstacles.is_empty() {
+        Err(Reason::Unsupported.because("CUPTI cannot sample this GPU, and gives no cause"))
+    } else {
+        Err(Reason::Unsupported
+            .because(format!("CUPTI cannot sample with {}", obstacles.join(", "))))
     }
 }
 

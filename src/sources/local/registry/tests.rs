@@ -75,7 +75,12 @@ impl Bench {
 
     /// Discovers these GPUs and samples them.
     fn round(&mut self, ids: &[&str]) -> Vec<Gpu> {
-        let found = |id: &&str| FoundGpu { id: Text::new(id), number: None, device: None };
+        let found = |id: &&str| FoundGpu {
+            id: Text::new(id),
+            id_is_made_up: false,
+            number: None,
+            device: None,
+        };
         self.probed.set_gpus(ids.iter().map(found).collect(), &self.options);
         self.probed.gpus.iter_mut().map(sample).collect()
     }

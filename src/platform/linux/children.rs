@@ -44,11 +44,10 @@ impl Children {
         }
         for pid in pids {
             if !self.known.contains(&pid)
-                && let Some(parent) =
-                    read_stat(proc, pid).ok().and_then(|it| it.ppid.try_into().ok())
+                && let Ok(stat) = read_stat(proc, pid)
             {
                 self.known.insert(pid);
-                self.edges.insert((parent, pid));
+                self.edges.insert((stat.parent_pid, pid));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The machine's own name, load and memory.
 
-use super::procfs_files;
+use super::procfs_files::{CpuTicks, cpu_ticks, meminfo_bytes};
 use super::sysfs::{Dir, Root};
 use crate::platform::native::own_name;
 use crate::snapshot::gpu::SystemMemory;
@@ -9,14 +9,12 @@ use crate::snapshot::{Attempt, Host, Reason, Text, Why};
 
 impl SystemMemory {
     pub fn read(root: &Root) -> Self {
-        let meminfo = procfs_files::meminfo(&root.dir("proc"));
-        let absent = |key: &str| Reason::Failed.because(format!("/proc/meminfo gives no {key}"));
-        Self {
-            total: meminfo.as_ref().map(|info| info.mem_total).ok_or_else(|| absent("MemTotal")),
-            available: meminfo
-                .and_then(|info| info.mem_available)
-                .ok_or_else(|| absent("MemAvailable")),
-        }
+        let meminfo = root.dir("proc").text("meminfo").unwrap_or_default();
+        let size = |key: &str| {
+            let absent = || Reason::Failed.because(format!("/proc/meminfo gives no {key}"));
+            meminfo_bytes(&meminfo, key).ok_or_else(absent)
+        };
+        Self { total: size("MemTotal"), available: size("MemAvailable") }
     }
 }
 
@@ -24,15 +22,14 @@ pub struct HostMeter {
     root: Root,
     proc: Dir,
     name: Text,
-    /// Clock ticks of all CPUs: busy, and in all.
-    ticks: Option<(u64, u64)>,
+    previous_ticks: Option<CpuTicks>,
 }
 
 impl HostMeter {
     pub fn new(root: &Root) -> Self {
         let proc = root.dir("proc");
         let name = proc.text("sys/kernel/hostname").map_or_else(|_| own_name(), Text::from);
-        Self { root: root.clone(), proc, name, ticks: None }
+        Self { root: root.clone(), proc, name, previous_ticks: None }
     }
 
     pub fn read(&mut self) -> Host {
@@ -41,14 +38,10 @@ impl HostMeter {
 
     fn cpu_percent(&mut self) -> Attempt<f64> {
         const UNREADABLE: Why = Why::new(Reason::Failed, "/proc/stat gives no CPU times");
-        let time = procfs_files::cpu_time(&self.proc).ok_or(UNREADABLE)?;
-        // Guest times are left out, as the first two include them.
-        let working = [time.user, time.nice, time.system].into_iter();
-        let interrupted = [time.irq, time.softirq, time.steal].into_iter().flatten();
-        let busy = working.chain(interrupted).fold(0, u64::saturating_add);
-        let all = busy.saturating_add(time.idle).saturating_add(time.iowait.unwrap_or(0));
-        let earlier = self.ticks.replace((busy, all)).filter(|&(_, before)| all > before);
-        let (busy_before, all_before) = earlier.ok_or(Why::NEEDS_TWO_SAMPLES)?;
-        Ok(computed_percent(busy.saturating_sub(busy_before) as f64 / (all - all_before) as f64))
+        let now = cpu_ticks(&self.proc).ok_or(UNREADABLE)?;
+        let before = self.previous_ticks.replace(now).filter(|before| now.total > before.total);
+        let before = before.ok_or(Why::NEEDS_TWO_SAMPLES)?;
+        let busy = now.busy.saturating_sub(before.busy);
+        Ok(computed_percent(busy as f64 / (now.total - before.total) as f64))
     }
 }

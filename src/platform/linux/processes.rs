@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use jiff::Timestamp;
-use procfs_core::process::Stat;
+
 use rustix::io::Errno;
 use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::process::{Pid, test_kill_process};
 
 use super::children::Children;
 use super::launch::LaunchReader;
+use super::procfs_files::{Stat, read_stat, read_status};
 use super::sysfs::{Dir, Root};
-use super::{cgroup, namespace, pods, procfs_files};
+use super::{cgroup, namespace, pods};
 use crate::platform::facts::{GONE, Identity, ProcessTable};
 use crate::platform::meter::Meter;
 use crate::platform::native::cpu_nanoseconds;
@@ -23,7 +24,7 @@ use crate::platform::{Facts, ReportedPid, UserNames};
 use crate::snapshot::moment::Moment;
 use crate::snapshot::process::{Environment, Lineage};
 use crate::snapshot::reading::tenths;
-use crate::snapshot::{Fix, ProcessState, Reading, Reason, Text, Why, Workload, WorkloadKind};
+use crate::snapshot::{Fix, ProcessState, Reading, Reason, Why, Workload, WorkloadKind};
 
 /// Programs rewrite their command line and change user as they run.
 const REREAD_IDENTITY: Duration = Duration::from_secs(30);
@@ -145,7 +146,7 @@ impl Processes {
             Some(known.cpu_nanoseconds) == clock && now < known.reread_at && has_parent(known)
         };
         if !self.tracked.get(&pid).is_some_and(unchanged) {
-            match procfs_files::read_stat(&self.proc, pid) {
+            match read_stat(&self.proc, pid) {
                 Ok(stat) => self.update(pid, reported, &stat, clock, now),
                 Err(error) => return self.explain_absence(pid, &error),
             }
@@ -180,27 +181,22 @@ impl Processes {
         let known = self
             .tracked
             .remove(&pid)
-            .filter(|known| known.identity.start_ticks == Some(stat.starttime));
+            .filter(|known| known.identity.start_ticks == Some(stat.start_ticks));
         let mut tracked = match known {
-            Some(known)
-                if now < known.reread_at && known.identity.name == Text::new(&stat.comm) =>
-            {
-                known
-            }
+            Some(known) if now < known.reread_at && known.identity.name == stat.name => known,
             known => self.identify(pid, reported, stat, known, now),
         };
         let tick = 1_000_000_000 / clock_ticks_per_second();
-        tracked.cpu_nanoseconds =
-            clock.unwrap_or(stat.utime.saturating_add(stat.stime).saturating_mul(tick));
-        tracked.resident_bytes = stat.rss.saturating_mul(page_size() as u64);
+        tracked.cpu_nanoseconds = clock.unwrap_or(stat.cpu_ticks.saturating_mul(tick));
+        tracked.resident_bytes = stat.resident_pages.saturating_mul(page_size() as u64);
         tracked.zombie = stat.state == 'Z';
-        tracked.identity.parent_pid = Ok(stat.ppid.try_into().unwrap_or_default());
+        tracked.identity.parent_pid = Ok(stat.parent_pid);
         // The kernel gives 0 for what lies outside our PID namespace, or may not be read.
         let known = |id: i32| u32::try_from(id).ok().filter(|&id| id > 0);
         let lineage = &mut tracked.identity.lineage;
-        (lineage.session, lineage.process_group) = (known(stat.session), known(stat.pgrp));
-        lineage.stack_address = Some(stat.startstack).filter(|&address| address > 0);
-        lineage.ignores_hangup = stat.sigignore & (1 << (libc::SIGHUP - 1)) != 0;
+        (lineage.session, lineage.process_group) = (known(stat.session), known(stat.process_group));
+        lineage.stack_address = Some(stat.stack_address).filter(|&address| address > 0);
+        lineage.ignores_hangup = stat.ignored_signals & (1 << (libc::SIGHUP - 1)) != 0;
         self.tracked.insert(pid, tracked);
     }
 
@@ -231,15 +227,14 @@ impl Processes {
         now: Instant,
     ) -> Tracked {
         let dir = self.proc.join(pid.to_string());
-        let name = Text::new(&stat.comm);
+        let name = stat.name.clone();
         let launch = self.launches.read(pid, &dir, reported.is_some());
         // A newcomer is read again soon, since many rename themselves as they start.
         let settled = before.is_some() && launch.is_some();
         let earlier = before.as_ref().map(|known| &known.identity);
         let had_title = earlier.is_some_and(|earlier| earlier.lineage.has_title);
         let has_title = launch.as_ref().map_or(had_title, |launch| launch.has_title);
-        let status = procfs_files::status(&dir);
-        let inner_pid = status.as_ref().and_then(|status| status.nspid.as_ref()?.last().copied());
+        let status = read_status(&dir);
         let (command, environment) = match (launch, earlier) {
             (Some(launch), _) => (launch.command, launch.environment.map(Arc::new)),
             (None, Some(earlier)) => (Some(earlier.command.clone()), earlier.environment.clone()),
@@ -254,22 +249,20 @@ impl Processes {
             }
             (_, Some(reported)) => match_pid(&dir, reported.device_files),
         };
-        let since_boot = stat.starttime.saturating_mul(1000) / clock_ticks_per_second();
+        let since_boot = stat.start_ticks.saturating_mul(1000) / clock_ticks_per_second();
         let started = |boot: Timestamp| boot.checked_add(Duration::from_millis(since_boot)).ok();
         let identity = Identity {
-            start_ticks: Some(stat.starttime),
+            start_ticks: Some(stat.start_ticks),
             started: self.boot_time.and_then(started).map(Moment).ok_or(NO_BOOT_TIME),
             parent_pid: Ok(0),
             lineage: Lineage {
-                is_init: pid == 1 || inner_pid == Some(1),
+                is_init: pid == 1 || status.inner_pid == Some(1),
                 has_title,
                 ..Lineage::default()
             },
             command: command.unwrap_or_else(|| name.clone()),
             name,
-            uid: status
-                .map(|status| status.ruid)
-                .or_else(|| Some(dir.path().metadata().ok()?.uid())),
+            uid: status.real_uid.or_else(|| Some(dir.path().metadata().ok()?.uid())),
             workload: workload(&self.root, &dir, environment.as_deref().ok()),
             environment,
         };

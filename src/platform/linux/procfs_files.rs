@@ -1,63 +1,99 @@
-//! `meminfo`, `stat` and `status`, parsed by the procfs crate.
+//! Parses the few fields that gputop needs from `meminfo`, `stat` and `status` in `/proc`.
 //!
-//! It refuses a file that lacks any of the usual lines, and a capture keeps only those that gputop
-//! needs. So each file is put after zeros for the others, which its own lines then replace.
+//! Other lines may be absent, as they are in a capture and under gVisor. The formats are described
+//! in the manual page proc(5).
 
 use std::io;
+use std::str::FromStr;
 
-use procfs_core::process::{Stat, Status};
-use procfs_core::{CpuTime, ExplicitSystemInfo, FromRead, FromReadSI, KernelStats, Meminfo};
+use super::sysfs::{Dir, field, read_small};
+use crate::snapshot::Text;
+use crate::snapshot::units::KIB;
 
-use super::sysfs::{Dir, read_small};
-
-const MEMINFO_ZEROS: &str = "MemFree: 0\nBuffers: 0\nCached: 0\nSwapCached: 0\nActive: 0\n\
-    Inactive: 0\nSwapTotal: 0\nSwapFree: 0\nDirty: 0\nWriteback: 0\nMapped: 0\nSlab: 0\n\
-    Committed_AS: 0\nVmallocTotal: 0\nVmallocUsed: 0\nVmallocChunk: 0\n";
-const STAT_ZEROS: &str = "ctxt 0\nbtime 0\nprocesses 0\n";
-const STATUS_ZEROS: &str = "Name:\nState:\nTgid: 0\nPid: 0\nPPid: 0\nTracerPid: 0\nGid: 0 0 0 0\n\
-    FDSize: 0\nGroups:\nThreads: 0\nSigQ: 0/0\nSigPnd: 0\nShdPnd: 0\nSigBlk: 0\nSigIgn: 0\n\
-    SigCgt: 0\nCapInh: 0\nCapPrm: 0\nCapEff: 0\n";
-
-pub fn meminfo(proc: &Dir) -> Option<Meminfo> {
-    // procfs slices each line's key by bytes.
-    let text = proc.text("meminfo").ok().filter(|text| text.is_ascii())?;
-    // It also multiplies by the unit without a check.
-    let is_possible = |line: &&str| {
-        line.trim_end().ends_with(" kB") && line.bytes().filter(u8::is_ascii_digit).count() <= 15
-    };
-    let is_total = |line: &&str| line.starts_with("Mem");
-    let totals: String = text.split_inclusive('\n').filter(is_total).filter(is_possible).collect();
-    Meminfo::from_read(format!("{MEMINFO_ZEROS}{totals}").as_bytes()).ok()
+/// Returns the size in bytes that the text of `/proc/meminfo` gives under `key`.
+pub fn meminfo_bytes(meminfo: &str, key: &str) -> Option<u64> {
+    field(meminfo, key, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(KIB)
 }
 
-/// The sum over all CPUs, which is the first line.
-pub fn cpu_time(proc: &Dir) -> Option<CpuTime> {
+/// The clock ticks since boot, summed over all CPUs.
+#[derive(Clone, Copy)]
+pub struct CpuTicks {
+    pub busy: u64,
+    pub total: u64,
+}
+
+pub fn cpu_ticks(proc: &Dir) -> Option<CpuTicks> {
     let text = proc.text("stat").ok()?;
-    let text = format!("{STAT_ZEROS}{}", text.lines().next()?);
-    let system = ExplicitSystemInfo {
-        boot_time_secs: 0,
-        ticks_per_second: rustix::param::clock_ticks_per_second(),
-        page_size: rustix::param::page_size() as u64,
-        is_little_endian: cfg!(target_endian = "little"),
-    };
-    let stats = KernelStats::from_read(text.as_bytes(), &system);
-    stats.ok().map(|stats| stats.total)
+    // The first eight columns are user, nice, system, idle, iowait, irq, softirq and steal. The
+    // guest times after them are already counted in user and nice.
+    let columns = field(&text, "cpu", ' ')?.split_whitespace().take(8);
+    let ticks: Vec<u64> = columns.map(|column| column.parse().ok()).collect::<Option<_>>()?;
+    let [_, _, _, idle, ..] = ticks[..] else { return None };
+    let iowait = ticks.get(4).unwrap_or(&0);
+    let total = ticks.iter().copied().try_fold(0, u64::checked_add)?;
+    Some(CpuTicks { busy: total - idle - iowait, total })
 }
 
-pub fn status(process: &Dir) -> Option<Status> {
-    let text = process.text("status").ok()?;
-    Status::from_read(format!("{STATUS_ZEROS}{text}").as_bytes()).ok()
+/// The fields that gputop needs from `/proc/PID/status`.
+pub struct Status {
+    pub real_uid: Option<u32>,
+    /// The PID that the process has in its own PID namespace.
+    pub inner_pid: Option<u32>,
 }
 
+pub fn read_status(process: &Dir) -> Status {
+    let text = process.text("status").unwrap_or_default();
+    let words = |key| field(&text, key, ':').unwrap_or_default().split_whitespace();
+    Status {
+        real_uid: words("Uid").next().and_then(|uid| uid.parse().ok()),
+        inner_pid: words("NSpid").next_back().and_then(|pid| pid.parse().ok()),
+    }
+}
+
+/// The fields that gputop needs from `/proc/PID/stat`.
+pub struct Stat {
+    pub name: Text,
+    pub state: char,
+    pub parent_pid: u32,
+    pub process_group: i32,
+    pub session: i32,
+    /// The time spent in user mode and in the kernel together.
+    pub cpu_ticks: u64,
+    pub start_ticks: u64,
+    pub resident_pages: u64,
+    pub stack_address: u64,
+    /// A mask in which bit 0 stands for signal 1.
+    pub ignored_signals: u64,
+}
+
+/// Reads the `stat` file of a process or a thread. A malformed file gives `InvalidData`.
 pub fn read_stat(proc: &Dir, pid: u32) -> io::Result<Stat> {
     let bytes = read_small(&proc.path().join(format!("{pid}/stat")))?;
-    // procfs slices at the parentheses without checking where they are.
-    let digits = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let closing = bytes.iter().rposition(|&byte| byte == b')');
-    let shaped = digits > 0
-        && bytes[digits..].starts_with(b" (")
-        && closing.is_some_and(|at| matches!(bytes[at..], [_, b' ', b'A'..=b'z', ..]));
-    shaped.then(|| Stat::from_read(&*bytes).ok()).flatten().ok_or(io::ErrorKind::InvalidData.into())
+    parse_stat(&String::from_utf8_lossy(&bytes)).ok_or(io::ErrorKind::InvalidData.into())
+}
+
+fn parse_stat(line: &str) -> Option<Stat> {
+    // The name may itself contain spaces and parentheses, so it ends at the last `)`.
+    let (pid, rest) = line.split_once(" (")?;
+    let (name, rest) = rest.rsplit_once(") ")?;
+    let columns: Vec<&str> = [pid, name].into_iter().chain(rest.split_whitespace()).collect();
+    Some(Stat {
+        name: Text::new(name),
+        state: column(&columns, 3)?,
+        parent_pid: column(&columns, 4)?,
+        process_group: column(&columns, 5)?,
+        session: column(&columns, 6)?,
+        cpu_ticks: u64::saturating_add(column(&columns, 14)?, column(&columns, 15)?),
+        start_ticks: column(&columns, 22)?,
+        resident_pages: column(&columns, 24)?,
+        stack_address: column(&columns, 28)?,
+        ignored_signals: column(&columns, 33)?,
+    })
+}
+
+/// Parses the column with this number. Columns count from 1, as in proc(5).
+fn column<T: FromStr>(columns: &[&str], number: usize) -> Option<T> {
+    columns.get(number - 1)?.parse().ok()
 }
 
 #[cfg(test)]
@@ -66,10 +102,28 @@ mod tests {
 
     #[test]
     fn a_size_that_overflows_is_no_size() {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("meminfo"), format!("MemTotal: {} kB", u64::MAX))
-            .unwrap();
-        assert!(meminfo(&crate::platform::Root::at(folder.path()).dir("")).is_none());
+        assert_eq!(meminfo_bytes(&format!("MemTotal: {} kB", u64::MAX), "MemTotal"), None);
+    }
+
+    #[test]
+    fn files_with_only_the_needed_lines_are_read() {
+        let folder = crate::testing::Folder::new();
+        folder.put("stat", "cpu  1 2 4 8");
+        folder.put("status", "Uid:\t7\t0\t0\t0");
+        let (ticks, status) = (cpu_ticks(&folder.dir()).unwrap(), read_status(&folder.dir()));
+        assert_eq!((ticks.busy, ticks.total), (7, 15));
+        assert_eq!((status.real_uid, status.inner_pid), (Some(7), None));
+        assert_eq!(meminfo_bytes("MemTotal:      64 kB", "MemTotal"), Some(64 * KIB));
+    }
+
+    #[test]
+    fn each_field_of_stat_comes_from_its_column() {
+        let numbers = crate::snapshot::text::join(4..=52, " ");
+        let stat = parse_stat(&format!("1 (a) b) S {numbers}\n")).unwrap();
+        assert_eq!((&*stat.name, stat.state), ("a) b", 'S'));
+        assert_eq!((stat.parent_pid, stat.process_group, stat.session), (4, 5, 6));
+        assert_eq!((stat.cpu_ticks, stat.start_ticks, stat.resident_pages), (14 + 15, 22, 24));
+        assert_eq!((stat.stack_address, stat.ignored_signals), (28, 33));
     }
 
     #[test]
@@ -85,11 +139,11 @@ mod tests {
             &stat,
         ];
         crate::testing::fuzz_text(&seeds, |text| {
-            for name in ["meminfo", "stat", "status", "1/stat"] {
+            for name in ["stat", "status", "1/stat"] {
                 std::fs::write(proc.path().join(name), text).unwrap();
             }
-            drop((meminfo(&proc), cpu_time(&proc), status(&proc)));
-            drop(crate::platform::linux::procfs_files::read_stat(&proc, 1));
+            _ = (meminfo_bytes(text, "MemTotal"), cpu_ticks(&proc), read_status(&proc));
+            drop(read_stat(&proc, 1));
         });
     }
 }

@@ -53,7 +53,7 @@ impl WaitReader {
         for (id, folder) in tasks.numbered("").into_iter().take(room) {
             let Ok(stat) = read_stat(&tasks, id) else { continue };
             let mut thread = earlier.threads.remove(&id).unwrap_or_default();
-            let ticks = thread.running.per_second(Ok(stat.utime.saturating_add(stat.stime)));
+            let ticks = thread.running.per_second(Ok(stat.cpu_ticks));
             if let Ok(ticks) = ticks {
                 let running = ticks * 100.0 / rustix::param::clock_ticks_per_second() as f64;
                 let queued = (running >= ACTIVE_PERCENT).then(|| thread.queued_percent(&folder));

@@ -25,7 +25,7 @@ fn send_through(
     let proc = Root::default().dir("proc");
     own_pid(&proc).ok_or(NotSent::OtherNamespace)?;
     let stat = read_stat(&proc, pid.as_raw_pid().unsigned_abs()).map_err(|_| NotSent::Ended)?;
-    if stat.starttime != start_ticks {
+    if stat.start_ticks != start_ticks {
         return Err(NotSent::Replaced);
     }
     match pinned {
@@ -45,7 +45,7 @@ mod tests {
         let without = |pid, started, signal| send_through(None, pid, started, signal);
         for send in [send_signal, without] {
             let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
-            let started = read_stat(&Root::default().dir("proc"), child.id()).unwrap().starttime;
+            let started = read_stat(&Root::default().dir("proc"), child.id()).unwrap().start_ticks;
             let pid = Pid::from_child(&child);
             assert_eq!(send(pid, started - 1, Signal::KILL), Err(NotSent::Replaced));
             assert_eq!(send(pid, started, Signal::TERM), Ok(()));

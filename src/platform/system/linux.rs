@@ -22,5 +22,5 @@ pub fn system_name(root: &Root) -> String {
 }
 
 pub fn parent_of(pid: u32) -> Option<u32> {
-    read_stat(&Root::default().dir("proc"), pid).ok()?.ppid.try_into().ok()
+    Some(read_stat(&Root::default().dir("proc"), pid).ok()?.parent_pid)
 }

@@ -35,9 +35,6 @@ pub fn start(path: &Path) -> Result<()> {
 
 /// Makes a call, and logs it if it is slow.
 pub fn timed<T>(what: impl Display, call: impl FnOnce() -> T) -> T {
-    if !log::log_enabled!(log::Level::Warn) {
-        return call();
-    }
     let started = Instant::now();
     let result = call();
     let took = started.elapsed();

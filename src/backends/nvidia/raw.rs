@@ -17,7 +17,6 @@ use nvml_wrapper_sys::bindings::{
     nvmlGpuFabricInfoV_t, nvmlMemory_t, nvmlProcessUtilizationSample_t, nvmlReturn_t, nvmlSample_t,
     nvmlTemperature_t, nvmlValue_t, nvmlValueType_t,
 };
-use smallvec::{SmallVec, smallvec};
 
 pub use self::gpm_sample::GpmSample;
 pub use self::xid_watch::XidWatch;
@@ -304,13 +303,16 @@ fn fill<T: Copy>(
 ) -> Result<Vec<T>, NvmlError> {
     let mut room = FIRST_ROOM;
     loop {
-        let mut items: SmallVec<[T; FIRST_ROOM as usize]> = smallvec![blank; room as usize];
+        let mut items = vec![blank; room as usize];
         let mut count = room;
         match nvml_try(call(items.as_mut_ptr(), &raw mut count)) {
             Err(NvmlError::InsufficientSize(_)) if room < MAX_ROOM => {
                 room = count.max(room).saturating_mul(2).min(MAX_ROOM);
             }
-            outcome => return outcome.map(|()| items[..count.min(room) as usize].to_vec()),
+            outcome => {
+                items.truncate(count as usize);
+                return outcome.map(|()| items);
+            }
         }
     }
 }

@@ -45,8 +45,7 @@ impl ClientReader {
     }
 
     pub fn read(&mut self, files: &OpenFiles) -> Clients {
-        let mut readings: HashMap<ClientKey, ClientReading> =
-            HashMap::with_capacity(files.own.len());
+        let mut readings: HashMap<ClientKey, ClientReading> = HashMap::new();
         let mut hidden = files.hidden;
         let own = files.own.iter().map(|file| (file, true));
         for (file, is_own) in own.chain(files.ownerless.iter().map(|file| (file, false))) {

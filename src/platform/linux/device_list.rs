@@ -131,16 +131,11 @@ fn scaled_device(root: &Root, name: &str) -> Option<Device> {
 
 /// The device that a node belongs to, added to `devices` if it is new.
 fn owner<'a>(root: &Root, node: &Dir, devices: &'a mut Vec<Device>) -> Option<&'a mut Device> {
-    // Naming the device by its link spares resolving the path of one that is known already.
-    let target = node.link_target("device").unwrap_or_default();
-    let linked = devices.iter().position(|device| target.ends_with(&*device.id));
-    let position = linked.or_else(|| {
-        let device = Device::read(root, &node.join("device"))?;
-        devices.iter().position(|known| known.id == device.id).or_else(|| {
-            devices.push(device);
-            Some(devices.len() - 1)
-        })
-    })?;
+    let device = Device::read(root, &node.join("device"))?;
+    let position = devices.iter().position(|known| known.id == device.id).unwrap_or_else(|| {
+        devices.push(device);
+        devices.len() - 1
+    });
     devices.get_mut(position)
 }
 

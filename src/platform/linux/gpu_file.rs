@@ -1,11 +1,10 @@
 //! Which of a process's descriptors are open on a GPU.
 
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::path::{Arg, DecInt};
+use rustix::path::Arg;
 
 use super::sysfs::Dir;
 
@@ -52,7 +51,7 @@ pub fn gpu_files_among(
     folder: &OwnedFd,
     descriptors: impl IntoIterator<Item = u32>,
 ) -> Result<Vec<(u32, Node)>, Errno> {
-    let gpu_file = |fd| match node_behind(folder.as_fd(), DecInt::new(fd).as_c_str()) {
+    let gpu_file = |fd: u32| match node_behind(folder.as_fd(), &fd.to_string()) {
         Err(Errno::ACCESS) => Some(Err(Errno::ACCESS)),
         node => Some(Ok((fd, node.ok()??))),
     };
@@ -61,8 +60,8 @@ pub fn gpu_files_among(
 
 /// Reads the link before following it: a file on a dead network mount would hang `stat`.
 fn node_behind(folder: BorrowedFd<'_>, link: impl Arg + Copy) -> Result<Option<Node>, Errno> {
-    let mut buffer = [MaybeUninit::uninit(); 256];
-    let named = node_named(rustix::fs::readlinkat_raw(folder, link, &mut buffer)?.0);
+    let target = rustix::fs::readlinkat(folder, link, Vec::new())?;
+    let named = node_named(&target.to_string_lossy());
     let Some(Node::Drm { minor }) = named else { return Ok(named) };
     // A container may know a node by another name; the device number is the truth.
     let status = rustix::fs::statat(folder, link, AtFlags::empty()).ok();
@@ -70,11 +69,8 @@ fn node_behind(folder: BorrowedFd<'_>, link: impl Arg + Copy) -> Result<Option<N
     Ok(Some(Node::Drm { minor: device.map_or(minor, |s| rustix::fs::minor(s.st_rdev)) }))
 }
 
-fn node_named(target: &[u8]) -> Option<Node> {
-    if !target.last()?.is_ascii_digit() {
-        return None;
-    }
-    let (_, name) = std::str::from_utf8(target).ok()?.rsplit_once("/dev/")?;
+fn node_named(target: &str) -> Option<Node> {
+    let (_, name) = target.rsplit_once("/dev/")?;
     let number = |prefix: &str| name.strip_prefix(prefix)?.parse::<u32>().ok();
     let drm = number("dri/renderD").or_else(|| number("dri/card")).map(|minor| Node::Drm { minor });
     let accel = || number("accel/accel").map(|minor| Node::Accel { minor });

@@ -95,7 +95,7 @@ impl Processes {
 
 impl ProcessTable for Processes {
     fn inspect(&mut self, reported_pids: &[ReportedPid]) -> HashMap<u32, Facts> {
-        let mut facts = HashMap::with_capacity(reported_pids.len());
+        let mut facts = HashMap::new();
         for reported in reported_pids {
             let pid = reported.pid;
             // A relative that has begun to use a GPU has more to be read.

@@ -1,7 +1,7 @@
 //! Small kernel files, read so that every failure has a reason.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -107,8 +107,12 @@ impl Dir {
     }
 
     pub fn bytes(&self, name: &str) -> Attempt<Vec<u8>> {
+        self.bytes_up_to(name, MAX_FILE)
+    }
+
+    fn bytes_up_to(&self, name: &str, limit: u64) -> Attempt<Vec<u8>> {
         let path = self.0.join(name);
-        timed(path.display(), || read_small(&path)).map_err(|error| explain(name, &error))
+        timed(path.display(), || read_up_to(&path, limit)).map_err(|error| explain(name, &error))
     }
 
     /// The file's text, trimmed. A blank file has none.
@@ -121,14 +125,10 @@ impl Dir {
         }
     }
 
-    /// A list that the kernel hands out in pieces of whole lines, so a short read is not its end.
+    /// Returns the lines of a file that may be much longer than the usual attribute.
     pub fn lines(&self, name: &str) -> Attempt<Vec<String>> {
-        let path = self.0.join(name);
-        let read = || BufReader::new(File::open(&path)?.take(MAX_LIST)).lines().collect();
-        let lines: io::Result<Vec<String>> = timed(path.display(), read);
-        let lines = lines.map_err(|error| explain(name, &error))?;
-        capture_log::note(&path, Some(lines.join("\n").as_bytes()));
-        Ok(lines)
+        let bytes = self.bytes_up_to(name, MAX_LIST)?;
+        Ok(String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect())
     }
 
     /// A property of the device tree, whose strings each end in a NUL.
@@ -152,15 +152,15 @@ impl Dir {
     }
 }
 
-/// Reads a file that the kernel writes in one go, so a short read is its end.
+/// Reads a kernel file, for callers that need the raw I/O error.
 pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
-    let mut file = File::open(path)?;
-    let mut page = [0; PAGE];
-    let length = file.read(&mut page)?;
-    let mut bytes = page[..length].to_vec();
-    if length == PAGE {
-        file.take(MAX_FILE).read_to_end(&mut bytes)?;
-    }
+    read_up_to(path, MAX_FILE)
+}
+
+fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    // Some kernel files answer only their first read, so that read needs room for the whole value.
+    let mut bytes = Vec::with_capacity(PAGE);
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     capture_log::note(path, Some(&bytes));
     Ok(bytes)
 }

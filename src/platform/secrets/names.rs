@@ -38,7 +38,7 @@ const SWITCH_WORDS: &[&str] = &["no", "disable", "skip"];
 /// The words of a name in lower case, whether separators or capitals part them.
 fn words_of(name: &str) -> Vec<String> {
     let has_lower_case = name.bytes().any(|byte| byte.is_ascii_lowercase());
-    let mut spelled = String::with_capacity(name.len() + 4);
+    let mut spelled = String::new();
     for c in name.chars() {
         let follows_capital = spelled.ends_with(|last: char| last.is_ascii_uppercase());
         if has_lower_case && c.is_ascii_uppercase() && !follows_capital {

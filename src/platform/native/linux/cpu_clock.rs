@@ -1,13 +1,13 @@
 //! The CPU-time clock of another process.
 #![allow(unsafe_code)]
 
-/// As in the kernel's `make_process_cpuclock`.
-const CPUCLOCK_SCHED: libc::clockid_t = 2;
-
 /// The CPU time of all its threads. Needs no privilege, and costs far less than a read of `/proc`.
 pub fn cpu_nanoseconds(pid: u32) -> Option<u64> {
-    // `clock_getcpuclockid` gives the same, and makes a system call to check it.
-    let clock = (!libc::clockid_t::try_from(pid).ok()?).checked_mul(8)? | CPUCLOCK_SCHED;
+    let mut clock = 0;
+    // SAFETY: the call writes only to `clock`.
+    if unsafe { libc::clock_getcpuclockid(pid.try_into().ok()?, &raw mut clock) } != 0 {
+        return None;
+    }
     let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
     // SAFETY: the call writes only to the variable that it is given, and zeros are a valid `timespec`.
     let time = unsafe {

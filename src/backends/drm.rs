@@ -1,5 +1,8 @@
-//! Any other GPU, from what fdinfo, hwmon and devfreq give; NPUs; and the cards of known vendors
-//! that no driver serves.
+//! Reads every device that no vendor's backend claims: other GPUs, NPUs, and cards with no driver.
+//!
+//! Load and processes come from fdinfo, and sensors from hwmon. `board` adds what a system on a
+//! chip keeps elsewhere, with the help of `jetson` and `v3d`. `nouveau` adds that driver's VRAM,
+//! and `npu` has a collector of its own.
 
 mod board;
 mod jetson;
@@ -73,7 +76,7 @@ impl Backend for Generic {
 struct GenericCollector {
     device: Device,
     hwmon: Hwmon,
-    /// The render node, under that driver.
+    /// The open render node, if the driver is nouveau.
     nouveau: Option<Attempt<File>>,
     bus: Bus,
 }
@@ -83,7 +86,8 @@ enum Bus {
     Chip(Box<Board>),
 }
 
-/// Its DRM device is another one, with no render node and no values.
+/// Reads a card under the nova driver, which gives only its PCIe link. nova's DRM device is a
+/// separate one, with no render node and no values.
 struct NovaCollector {
     device: Device,
     link: Link,
@@ -112,7 +116,8 @@ fn engine(key: &str) -> (Text, EngineClass) {
 }
 
 impl GenericCollector {
-    /// Mali's drivers count engine time only once root has asked them to.
+    /// Marks the loads as missing, with the command that turns profiling on. Mali's drivers count
+    /// engine time only once root has asked them to.
     fn explain_profiling(&self, tally: &mut Tally) {
         // panthor has a bit for cycles and one for time.
         let on = if self.device.driver_is("panthor") { 3 } else { 1 };

@@ -1,4 +1,9 @@
-//! One backend for each vendor. It finds that vendor's GPUs and reads them.
+//! Finds and reads GPUs, with one [`Backend`] for each vendor: `nvidia`, `amd`, `intel` and
+//! `apple`. `drm` takes every other device.
+//!
+//! The local source offers each device to the backends of [`all`]. A backend lists its GPUs in a
+//! [`Discovery`], and opens each one that is awake as a [`Collector`]. In every sample, the
+//! collector fills in a [`Gpu`] with the values that the [`Demand`] asks for.
 //!
 //! Every method that touches a driver may block, as each is called on a worker thread.
 
@@ -21,7 +26,7 @@ use std::time::{Duration, Instant};
 use crate::platform::{Clients, Device, Root};
 use crate::snapshot::{Attempt, BackendStatus, Gpu, Reason, Text, Vendor};
 
-/// A device goes to the first that claims it.
+/// Returns the backends in order of precedence: a device goes to the first backend that claims it.
 pub fn all(options: &Options) -> Vec<Arc<dyn Backend>> {
     if let Some(apple) = apple::Apple::of(&options.root) {
         return vec![Arc::new(apple)];
@@ -42,22 +47,24 @@ pub trait Backend: Send + Sync {
 
     fn claims(&self, device: &Device) -> bool;
 
-    /// Lists the GPUs, given the devices that it has `claimed` and all `others`. Called again every
-    /// few seconds.
+    /// Lists the GPUs, given the devices that this backend has `claimed` and all `others`. It is
+    /// called again every few seconds.
     fn discover(&self, claimed: &[Device], others: &[Device]) -> Discovery;
 
     /// Fills in the name and kind from what can be read without waking the device.
     fn describe(&self, device: &Device, gpu: &mut Gpu);
 
-    /// Opens a GPU that is awake. Dropping the collector releases all that keeps it so.
+    /// Opens a GPU that is awake. Dropping the collector releases everything that keeps the GPU
+    /// awake.
     fn open(&self, target: &FoundGpu) -> Attempt<Box<dyn Collector>>;
 
-    /// A process that uses one of its GPUs has a file open whose path starts with one of these.
+    /// Returns the paths of the driver's device files. A process that uses one of this backend's
+    /// GPUs has a file open whose path starts with one of them.
     fn device_files(&self) -> &'static [&'static str] {
         &["/dev/dri/"]
     }
 
-    /// Whether its collectors want [`SampleContext::clients`], which takes a scan of all processes.
+    /// Whether the collectors want [`SampleContext::clients`], which takes a scan of all processes.
     fn needs_clients(&self) -> bool {
         true
     }
@@ -68,7 +75,7 @@ pub trait Collector {
     /// Fills in `gpu`. Each value fails alone; an error means that the whole GPU is unreadable.
     fn sample(&mut self, context: &SampleContext, gpu: &mut Gpu) -> Attempt<()>;
 
-    /// False while the GPU would stay awake even if this collector let go of it.
+    /// Whether closing this collector could let the GPU sleep.
     fn may_rest(&self) -> bool {
         true
     }
@@ -77,7 +84,7 @@ pub trait Collector {
 #[derive(Clone, Default)]
 pub struct Options {
     pub root: Root,
-    /// The vendors to probe; all if empty.
+    /// The vendors to probe. An empty list means all of them.
     pub vendors: Vec<Vendor>,
     pub nvml_library: Option<PathBuf>,
     pub wake: Wake,
@@ -104,10 +111,10 @@ impl Wake {
     }
 }
 
-/// What a collector is given for one sample.
+/// The inputs that a collector is given for one sample.
 pub struct SampleContext {
     pub demand: Demand,
-    /// The same for every GPU of one sample, so that they can share work.
+    /// When the sample began. All GPUs of a sample get the same time, so that they can share work.
     pub started: Instant,
     /// The processes that have the GPU open, if the backend needs them.
     pub clients: Attempt<Clients>,
@@ -118,13 +125,13 @@ pub struct SampleContext {
 pub struct Demand {
     pub interval: Duration,
     pub detail: bool,
-    /// Counts of errors, links and energy. The detail includes them.
+    /// Whether to read the counts of errors, links and energy. `detail` implies this.
     pub health: bool,
-    /// PCIe traffic, which most drivers measure by blocking.
+    /// Whether to read PCIe traffic, which most drivers measure by blocking.
     pub link_rates: bool,
-    /// The parents and children of every process, and not only of compute jobs.
+    /// Whether to read the parents and children of every process, and not only of compute jobs.
     pub relatives: bool,
-    /// Which GPUs are joined by NVLink. It counts only in a GPU's first sample.
+    /// Whether to read which GPUs are joined by NVLink. This matters only in a GPU's first sample.
     pub peers: bool,
     /// Whether the user lets inference servers be asked.
     pub servers: bool,
@@ -147,7 +154,7 @@ impl Demand {
         self.health || self.detail
     }
 
-    /// All that a recording stores.
+    /// Demands every value that a recording stores.
     pub fn everything(interval: Duration) -> Self {
         Self { detail: true, link_rates: true, ..Self::gauges(interval) }
     }
@@ -160,7 +167,8 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    /// For a backend whose GPUs are exactly the devices that it has claimed.
+    /// Builds the discovery of a backend whose GPUs are exactly the devices that it has claimed.
+    /// `if_none` is the reason to give if there are no devices.
     pub fn of_devices(vendor: Vendor, devices: &[Device], if_none: &'static str) -> Self {
         let status = match devices {
             [] => BackendStatus::unavailable(vendor, Reason::NoDriver.because(if_none)),
@@ -175,9 +183,9 @@ pub struct FoundGpu {
     pub id: Text,
     /// Whether the backend made `id` up, because the GPU has no known address.
     pub id_is_made_up: bool,
-    /// The number that the vendor's own tool gives it, if that is what users know it by.
+    /// The GPU's number in the vendor's own tool, if that is what users know it by.
     pub number: Option<u32>,
-    /// Absent where the system hides the device, as WSL2 does.
+    /// The device in sysfs, or `None` where the system hides it, as WSL2 does.
     pub device: Option<Device>,
 }
 

@@ -1,4 +1,4 @@
-//! Each backend that reads sysfs, on a device whose files may hold anything.
+//! Fuzzes each backend that reads sysfs, with a device whose files may hold anything.
 
 use super::*;
 use crate::platform::DeviceList;
@@ -38,7 +38,8 @@ const SENSORS: [(&str, &str); 12] = [
     ("hwmon/hwmon0/in0_input", "750"),
 ];
 
-/// A name that starts with a slash is not in the device's folder. Returns the sound device's clock.
+/// Fuzzes a device's files, and returns the clock that is read while they are intact. A name that
+/// starts with a slash is relative to the root, and any other to the device's folder.
 fn fuzz_device(device: &str, files: &[&[(&str, &str)]]) -> Option<u64> {
     let path = |name: &str| name.strip_prefix('/').map_or(format!("{device}/{name}"), String::from);
     let files: Vec<_> = files.concat().into_iter().map(|(name, text)| (path(name), text)).collect();

@@ -27,7 +27,7 @@ enum Entry {
     Link(PathBuf),
 }
 
-/// Entries by their path below the root.
+/// The entries of the archive, by their path below the root.
 #[derive(Default)]
 struct Tree(BTreeMap<PathBuf, Entry>);
 
@@ -47,7 +47,7 @@ pub fn save(file: &Path, options: &Options, snapshot: &Snapshot) -> Result<()> {
     if snapshot.backends.iter().any(|backend| backend.vendor == Vendor::Apple) {
         tree.add_mac(snapshot);
     }
-    // These two tell a host's PID namespace from a container's.
+    // Processes 1 and 2 are how gputop tells a host's PID namespace from a container's.
     tree.add_process(1, "init");
     if !namespace::is_nested(&proc) {
         tree.add_process(2, "kthreadd");
@@ -90,7 +90,7 @@ impl Tree {
                 self.put(packed(&reached), keep_lines(&String::from_utf8_lossy(&bytes), harmless));
             }
             Some(bytes) => self.put(packed(&reached), bytes),
-            // Only its existence was asked about.
+            // gputop only checked that this path exists, so an empty entry stands for it.
             None => {
                 let Ok(metadata) = sys.join(&reached).metadata() else { return };
                 let blank = if metadata.is_dir() { Entry::Folder } else { Entry::File(Vec::new()) };
@@ -99,7 +99,7 @@ impl Tree {
         }
     }
 
-    /// Adds every link on the way to a path, made relative. Returns where they lead.
+    /// Adds every link on the way to a path, made relative, and returns the path that they lead to.
     fn add_links(&mut self, sys: &Path, below: &Path) -> Option<PathBuf> {
         let mut reached = PathBuf::new();
         for part in below {
@@ -116,7 +116,8 @@ impl Tree {
         Some(reached)
     }
 
-    /// Of `/proc`, only what is known to be harmless: totals, and the DRM keys of GPU clients.
+    /// Adds the part of a `/proc` file that is known to be harmless, such as totals and the DRM
+    /// keys of GPU clients. Any other file is left out.
     fn add_procfs(&mut self, proc: &Path, below: &Path, text: &str) {
         let kept = match *below.to_string_lossy().split('/').collect::<Vec<_>>() {
             ["meminfo"] => keep_lines(text, |line| line.starts_with("Mem")),
@@ -144,7 +145,7 @@ impl Tree {
         self.put(Path::new("proc").join(below), kept);
     }
 
-    /// A Mac has no `/proc`, so its processes and memory are written in that form.
+    /// Adds a Mac's processes and memory in the form of Linux's `/proc`, which a Mac lacks.
     fn add_mac(&mut self, snapshot: &Snapshot) {
         snapshot.processes().for_each(|process| self.add_process(process.pid, PROCESS));
         let host = &snapshot.host;
@@ -190,7 +191,8 @@ impl Tree {
     }
 }
 
-/// One line of a recording. It holds what is no file: NVML's answers, ioctls and perf counters.
+/// Encodes the snapshot, without personal data, as one line of a recording. It preserves the values
+/// that come from no file: NVML's answers, ioctls and perf counters.
 fn anonymous(mut snapshot: Snapshot, options: &Options) -> Result<String> {
     let removed = || Reading::Missing(Reason::NotRequested.because("removed from the capture"));
     snapshot.host.name = HOST.into();

@@ -1,4 +1,5 @@
-//! The doctor's findings. Most come from the reasons that the backends give anyway.
+//! Works out the doctor's findings. Most come from the reasons that the backends give for missing
+//! values.
 
 use super::findings::{About, Level, Subject};
 use super::fixes::{HOST_PIDS, ThisMachine};
@@ -17,14 +18,16 @@ use crate::snapshot::{
 
 /// An APU is held down if it may use less than this share of RAM.
 const AMPLE_SHARE: f64 = 0.7;
-/// What the suggested limit leaves to the rest of the system, at least.
+/// The least RAM that the suggested limit leaves to the rest of the system.
 const KEPT_FOR_SYSTEM: u64 = 8 * GIB;
-/// Each of thousands of processes may have reasons of its own.
+/// The most reasons for missing values that are listed for a GPU. Each of thousands of processes
+/// may have reasons of its own.
 const MAX_GAPS: usize = 100;
 const APPLE_IS_EXPERIMENTAL: &str = "experimental: if a value looks wrong, report it with the file \
     from `gputop doctor --capture FILE`";
 
-/// `here` is absent where the snapshot is not of this machine.
+/// Returns the findings on the host, each vendor and each GPU. `here` is `None` if the snapshot is
+/// not of this machine.
 pub fn examine(snapshot: &Snapshot, here: Option<&ThisMachine>) -> Vec<Subject> {
     let doctor = Doctor { snapshot, here };
     let vendors = snapshot.backends.iter().map(|backend| doctor.vendor(backend));
@@ -179,7 +182,7 @@ impl Doctor<'_> {
     }
 }
 
-/// Nothing for a value that is merely on its way.
+/// Returns how serious a missing value is, or `None` if it is only warming up or was not requested.
 fn level_of(why: &Why) -> Option<Level> {
     match why.reason {
         Reason::WarmingUp | Reason::NotRequested => None,
@@ -214,7 +217,7 @@ fn missing_driver(
 ) {
     let is_nvidia = vendor == Vendor::Nvidia;
     let module = here.root.dir("sys/module/nvidia").text("version").ok().filter(|_| is_nvidia);
-    // WSL2 has no card on the bus, and a library all the same.
+    // WSL2 has NVML although it shows no card on the bus.
     let expects_nvml = is_nvidia && (here.names_nvml || here.root.dir("dev").has("dxg"));
     if expects_nvml || module.is_some() || devices.iter().any(|device| device.driver_is("nvidia")) {
         advise(subject, Level::Problem, "", reason, here);
@@ -228,7 +231,8 @@ fn missing_driver(
     }
 }
 
-/// gputop needs these for some values, and programs that use the GPU need them altogether.
+/// Reports the GPU's device files that the user may not open. gputop needs them for some values,
+/// and other programs cannot use the GPU at all without them.
 fn device_files(subject: &mut Subject, gpu: &Gpu, here: &ThisMachine) {
     let device =
         here.devices.iter().find(|device| device.id == gpu.id && !device.driver_is("nvidia"));
@@ -242,10 +246,10 @@ fn device_files(subject: &mut Subject, gpu: &Gpu, here: &ThisMachine) {
     }
 }
 
-/// The kernel lets an APU map half of RAM unless it is told otherwise.
+/// Suggests a higher limit on an APU's memory. By default the kernel lets an APU map half of RAM.
 fn apu_pool(subject: &mut Subject, gpu: &Gpu, ram: Option<u64>, here: &ThisMachine) {
     let is_apu = gpu.vendor == Vendor::Amd && gpu.kind == GpuKind::Integrated;
-    // AMD's own build of the driver brings a module of its own.
+    // AMD's own build of the driver has `amdttm` in place of the kernel's `ttm`.
     let limit = ["amdttm", "ttm"].into_iter().filter(|_| is_apu).find_map(|module| {
         let parameters = here.root.dir(format!("sys/module/{module}/parameters"));
         Some((module, parameters.number::<u64>("pages_limit").ok()?))

@@ -1,4 +1,4 @@
-//! What the doctor has to say, as data.
+//! The doctor's findings as data, grouped by their subject.
 
 use serde::Serialize;
 use strum::Display;
@@ -31,7 +31,7 @@ pub struct Finding {
     pub fix: Vec<Text>,
 }
 
-/// In the order in which a GPU's findings are listed.
+/// The kind of a finding. A GPU's findings are listed in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -40,7 +40,7 @@ pub enum Level {
     Problem,
     /// More privilege would show more.
     Limited,
-    /// Nothing is wrong, but it explains a dash.
+    /// Nothing is wrong, but the finding explains something, such as a missing value.
     Note,
 }
 

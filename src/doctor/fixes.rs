@@ -9,10 +9,11 @@ use crate::snapshot::fix::shell_word;
 use crate::snapshot::{Fix, Why};
 
 pub const HOST_PIDS: &str = "docker run --pid=host ...   # in Kubernetes, hostPID: true";
-/// Debian and Ubuntu patch in the levels above this one, which `CAP_PERFMON` does not pass.
+/// The highest `perf_event_paranoid` of the mainline kernel. Debian and Ubuntu patch in higher
+/// levels, at which `CAP_PERFMON` is not enough.
 const STRICTEST_MAINLINE_PARANOIA: i32 = 2;
 
-/// What is known of the machine that gputop runs on, beyond its snapshot.
+/// Facts about the machine that gputop runs on, beyond those in its snapshot.
 pub struct ThisMachine {
     pub root: Root,
     pub devices: Vec<Device>,
@@ -20,7 +21,7 @@ pub struct ThisMachine {
     pub in_container: bool,
     pub is_root: bool,
     pub has_perfmon: bool,
-    /// This binary, by a path that `sudo` finds too.
+    /// The path of this binary, quoted for a shell, in a form that `sudo` finds too.
     pub program: String,
 }
 
@@ -42,7 +43,8 @@ impl ThisMachine {
         self.root.dir("proc/sys/kernel").number("perf_event_paranoid").ok()
     }
 
-    /// The commands, in their order. None if the fix is in place already, or is not ours to give.
+    /// Returns the commands of a fix, in the order in which to run them. There are none if the fix
+    /// is already in place, or if this file knows no command for it.
     pub fn commands(&self, fix: &Fix) -> Vec<String> {
         match fix {
             Fix::Wake => vec![format!("{} doctor --wake", self.program)],
@@ -63,7 +65,7 @@ impl ThisMachine {
         }
     }
 
-    /// The reason, without any words that the commands make needless.
+    /// Returns the reason's text, without any advice that the fix's commands would repeat.
     pub fn cause(&self, why: &Why) -> String {
         match (&why.fix, self.paranoia()) {
             (Some(Fix::Run(command)), _) => command.cause.to_string(),
@@ -90,7 +92,8 @@ impl ThisMachine {
         steps
     }
 
-    /// The option is read as the module loads, which is often from the initramfs.
+    /// Returns the commands that set a kernel module's option. They rebuild the initramfs, since
+    /// the option is read as the module loads, which is often from there.
     pub fn set_module_option(&self, module: &str, option: &str) -> Vec<String> {
         let builders = [("update-initramfs", "-u"), ("dracut", "--force"), ("mkinitcpio", "-P")];
         let installed = |(name, _): &(&str, &str)| {
@@ -105,7 +108,7 @@ impl ThisMachine {
     }
 }
 
-/// As one word for a shell.
+/// Quotes a path as one word for a shell.
 pub fn quoted(path: &Path) -> String {
     shell_word(&path.to_string_lossy())
 }

@@ -1,4 +1,8 @@
 //! `gputop doctor`: what was found, what is missing, why, and the command that fixes it.
+//!
+//! [`run`] takes one snapshot of each host with every value demanded. `checks` turns a snapshot
+//! into `findings`, and `fixes` supplies the commands that suit this machine. The findings are
+//! printed by `text`, or as JSON. With `--capture`, `capture` also packs the files that were read.
 
 mod capture;
 mod checks;
@@ -56,7 +60,7 @@ pub fn run(context: &Context, args: &DoctorArgs) -> Result<Exit> {
     let here = is_local.then(|| ThisMachine::new(&context.options));
     let subjects: Vec<Subject> =
         snapshots.iter().flat_map(|snapshot| checks::examine(snapshot, here.as_ref())).collect();
-    // Saved first, so that a reader who stops early does not cost the file.
+    // The capture is saved before printing, so that a closed pipe cannot prevent it.
     let saved = args.capture.as_deref().zip(snapshots.first());
     if let Some((file, snapshot)) = saved {
         capture::save(file, &context.options, snapshot)?;

@@ -1,4 +1,4 @@
-//! The findings, for people.
+//! Formats the findings as text for people.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
@@ -10,12 +10,13 @@ use super::findings::{About, Finding, Level, Subject};
 use crate::presentation::text::wrap;
 use crate::snapshot::text::join;
 
-/// Where a finding's text starts.
+/// The column at which a finding's text starts.
 const MARGIN: u16 = 11;
 
 pub struct Report<'a> {
     pub subjects: &'a [Subject],
-    /// Absent where stdout is no terminal. Commands are never wrapped, so that they can be copied.
+    /// The width to wrap text to, or `None` if stdout is not a terminal. Commands are never
+    /// wrapped, so that they can be copied.
     pub width: Option<u16>,
     pub color: bool,
 }

@@ -1,4 +1,4 @@
-//! What happens when a thread crashes, as one can inside a driver's library.
+//! Handles a crash of one of gputop's threads, which can happen inside a driver's library.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -12,9 +12,10 @@ const CRASHES: [c_int; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, 
 
 static ACTION: OnceLock<fn()> = OnceLock::new();
 
-/// Has the thread that crashes call `action`, and if that returns, ends the process by the signal.
-/// `action` runs in a signal handler, so it must neither allocate nor lock. gputop ends by `_exit`,
-/// so a call of `exit` is a library's, and counts as a crash too.
+/// Makes a crashing thread call `action`. If `action` returns, the signal then ends the process.
+///
+/// `action` runs in a signal handler, so it must neither allocate nor lock. gputop itself ends
+/// through `_exit`, so any call of `exit` comes from a library, and counts as a crash too.
 pub fn on_crash(action: fn()) {
     if ACTION.set(action).is_err() {
         return;

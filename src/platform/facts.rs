@@ -9,16 +9,16 @@ use crate::snapshot::{Attempt, Process, ProcessState, Reading, Reason, Text, Why
 
 pub const GONE: Why = Why::new(Reason::Lost, "the process has ended");
 
-/// One system's processes. In each sample, `inspect` is called first.
+/// The processes of one operating system. In each sample, `inspect` must be called first.
 pub trait ProcessTable {
     fn inspect(&mut self, reported: &[ReportedPid]) -> HashMap<u32, Facts>;
 
-    /// A parent or a child of one that was inspected.
+    /// Reads a parent or a child of a process that was inspected.
     fn relative(&mut self, pid: u32) -> Facts;
 
     fn list_children(&mut self);
 
-    /// As last listed.
+    /// Returns the children of `pid` that the last call of `list_children` found.
     fn children(&self, pid: u32) -> Vec<u32>;
 
     fn forget_all_but(&mut self, facts: &HashMap<u32, Facts>);
@@ -28,7 +28,8 @@ pub trait ProcessTable {
 pub struct ReportedPid {
     pub pid: u32,
     pub compute: bool,
-    /// In a container, a process is taken for the one meant only if it has one of these open.
+    /// The driver's device files. In a container, a local process with this PID is taken for the
+    /// driver's process only if it has one of these files open.
     pub device_files: &'static [&'static str],
 }
 
@@ -71,14 +72,14 @@ impl Facts {
         }
     }
 
-    /// Forgets what changes from moment to moment.
+    /// Forgets the values that change from moment to moment: CPU load, memory and waits.
     pub fn expire(&mut self, why: &Why) {
         self.cpu_percent = Err(why.clone());
         self.host_memory_bytes = Err(why.clone());
         self.waits = None;
     }
 
-    /// Nothing unless it is there to be seen.
+    /// Builds a process from these facts, or returns `None` if the process could not be identified.
     pub fn process(&self, pid: u32) -> Option<Process> {
         self.identity.as_ref().ok()?;
         let mut process = Process::new(pid);

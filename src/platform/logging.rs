@@ -11,10 +11,11 @@ use jiff::Timestamp;
 
 use crate::snapshot::Text;
 
-/// NVML's slowest ordinary call, for PCIe traffic, takes 20 ms each way.
+/// A call that takes this long is logged. NVML's slowest ordinary call, for PCIe traffic, takes 20
+/// ms each way.
 const SLOW_CALL: Duration = Duration::from_millis(50);
 
-/// Appends to the file.
+/// Starts logging to the end of the file at `path`.
 pub fn start(path: &Path) -> Result<()> {
     let file = File::options().create(true).append(true).open(path);
     let file = file.with_context(|| format!("cannot write the log {}", path.display()))?;

@@ -9,7 +9,7 @@ const RESET: Why = Why::new(Reason::WarmingUp, "its counter was reset");
 #[derive(Default)]
 pub struct Meter {
     last: Option<(Instant, u64)>,
-    /// Where the counter wraps to zero, if that is known.
+    /// The value at which the counter wraps to zero, if that is known.
     range: Option<u64>,
 }
 

@@ -1,8 +1,17 @@
 //! What the operating system gives: devices, processes, signals and the host's load.
 //!
-//! Linux's files can be read on any system, which `--root` needs. What takes a system's own calls
-//! is in its `native` module, and the two have the same names. `sources`, `app` and most commands
-//! use only what is exported here.
+//! The folder has three layers, from the bottom up:
+//!
+//! - `native` holds the system calls in which Linux and macOS differ, under the same names for
+//!   both.
+//! - `linux` and `macos` read each system's devices and processes, and describe a process as
+//!   `facts`. `linux` is built on every system, because `--root` reads Linux's files anywhere.
+//! - `system` chooses between their readers. On top of it, `relatives` reads the tree around the
+//!   GPU processes. `signal` likewise chooses how to signal a process.
+//!
+//! The other files serve any layer. `worker` runs calls that may block, `meter` turns counters into
+//! rates, `users` looks up names, and `secrets` masks command lines. `startup`, `logging`, `panics`
+//! and `crash` set up gputop's own process.
 
 pub mod crash;
 mod facts;

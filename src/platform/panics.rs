@@ -1,4 +1,4 @@
-//! What a panic does. One that is caught costs a reading; any other ends the program.
+//! Handles panics. A panic that is caught costs one reading, and any other ends the program.
 
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
@@ -6,16 +6,16 @@ use std::thread;
 
 use crate::snapshot::{Attempt, Reason};
 
-/// What Rust exits with after a panic on the main thread.
+/// The status with which Rust exits after a panic on the main thread.
 const EXIT_STATUS: i32 = 101;
 
 thread_local! {
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
-    /// Of this thread's latest panic. Only the hook is told it.
+    /// Where this thread's latest panic happened. Only the hook is told, so it leaves it here.
     static LOCATION: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-/// `restore_terminal` is called before a panic that is not caught is printed.
+/// Installs the panic hook, which calls `restore_terminal` before it prints an uncaught panic.
 pub fn install_hook(restore_terminal: fn()) {
     let (print, main) = (panic::take_hook(), thread::current().id());
     panic::set_hook(Box::new(move |panic| {
@@ -26,14 +26,14 @@ pub fn install_hook(restore_terminal: fn()) {
         }
         restore_terminal();
         print(panic);
-        // Without this thread the rest would wait for ever, as the live view does for its keys.
+        // Other threads would wait for the dead one for ever, as the live view does for its keys.
         if thread::current().id() != main {
             signal_hook::low_level::exit(EXIT_STATUS);
         }
     }));
 }
 
-/// Turns a panic into a reason, with its message and location.
+/// Runs `work`, and turns a panic into a reason that has its message and location.
 pub fn catch<T>(work: impl FnOnce() -> T) -> Attempt<T> {
     let was_catching = IS_CATCHING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));

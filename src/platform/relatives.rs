@@ -9,10 +9,10 @@ use super::{Facts, ReportedPid, Root, system};
 use crate::snapshot::tree::{MAX_ANCESTORS, ProcessTree};
 use crate::snapshot::{Process, Why};
 
-/// No more descendants are read in one sample.
+/// The most descendants that are read in one sample.
 const MAX_DESCENDANTS: usize = 2000;
 
-/// The nearest first.
+/// Returns the PIDs of a process's ancestors, the nearest first.
 pub fn ancestor_pids(pid: u32) -> impl Iterator<Item = u32> {
     std::iter::successors(Some(pid), |&pid| system::parent_of(pid)).skip(1).take(MAX_ANCESTORS)
 }
@@ -28,12 +28,12 @@ pub struct TreeRequest {
 #[derive(Default)]
 pub struct Inspected {
     pub facts: HashMap<u32, Facts>,
-    /// Those of them that are there to be seen.
+    /// The processes in `facts` that could be identified.
     pub tree: ProcessTree,
 }
 
 impl Inspected {
-    /// Forgets what changes from moment to moment.
+    /// Forgets the values that change from moment to moment: CPU load, memory and waits.
     pub fn expire(&mut self, why: &Why) {
         self.facts.values_mut().for_each(|facts| facts.expire(why));
         self.tree = tree_of(&self.facts);

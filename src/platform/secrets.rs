@@ -21,23 +21,24 @@ use crate::snapshot::{Reading, Snapshot, Text};
 const MASK: &str = "***";
 /// Separates the arguments of a command line, as in `/proc/PID/cmdline`.
 const END_OF_ARGUMENT: char = '\0';
-/// A longer command line is cut, in bytes.
+/// The most bytes that are kept of a command line.
 pub const MAX_COMMAND: usize = 4096;
 
-/// A command line for people, from arguments that each end in a NUL.
+/// Turns arguments that each end in a NUL into a command line to show, with its secrets masked.
 pub fn command_line(arguments: &str) -> Text {
     let mut line = Text::new(masked(arguments).replace(END_OF_ARGUMENT, " ").trim());
     line.truncate(MAX_COMMAND);
     line
 }
 
-/// Masks the secrets in snapshots, where a server or another gputop may have left some. The same texts
-/// come in sample after sample, so the result for each is remembered.
+/// Masks the secrets in snapshots, where a server or another gputop may have left some. The same
+/// texts come in sample after sample, so the result for each is remembered.
 #[derive(Default)]
 pub struct Masker(HashMap<Text, Text>);
 
 impl Masker {
-    /// A long recording has any number of command lines, and memory must stay flat.
+    /// The most results that are remembered. A long recording has any number of command lines, and
+    /// memory must stay flat.
     const MAX_REMEMBERED: usize = 1024;
 
     pub fn mask(&mut self, snapshot: &mut Snapshot) {
@@ -89,7 +90,8 @@ fn is_gap(c: char) -> bool {
     c == END_OF_ARGUMENT || c.is_ascii_whitespace()
 }
 
-/// The runs of the characters that names and tokens are made of.
+/// Returns the ranges of the line's words, which are runs of the characters that names and tokens
+/// are made of.
 fn words(line: &str) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     let runs = line.as_bytes().split(|&byte| !is_in_word(byte)).map(move |run| {

@@ -47,7 +47,7 @@ pub fn send(pid: u32, start_ticks: u64, signal: Signal) -> Result<(), NotSent> {
     send_signal(pid, start_ticks, signal)
 }
 
-/// The signal may be a real-time one, for which rustix has no name.
+/// Signals a child. The signal is a plain number, since rustix has no names for real-time signals.
 pub fn send_to_child(child: Pid, signal: c_int) {
     // SAFETY: `kill` takes two numbers, and fails on a wrong one.
     unsafe { libc::kill(child.as_raw_pid(), signal) };
@@ -56,7 +56,8 @@ pub fn send_to_child(child: Pid, signal: c_int) {
 /// Whether this process ignores the signal, as it does SIGHUP under `nohup`.
 pub fn is_ignored(signal: c_int) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: with no new action it only writes the present one, and zeros are a valid `sigaction`.
+    // SAFETY: given no new action, the call only writes the present one to `action`, and zeros are
+    // a valid `sigaction`.
     unsafe {
         libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
@@ -65,6 +66,6 @@ pub fn is_ignored(signal: c_int) -> bool {
 
 /// Whether this process raised the signal itself, as a library or a failed write may.
 pub fn is_from_us(signal: &libc::siginfo_t) -> bool {
-    // SAFETY: it reads a plain number, which for a signal from the kernel is 0.
+    // SAFETY: `si_pid` reads a plain number, which is 0 for a signal from the kernel.
     u32::try_from(unsafe { signal.si_pid() }) == Ok(std::process::id())
 }

@@ -10,21 +10,23 @@ use rustix::process::{geteuid, getuid};
 use super::Root;
 use super::native::capabilities;
 
-/// While SIGCHLD is ignored, as a parent may leave it, the kernel discards a child's status.
+/// Restores the default handling of SIGCHLD. A parent may leave that signal ignored, and the kernel
+/// then discards the exit status of every child.
 pub fn keep_exit_statuses() {
-    // SAFETY: it installs no handler, and no other thread is running.
+    // SAFETY: the call installs no handler, and no other thread is running.
     unsafe {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
     }
 }
 
-/// The numbers of the open descriptors, but for stdin, stdout and stderr.
+/// Lists the numbers of the open descriptors, except stdin, stdout and stderr.
 fn open_descriptors() -> impl Iterator<Item = RawFd> {
     let listed = Root::default().dir("proc/self/fd").numbered("").into_iter();
     listed.filter_map(|(number, _)| RawFd::try_from(number).ok()).filter(|&number| number > 2)
 }
 
-/// A child that outlives gputop must not keep a script's pipes open, or its `flock` held.
+/// Keeps children from inheriting any open descriptor. A child that outlives gputop must not keep a
+/// script's pipes open, or its `flock` held.
 pub fn close_all_on_exec() {
     for descriptor in open_descriptors() {
         // SAFETY: the call only sets a flag, and fails on a descriptor that has been closed.
@@ -32,8 +34,8 @@ pub fn close_all_on_exec() {
     }
 }
 
-/// The descriptors that the parent left open for this process, which must be listening sockets.
-/// A second call gives none.
+/// Takes ownership of the descriptors that the parent left open for this process, which must be
+/// listening sockets. A second call returns none.
 pub fn inherited_listeners() -> Vec<UnixListener> {
     let take = |descriptor| {
         // SAFETY: all that this process opens is closed on exec, so a descriptor without that flag
@@ -49,9 +51,11 @@ pub fn inherited_listeners() -> Vec<UnixListener> {
     open_descriptors().filter_map(take).collect()
 }
 
-/// Of what `setcap` gave the binary, only `CAP_PERFMON` is kept, since any other would apply to
-/// the files that a user names. That one goes too before a library, a tree or a program of the
-/// user's choice is touched.
+/// Gives up the capabilities that `setcap` gave the binary, except `CAP_PERFMON`. Any other would
+/// apply to the files that a user names.
+///
+/// `CAP_PERFMON` is given up too if gputop is going to touch a library, a tree or a program of the
+/// user's choice.
 pub fn limit_privilege(runs_users_choice: bool) -> Result<()> {
     ensure!(geteuid() == getuid(), "this binary must not be setuid; run `sudo chmod u-s` on it");
     match runs_users_choice {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::worker::Worker;
 use crate::snapshot::{Reading, Reason, Text, Why};
 
-/// Each costs a thread for as long as it takes.
+/// The most slow look-ups at a time. Each holds a thread for as long as it takes.
 const MAX_SLOW_LOOK_UPS: usize = 4;
 const MAX_NAMES: usize = 4096;
 const UNANSWERED: Why =
@@ -28,7 +28,8 @@ impl UserNames {
         Self { look_up, timeout, known: HashMap::new(), slow: HashMap::new() }
     }
 
-    /// The name, or the number of a user who has none. Until that is known, the number is partial.
+    /// Returns the user's name, or the uid if there is no name. While the look-up is still running,
+    /// it returns the uid as a partial reading.
     pub fn of(&mut self, uid: u32) -> Reading<Text> {
         if !self.known.contains_key(&uid) {
             self.find(uid);
@@ -49,7 +50,8 @@ impl UserNames {
             let look_up = self.look_up;
             self.slow.entry(uid).or_insert(Worker::spawn("user", move || look_up)).ask(uid);
         }
-        // A worker waits only the first time that it is asked for its answer.
+        // `answer` waits only on its first call after a question, so older look-ups cost no time
+        // here.
         self.slow.retain(|&uid, worker| {
             let Some(answer) = worker.answer(deadline) else { return true };
             self.known.insert(uid, answer.ok().flatten().unwrap_or_else(|| uid.to_string().into()));

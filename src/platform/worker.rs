@@ -37,7 +37,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
-    /// `make` builds the function that answers, on the new thread, and again after a panic.
+    /// Starts the thread. `make` runs on it to build the function that answers questions, and runs
+    /// again after that function panics.
     pub fn spawn<F: FnMut(Q) -> A>(name: &str, make: impl Fn() -> F + Send + 'static) -> Self {
         let slots = Mutex::new(Slots { question: None, answer: None, closed: false });
         let shared = Arc::new(Shared { slots, changed: Condvar::new() });
@@ -65,7 +66,8 @@ impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
         }
     }
 
-    /// The newest answer not yet taken. Waits until `deadline`, but only for the latest question.
+    /// Takes the newest answer. It waits until `deadline`, but only if the question in flight is
+    /// the latest one.
     pub fn answer(&mut self, deadline: Instant) -> Option<Attempt<A>> {
         if let Some(why) = &self.not_started {
             return Some(Err(why.clone()));
@@ -84,7 +86,8 @@ impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
         self.late.take()
     }
 
-    /// Asks and waits. Gives nothing rather than the late answer to an earlier question.
+    /// Asks a question and waits for its answer. A late answer to an earlier question is never
+    /// returned.
     pub fn call(&mut self, question: Q, timeout: Duration) -> Option<Attempt<A>> {
         self.ask(question);
         self.late = None;

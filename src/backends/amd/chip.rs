@@ -1,4 +1,4 @@
-//! What an AMD chip is made of, as amdgpu's info request gives it.
+//! Queries amdgpu for what a chip is made of: its compute units, memory and caches.
 #![allow(unsafe_code)]
 
 use crate::platform::linux::ioctl;
@@ -34,11 +34,11 @@ impl Chip {
             return Err(Why::NOT_REPORTED);
         }
         let node = open_render_node(root, device)?;
-        // An older kernel fills less, and leaves the rest zero.
+        // An older kernel fills less of the reply, and leaves the rest zero.
         let mut reply = [0; 440];
         let mut argument =
             [ioctl::address(&mut reply), ioctl::pair(reply.len() as u32, DEV_INFO), 0, 0];
-        // SAFETY: this is `struct drm_amdgpu_info`, and it gives the true size of `reply`.
+        // SAFETY: `argument` is a `struct drm_amdgpu_info`, and it gives the true size of `reply`.
         unsafe { ioctl::call(&node, AMDGPU_INFO, &mut argument) }?;
         Ok(Self::parse(&reply))
     }
@@ -56,7 +56,8 @@ impl Chip {
         }
     }
 
-    /// `None` for DDR5 and LPDDR5, where the sources disagree on what the clock counts.
+    /// Returns the memory's data rate. It is `None` for DDR5 and LPDDR5, where the sources disagree
+    /// on what the clock counts.
     pub fn memory_megatransfers(&self, arch: Option<&str>) -> Option<u64> {
         let per_clock = match (self.memory_type, arch) {
             // HBM3 shares its type with HBM2, as HBM3E does in older kernels.

@@ -1,4 +1,4 @@
-//! One AMD GPU's gauges. hwmon and sysfs come first, and `gpu_metrics` is the fallback.
+//! Reads one AMD GPU. Values come from hwmon and sysfs first, and `gpu_metrics` is the fallback.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub struct AmdCollector {
     device: Device,
     hwmon: Hwmon,
     kfd: Kfd,
-    /// Absent under amdgpu.
+    /// The queries of the older radeon driver, or `None` under amdgpu.
     radeon: Option<Radeon>,
     link: Link,
     traffic: Traffic,
@@ -39,7 +39,7 @@ pub struct AmdCollector {
     throttle: ThrottleReader,
     health: HealthReader,
     integrated: bool,
-    /// From VCN 4 on, one ring both encodes and decodes, and fdinfo calls it `enc`.
+    /// Whether one ring both encodes and decodes, as from VCN 4 on. fdinfo calls that ring `enc`.
     one_video_ring: bool,
     arch: Attempt<Text>,
     uuid: Attempt<Text>,
@@ -129,7 +129,8 @@ impl AmdCollector {
         gpu.counters = counters(metrics, gpu.memory_busy_percent.get()).into();
     }
 
-    /// An APU's VRAM is only a carve-out, and it draws on GTT just as freely.
+    /// Sets the GPU's memory. For an APU it adds GTT to VRAM, because the VRAM is only a carve-out
+    /// of RAM and the APU draws on GTT just as freely.
     fn read_memory(&self, gpu: &mut Gpu) {
         if let Some(radeon) = &self.radeon {
             return gpu.memory.set_pool(radeon.vram_bytes.clone(), radeon.vram_used_bytes().into());
@@ -147,7 +148,8 @@ impl AmdCollector {
             vram => Ok(vram.clone()?.saturating_add(pool("gtt", part)?)),
         };
         gpu.memory.set_pool(with_gtt(&vram_total, "total"), with_gtt(&vram_used, "used").into());
-        // GTT is a limit that can be set above the RAM. An MI300A's VRAM is that RAM too.
+        // The size of GTT is a limit, which can be set above the size of the RAM. An MI300A's VRAM
+        // is that same RAM, so none of it is reserved.
         let reserved = if shares_all_memory(&self.device) { 0 } else { vram_total.unwrap_or(0) };
         let reserved_free = reserved.saturating_sub(vram_used.unwrap_or(0));
         gpu.memory.bound_by_ram(&SystemMemory::read(&self.device.root), reserved, reserved_free);

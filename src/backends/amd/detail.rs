@@ -1,4 +1,4 @@
-//! The rest of what amdgpu says: memory pools, clock ranges and partitions.
+//! Builds the detail view's sections for an AMD GPU: memory pools, sensors, clock ranges and state.
 
 use super::gpu_metrics::Metrics;
 use crate::platform::linux::hwmon::Hwmon;
@@ -6,8 +6,9 @@ use crate::platform::linux::sysfs::Dir;
 use crate::snapshot::possible::MAX_MHZ;
 use crate::snapshot::{Attempt, Section, Unit, Why};
 
-/// The lowest and highest level of a `pp_dpm_*` file: its two ends, either way round. A row
-/// between them may be the present clock, which can lie outside, and row `S` is deep sleep.
+/// Returns the lowest and highest level of a `pp_dpm_*` file, which are its first and last rows in
+/// either order. A row between them may be the present clock, which can lie outside the range. Row
+/// `S` is deep sleep, and is skipped.
 pub fn clock_range(device: &Dir, clock: &str) -> Attempt<(u64, u64)> {
     let text = device.text(&format!("pp_dpm_{clock}"))?.to_lowercase();
     let level = |line: &str| {

@@ -1,9 +1,9 @@
-//! The `gpu_metrics` blob. Offsets are those of the kernel's `kgd_pp_interface.h`.
+//! Parses the `gpu_metrics` blob. The offsets come from the kernel's `kgd_pp_interface.h`.
 
 use crate::snapshot::possible::{MAX_CELSIUS, MAX_MHZ, MAX_WATTS};
 use crate::snapshot::{Attempt, Reason, Throttle};
 
-/// What the blob holds, in degrees, watts, percent, megahertz and bytes per second.
+/// The values in the blob, in degrees, watts, percent, megahertz and bytes per second.
 #[derive(Debug, Default, PartialEq)]
 pub struct Metrics {
     pub integrated: bool,
@@ -21,7 +21,7 @@ pub struct Metrics {
     pub dram_write: Option<f64>,
     /// The link to the host: gigatransfers per second, and lanes.
     pub link: Option<(f64, u64)>,
-    /// Of each XGMI link that is not disabled.
+    /// Whether each XGMI link is up. Disabled links are left out.
     pub xgmi_links_up: Vec<bool>,
     /// The bits of `indep_throttle_status`, which mean the same on every chip.
     pub throttle_bits: Option<u64>,
@@ -29,8 +29,8 @@ pub struct Metrics {
     pub residencies: Vec<(Throttle, u64)>,
 }
 
-/// What the Instinct's residency counters stand for: PROCHOT, package power, and the heat of the
-/// socket, the regulators and the HBM.
+/// The causes that the Instinct's residency counters stand for: PROCHOT, package power, and the
+/// heat of the socket, the regulators and the HBM.
 const INSTINCT_CAUSES: [Throttle; 5] =
     [Throttle::Thermal, Throttle::Power, Throttle::Thermal, Throttle::Thermal, Throttle::Thermal];
 
@@ -45,7 +45,7 @@ struct Attribute {
 }
 
 impl Blob<'_> {
-    /// A little-endian field. All ones means that the chip lacks it.
+    /// Reads a little-endian field. A field with all bits set is one that the chip lacks.
     fn field(&self, offset: usize, size: usize) -> Option<u64> {
         let bytes = self
             .0
@@ -70,7 +70,8 @@ impl Blob<'_> {
         self.scaled(offset, 1.0, MAX_MHZ as f64)
     }
 
-    /// The lanes, and after them the speed in tenths.
+    /// Reads the link's speed and width. The blob stores the lanes, and then the speed in tenths of
+    /// GT/s.
     fn link(&self, offset: usize, size: usize) -> Option<(f64, u64)> {
         Some((self.field(offset + size, size)? as f64 / 10.0, self.field(offset, size)?))
     }
@@ -83,10 +84,10 @@ impl Blob<'_> {
             .collect()
     }
 
-    /// Revisions 1.0 to 1.3.
+    /// Parses revisions 1.0 to 1.3, which discrete cards use.
     fn discrete(&self, content: u8) -> Metrics {
         let first = if content == 0 { 16 } else { 4 };
-        // 1.3's present clock can be stale, so there the average is taken.
+        // In revision 1.3 the present clock can be stale, so the average clock is taken.
         let clock = if content == 3 { 40 } else { 54 };
         Metrics {
             edge: self.celsius(first, 1.0),
@@ -106,7 +107,7 @@ impl Blob<'_> {
         }
     }
 
-    /// Revisions 1.4 to 1.8, of the Instinct MI300.
+    /// Parses revisions 1.4 to 1.8, which the Instinct MI300 uses.
     fn instinct(&self, content: u8) -> Metrics {
         // From 1.6 on, each of eight partitions has a block of its own, with its video engines.
         let (clock, link, residencies, video, block) = match content {
@@ -137,7 +138,8 @@ impl Blob<'_> {
         }
     }
 
-    /// After their count come the entries, packed: each a 64-bit tag and then its values.
+    /// Lists the entries of revision 1.9. They follow their count without padding, and each is a
+    /// 64-bit tag and then its values.
     fn attributes(&self) -> Vec<Attribute> {
         let mut next = 8;
         let attribute = |_| {
@@ -151,7 +153,7 @@ impl Blob<'_> {
         (0..self.field(4, 4).unwrap_or(0)).map_while(attribute).collect()
     }
 
-    /// Revision 1.9, which says what it holds.
+    /// Parses revision 1.9, in which a tag names each value.
     fn tagged(&self) -> Metrics {
         let attributes = self.attributes();
         let values = |id: u64| {
@@ -180,7 +182,8 @@ impl Blob<'_> {
         }
     }
 
-    /// Revisions 2.0 to 2.4. Firmware differs on the scale of load, so it is not taken from here.
+    /// Parses revisions 2.0 to 2.4, which APUs use. The load is left out, because firmware versions
+    /// differ on its scale.
     fn apu(&self, content: u8) -> Metrics {
         let (temperature, power, clock, status) =
             if content == 0 { (16, 44, 68, 112) } else { (4, 40, 64, 108) };
@@ -191,21 +194,22 @@ impl Blob<'_> {
         Metrics {
             integrated: true,
             edge: self.celsius(temperature, 100.0),
-            // Some firmware counts watts, which would read here as a fraction of one.
+            // Some firmware gives watts for milliwatts, which would read as a fraction of a watt.
             power: self.scaled(power, 1000.0, 100.0).filter(|&watts| watts >= 0.2),
             clock: self.whole(clock),
-            // Phoenix gives only the average.
+            // Phoenix gives only the average memory clock.
             memory_clock: self.whole(clock + 16).or(self.whole(clock + 4)),
             throttle_bits,
             ..Metrics::default()
         }
     }
 
-    /// Revision 3.0.
+    /// Parses revision 3.0, which APUs use from Strix Point on.
     fn strix(&self) -> Metrics {
         use Throttle::{Power, Thermal};
         let megabytes = |offset| self.field(offset, 2).map(|rate| rate as f64 * 1e6);
-        // PROCHOT and three power limits; then, after the CPU cores' heat, that of the GPU and the SoC.
+        // The counters are PROCHOT and three power limits. Then comes the heat of the CPU cores,
+        // which is skipped, and then the heat of the GPU and of the SoC.
         let mut residencies = self.residencies(228, &[Thermal, Power, Power, Power]);
         residencies.extend(self.residencies(248, &[Thermal, Thermal]));
         Metrics {
@@ -225,9 +229,10 @@ impl Blob<'_> {
     }
 }
 
-/// Before revision 2.2 an APU has only its firmware's own bits, those of `smu13_driver_if_v13_0_4.h`.
+/// Translates an APU's throttle bits into those of `indep_throttle_status`. Before revision 2.2, an
+/// APU gives only its firmware's own bits, which `smu13_driver_if_v13_0_4.h` defines.
 fn independent_bits(own: u64) -> u64 {
-    /// For each of its bits, the one that means the same in `indep_throttle_status`.
+    /// For each of the firmware's bits, the bit that means the same in `indep_throttle_status`.
     const SAME: [u32; 13] = [4, 5, 6, 7, 33, 32, 37, 19, 17, 46, 47, 21, 22];
     let set = SAME.iter().enumerate().filter(|&(bit, _)| own >> bit & 1 == 1);
     set.fold(0, |bits, (_, same)| bits | 1 << same)
@@ -259,7 +264,7 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    /// Format, content, size, and the offsets of a temperature and the clock.
+    /// Each revision's format, content and size, and the offsets of a temperature and of the clock.
     const REVISIONS: [(u8, u8, u16, usize, usize); 13] = [
         (1, 0, 80, 18, 54),
         (1, 1, 96, 6, 54),
@@ -287,7 +292,7 @@ mod tests {
 
     #[test]
     fn an_instincts_video_load_is_that_of_its_busiest_engine() {
-        // The first engine of the first partition, and the last of the last.
+        // The offsets are of the first partition's first engine and the last partition's last.
         for (content, size, first, last) in
             [(5, 360, 16, 22), (6, 1664, 408, 1590), (7, 2208, 440, 2070), (8, 3872, 456, 3542)]
         {

@@ -1,5 +1,5 @@
-//! What amdgpu counts of errors, by `amdgpu_ras.c` and `amdgpu_xgmi.c`. `xgmi_error` is never
-//! read, as that clears it.
+//! Reads amdgpu's error counts, in the formats of the kernel's `amdgpu_ras.c` and `amdgpu_xgmi.c`.
+//! `xgmi_error` is never read, because reading clears it.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use crate::platform::linux::sysfs::{Dir, field};
 use crate::snapshot::health::{Count, Health};
 use crate::snapshot::{Attempt, Reason, Text, Why};
 
-/// Each RAS file asks the hardware.
+/// How long the counts are cached, since each read of a RAS file queries the hardware.
 const REREAD: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -64,7 +64,8 @@ fn errors(device: &Dir) -> Health {
     health
 }
 
-/// A block may have both kinds of file, with the same counts.
+/// Reads the counts of each RAS block once. A block may have both an `aca_` file and an
+/// `_err_count` file, with the same counts.
 fn block_counts(ras: &Dir) -> Vec<Attempt<String>> {
     let names = ras.names();
     let is_counts = |name: &&String| match name.strip_prefix("aca_") {
@@ -74,7 +75,7 @@ fn block_counts(ras: &Dir) -> Vec<Attempt<String>> {
     names.iter().filter(is_counts).map(|name| ras.text(name)).collect()
 }
 
-/// The other GPUs of its hive.
+/// Returns the addresses of the other GPUs in the device's XGMI hive.
 pub fn xgmi_peers(device: &Dir) -> Vec<Text> {
     let nodes = device.join("xgmi_hive_info").numbered("node");
     let members = nodes.into_iter().filter_map(|(_, node)| node.resolved());

@@ -1,4 +1,4 @@
-//! What an AMD card is: its name, and whether it is an APU.
+//! Identifies an AMD card: its name, and whether it is an APU.
 
 use crate::platform::linux::{known_names, names};
 use crate::platform::{Device, Root};
@@ -10,7 +10,8 @@ const MARKETING_NAMES: [&str; 2] =
 const UNHELPFUL_NAMES: [&str; 3] = ["Radeon Graphics", "Radeon(TM) Graphics", "Custom GPU"];
 const MI300A: u16 = 0x74a0;
 
-/// Only the device and its revision together tell a 7900 XT from an XTX.
+/// Returns the card's marketing name. The look-up needs the revision as well as the device id,
+/// since a 7900 XT and an XTX share their id.
 pub fn name(root: &Root, device: &Device) -> Text {
     let marketed = || {
         let key = format!("{:04X},\t{:02X},\t", device.pci?.device, device.dir.hex("revision")?);
@@ -25,7 +26,8 @@ pub fn name(root: &Root, device: &Device) -> Text {
         .unwrap_or_else(|| names::of_device(root, device))
 }
 
-/// Judges by which files exist, since reading sensors would wake the card.
+/// Guesses whether the GPU is an APU. It judges sensors only by whether their files exist, since
+/// reading them would wake the card.
 pub fn looks_integrated(device: &Device) -> bool {
     let hwmons = device.dir.join("hwmon").numbered("hwmon");
     let has_sensor = |file: &str| hwmons.iter().any(|(_, hwmon)| hwmon.has(file));
@@ -35,11 +37,11 @@ pub fn looks_integrated(device: &Device) -> bool {
         !has_own_memory
             && matches!((size("vram"), size("gtt")), (Ok(vram), Ok(gtt)) if vram <= GIB && gtt > GIB)
     };
-    // in1 is the northbridge's voltage.
+    // `in1` is the northbridge's voltage, which only an APU has.
     has_sensor("in1_input") || shares_all_memory(device) || only_a_carve_out()
 }
 
-/// Whether its VRAM is the host's RAM, and no carve-out beside that.
+/// Whether the GPU's VRAM is the host's RAM itself, and not a carve-out beside it.
 pub fn shares_all_memory(device: &Device) -> bool {
     device.pci.is_some_and(|id| id.device == MI300A)
 }

@@ -1,4 +1,5 @@
-//! KFD, the kernel's side of ROCm: the `gfx` target, and the processes that fdinfo shows as idle.
+//! Reads KFD, the kernel's side of ROCm, for a GPU's `gfx` target and for the ROCm processes, which
+//! fdinfo shows as idle.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,7 +19,7 @@ const NO_NODE: Why =
 
 pub struct Kfd {
     pub kfd_processes: Arc<KfdProcesses>,
-    /// Of the topology that `nodes` were read from.
+    /// The generation of KFD's topology at the time when `nodes` were read.
     generation: u64,
     /// One node for each partition of the GPU.
     pub nodes: Vec<Node>,
@@ -159,7 +160,7 @@ impl Kfd {
                 free
             });
             let process = &mut list[position];
-            // fdinfo counts the same memory.
+            // fdinfo counts the same memory, so the two figures must not be added.
             process.memory_bytes = match process.memory_bytes.get() {
                 Some(known) => Reading::Value(known.max(bytes.unwrap_or(0))),
                 None => bytes.into(),
@@ -182,8 +183,8 @@ fn uuid_text(unique_id: u64) -> Text {
     format!("GPU-{unique_id:016x}").into()
 }
 
-/// The container's process that is one of KFD's under another number. Nothing links the two
-/// numbers, so it is the one whose fdinfo shows the same memory, give or take its page tables.
+/// Finds the container's process that KFD lists under the host's PID. Nothing links the two PIDs,
+/// so the match is the process whose fdinfo shows the same memory, give or take its page tables.
 fn matching_process(list: &[Process], claimed: &[u32], bytes: u64) -> Option<usize> {
     let unclaimed = list.iter().enumerate().filter(|(_, process)| !claimed.contains(&process.pid));
     let gap = |(place, process): (usize, &Process)| {
@@ -193,7 +194,7 @@ fn matching_process(list: &[Process], claimed: &[u32], bytes: u64) -> Option<usi
     (gap <= bytes / 32 + 16 * MIB).then_some(place)
 }
 
-/// What fdinfo gives for a ROCm process leaves out its real work.
+/// Marks a ROCm process's load as partial or missing, because fdinfo leaves out its ROCm work.
 fn mark_load_unknown(process: &mut Process) {
     if process.busy_percent.get().is_some_and(|busy| busy > 0.0) {
         process.busy_percent.set_partial(NO_LOAD);

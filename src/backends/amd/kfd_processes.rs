@@ -1,4 +1,4 @@
-//! What all AMD GPUs share of KFD: one pass over its processes for each sample.
+//! Lists KFD's processes once in each sample, for all AMD GPUs to share.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
@@ -10,13 +10,13 @@ use crate::platform::linux::sysfs::Dir;
 use crate::platform::worker::lock;
 use crate::snapshot::Attempt;
 
-/// For each `gpu_id`, its processes and their bytes.
+/// Maps each `gpu_id` to its processes and their bytes.
 type Users = HashMap<u64, Vec<(u32, Attempt<u64>)>>;
 
 pub struct KfdProcesses {
     pub kfd: Dir,
     generation: AtomicU64,
-    /// With the start of the sample that it was read for.
+    /// The latest list of users, and the start of the sample that it was read for.
     users: Mutex<(Option<Instant>, Users)>,
 }
 
@@ -26,7 +26,8 @@ impl KfdProcesses {
         Self { kfd, generation: AtomicU64::default(), users: Mutex::default() }
     }
 
-    /// KFD counts each node that comes or goes, as they do when a GPU is partitioned anew.
+    /// Reads KFD's generation number, which grows when a node comes or goes, as when a GPU is
+    /// partitioned anew.
     pub fn reread_generation(&self) {
         self.generation.store(self.kfd.number("topology/generation_id").unwrap_or(0), Relaxed);
     }
@@ -35,7 +36,8 @@ impl KfdProcesses {
         self.generation.load(Relaxed)
     }
 
-    /// The bytes that each process holds on these nodes. The first GPU of a sample reads for all.
+    /// Returns the bytes that each process holds on the nodes with these `ids`. The first GPU to
+    /// ask in a sample reads KFD for all of them.
     pub fn users_of(
         &self,
         ids: impl Iterator<Item = u64>,
@@ -64,7 +66,8 @@ impl KfdProcesses {
     }
 }
 
-/// A process has a file for every node that it may use. It uses those with memory or a queue.
+/// Returns the nodes on which a process has memory or a queue, with its bytes on each. The process
+/// has a `vram_` file for every node that it may use, so the file alone proves nothing.
 fn nodes_used(process: &Dir) -> Vec<(u64, Attempt<u64>)> {
     let size =
         |name: &String| Some((name.strip_prefix("vram_")?.parse().ok()?, process.number(name)));

@@ -6,19 +6,20 @@ use crate::platform::Device;
 use crate::snapshot::reading::{Explained, tenths};
 use crate::snapshot::{Attempt, Engine, Gpu, Reading, Reason};
 
-/// Readings of an instant that make a usable mean.
+/// How many instantaneous readings are averaged to make a usable load.
 const INSTANTS_KEPT: usize = 10;
-/// With less, the clients in view do not explain what the firmware sees.
+/// If the visible clients have less load than this, they do not explain what the firmware sees.
 const EXPLAINED_PERCENT: f64 = 5.0;
-/// If the firmware sees this many points more, the rest is the work of hidden clients or of ROCm.
+/// If the firmware's load exceeds the visible clients' by this many points, the rest is taken for
+/// the work of hidden clients or of ROCm.
 const HIDDEN_POINTS: f64 = 60.0;
 
-/// What `gpu_busy_percent` is worth on a chip.
+/// How far a chip's `gpu_busy_percent` can be trusted. On most chips it is a true mean.
 pub enum LoadReader {
     Mean,
-    /// It is true only of an instant.
+    /// The figure describes only an instant, so several readings are averaged.
     Instant(Instants),
-    /// Some firmware gives 100 for ever, and this one has given nothing else so far.
+    /// Some firmware for this chip gives 100 for ever, and no other figure has been seen so far.
     MaybeStuck,
     Absent,
 }
@@ -38,12 +39,14 @@ impl LoadReader {
         }
     }
 
-    /// `gpu` must have its engines already.
+    /// Chooses between the firmware's load and the clients'. `gpu` must already have its engines
+    /// and processes.
     pub fn busy_percent(&mut self, firmware: Attempt<f64>, gpu: &Gpu) -> Reading<f64> {
         let of_clients = of_clients(gpu);
         match (&mut *self, firmware) {
             (Self::Absent | Self::MaybeStuck, Err(_)) => of_clients,
-            // Elsewhere, only a client shows that the driver counts their time.
+            // On other chips, the clients' load is used only once a client has shown that the
+            // driver counts engine time.
             (_, Err(why)) if why.reason == Reason::Unsupported && has_timed_client(gpu) => {
                 of_clients
             }
@@ -60,7 +63,7 @@ impl LoadReader {
 
 #[derive(Default)]
 pub struct Instants {
-    /// The newest first.
+    /// The latest readings, the newest first.
     latest: VecDeque<f64>,
     had_work_in_view: bool,
 }
@@ -88,7 +91,7 @@ fn has_timed_client(gpu: &Gpu) -> bool {
     gpu.processes.items().iter().any(|process| process.busy_percent.get().is_some())
 }
 
-/// Leaves out video, as the firmware's figure does.
+/// Returns the load of the busiest engine. Video engines are left out, as in the firmware's figure.
 fn of_clients(gpu: &Gpu) -> Reading<f64> {
     let on_cores = gpu.engines.items().iter().filter(|engine| engine.class.uses_cores());
     let cores: Vec<Engine> = on_cores.cloned().collect();

@@ -1,4 +1,11 @@
-//! AMD GPUs, from sysfs, hwmon, `gpu_metrics` and KFD, with no ROCm or libdrm.
+//! Reads AMD GPUs from the kernel's files alone, with no ROCm or libdrm.
+//!
+//! `identity` names a card without waking it. Once the card is open, `collector` reads sysfs and
+//! hwmon in each sample, and falls back on the firmware's `gpu_metrics`. It leaves some subjects to
+//! other files: `load`, `throttle`, `health`, PCIe `traffic` and the `detail` view.
+//!
+//! `kfd` adds what ROCm's side of the kernel knows, including `partitions`, and `kfd_processes`
+//! lists ROCm's processes for all GPUs at once. `chip` and `radeon` make the few ioctls.
 
 mod chip;
 mod collector;

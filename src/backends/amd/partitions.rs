@@ -1,4 +1,4 @@
-//! An Instinct's compute partitions, each of which is a node of KFD's.
+//! An Instinct's compute partitions, each of which is a KFD node.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -11,7 +11,8 @@ use crate::snapshot::{Attempt, Gpu, Partition, Reading, Reason, Why, possible};
 
 const NO_LOAD: Why = Why::new(Reason::Unsupported, "the load is read only for the whole GPU");
 
-/// What does not change until the GPU is partitioned anew. Empty for a whole GPU.
+/// Describes the partitions with the values that stay the same until the GPU is partitioned anew. A
+/// GPU that is not partitioned has none.
 pub fn describe(kfd: &Kfd, device: &Device) -> Vec<Partition> {
     if kfd.nodes.len() < 2 {
         return Vec::new();
@@ -36,7 +37,7 @@ fn total_bytes(node: &Node) -> Attempt<u64> {
     possible::capacity(bytes.ok_or(Why::NOT_REPORTED)?)
 }
 
-/// Adds what KFD's processes hold in each of the GPU's partitions. KFD lists every user's.
+/// Adds the memory and the processes of each partition. KFD lists the processes of every user.
 pub fn read_use(kfd: &Kfd, sample: Instant, gpu: &mut Gpu) {
     let users_of = |node: &Node| kfd.kfd_processes.users_of([node.gpu_id].into_iter(), sample);
     let nodes = kfd.nodes.iter().take(gpu.partitions.len());

@@ -1,5 +1,5 @@
-//! What the older radeon driver tells only through its render node. Layouts are those of the
-//! kernel's `radeon_drm.h`.
+//! Queries the values that the older radeon driver gives only through its render node. The layouts
+//! come from the kernel's `radeon_drm.h`.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -26,7 +26,8 @@ impl Radeon {
         let node = open_render_node(root, device);
         let vram_bytes = node.as_ref().map_err(Why::clone).and_then(|node| {
             let mut sizes = [0; 3];
-            // SAFETY: this is `struct drm_radeon_gem_info`: of GTT, VRAM and visible VRAM.
+            // SAFETY: `sizes` is a `struct drm_radeon_gem_info`, which holds the sizes of GTT, VRAM
+            // and visible VRAM.
             unsafe { ioctl::call(node, GEM_INFO, &mut sizes) }.map(|()| sizes[1])
         });
         Self { node, vram_bytes }
@@ -42,7 +43,8 @@ impl Radeon {
 
     fn info(&self, request: u32, size: usize) -> Attempt<u64> {
         let (node, mut value) = (self.node.as_ref().map_err(Why::clone)?, [0u8; 8]);
-        // SAFETY: this is `struct drm_radeon_info`, and neither request writes over eight bytes.
+        // SAFETY: the argument is a `struct drm_radeon_info`, and neither request writes more than
+        // eight bytes.
         unsafe { ioctl::call(node, INFO, &mut [pair(request, 0), address(&mut value)]) }?;
         uint_at(&value, 0, size).ok_or(Why::NOT_REPORTED)
     }

@@ -8,11 +8,11 @@ use crate::snapshot::{Attempt, Reason, Throttle, Why};
 
 const HOTSPOT: u64 = 1 << 36;
 const CAUSES: [(u64, Throttle); 3] = [
-    // 0 to 7 are power limits, and 56 is the platform's.
+    // Bits 0 to 7 are power limits, and bit 56 is the platform's power limit.
     (0xff | 1 << 56, Throttle::Power),
-    // 16 to 23, less 21, which is the CPU's.
+    // Bits 16 to 23 are current limits. Bit 21 is left out, as it belongs to the CPU.
     (0xdf << 16, Throttle::Current),
-    // 32 to 47, less 33 and 46, which are the CPU's.
+    // Bits 32 to 47 are thermal limits. Bits 33 and 46 are left out, as they belong to the CPU.
     (0xbffd << 32, Throttle::Thermal),
 ];
 const NEAR_CRITICAL: f64 = 10.0;
@@ -30,7 +30,8 @@ impl ThrottleReader {
         hotspot_critical: Option<f64>,
     ) -> Attempt<Vec<Throttle>> {
         if let Some(mut bits) = metrics.throttle_bits {
-            // RDNA 3 and 4 set this bit when they are cool and idle.
+            // RDNA 3 and 4 set the hotspot bit even when cool and idle, so it counts only near the
+            // limit.
             let threshold = hotspot_critical.unwrap_or(USUAL_CRITICAL) - NEAR_CRITICAL;
             if metrics.hotspot.is_none_or(|degrees| degrees < threshold) {
                 bits &= !HOTSPOT;
@@ -55,7 +56,8 @@ impl ThrottleReader {
     }
 }
 
-/// From hwmon, which has the limits too, and else from the firmware.
+/// Returns the temperatures from hwmon, which has their limits too, and any others that only the
+/// firmware gives.
 pub fn temperatures(hwmon: &Hwmon, metrics: &Metrics) -> Vec<Temperature> {
     let labelled = hwmon.temperatures();
     let of_firmware = [

@@ -1,4 +1,5 @@
-//! PCIe traffic from `pcie_bw`, which cards before Navi have. A read counts packets for a second.
+//! Reads PCIe traffic from `pcie_bw`, which cards before Navi have. A read blocks for a second
+//! while the driver counts packets, so it runs on a worker.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -24,7 +25,7 @@ struct Count {
 }
 
 pub struct Traffic {
-    /// It is asked with the time to wait before counting.
+    /// The worker that reads `pcie_bw`. Its question is the time to wait before counting.
     worker: Option<Worker<Duration, Count>>,
     latest: Option<Count>,
 }
@@ -45,7 +46,8 @@ impl Traffic {
         Self { worker, latest: None }
     }
 
-    /// The count that has just finished. Never waits.
+    /// Returns the rates of the count that has just finished, and schedules the next. It never
+    /// waits.
     pub fn rates(&mut self, demand: Demand) -> Rates {
         let worker = self
             .worker
@@ -67,7 +69,7 @@ impl Traffic {
     }
 }
 
-/// Takes every packet for a full one, so the rates are upper estimates.
+/// Reads one count. Every packet is assumed to be full, so the rates are upper estimates.
 fn read(device: &Dir) -> Rates {
     let text = device.text("pcie_bw")?;
     let numbers: Vec<u64> = text.split_whitespace().map_while(|word| word.parse().ok()).collect();

@@ -1,4 +1,4 @@
-//! A Mac's raw samples as files: `apple/chip.json`, and `apple/0.json` and so on.
+//! Writes and reads a Mac's raw samples as files: `apple/chip.json`, `apple/0.json` and so on.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,7 +22,7 @@ pub fn open(root: &Root) -> Attempt<Box<dyn Probe>> {
     Ok(Box::new(Captured { chip: read(&folder, CHIP)?, folder, next: 0 }))
 }
 
-/// Gives the samples in turn, and stays at the last, as any other captured file does.
+/// A probe that replays the captured samples in turn, and then repeats the last one.
 struct Captured {
     folder: Dir,
     chip: Chip,
@@ -45,14 +45,16 @@ fn file_name(sample: u64) -> String {
     format!("{sample}.json")
 }
 
-/// Past the journal, which must get only what [`note`] has made anonymous.
+/// Reads a captured file. It bypasses the capture log, which must receive only what [`note`] has
+/// made anonymous.
 fn read<T: DeserializeOwned>(folder: &Dir, name: &str) -> Attempt<T> {
     let text = std::fs::read(folder.path().join(name));
     text.and_then(|text| Ok(serde_json::from_slice(&text)?))
         .map_err(|error| Reason::Failed.because(format!("{FOLDER}/{name}: {error}")))
 }
 
-/// For `doctor --capture`. Of a program's name, it keeps only whether it is Python.
+/// Adds a sample to the log for `doctor --capture`. Each program's name is replaced, and tells only
+/// whether the program is Python.
 pub fn note(root: &Root, chip: &Chip, number: u64, sample: &Sample) {
     if !capture_log::is_kept() {
         return;

@@ -6,17 +6,17 @@ use crate::snapshot::{Attempt, Reason, Throttle, Why};
 
 const STATES: &str = "GPUPH";
 const ENERGY: &str = "GPU Energy";
-/// Each limit's channel, and the state that it is in while it holds nothing back.
+/// For each limit, its channel and the state that the channel is in while the limit is not acting.
 const LIMITS: [(Throttle, &str, &str); 2] =
     [(Throttle::Thermal, "GPU_CLTM", "NO_CLTM"), (Throttle::Power, "GPU_PPM", "100%")];
-/// Several times what any Mac draws.
+/// The highest believable power, which is several times what any Mac draws.
 const MAX_WATTS: f64 = 1000.0;
 
 const NO_CLOCK: Why = Why::new(Reason::Unsupported, "the chip's table of clocks lacks its state");
 const NO_TIME: Why = Why::new(Reason::Failed, "IOReport counted no time");
 
 impl Channel {
-    /// Each state's share of the time. A negative time is IOReport's mark for none.
+    /// Returns each state's share of the time. IOReport gives a negative time to mean none.
     fn shares(&self) -> Attempt<Vec<f64>> {
         let times = self.states.iter().map(|&(_, time)| time.max(0) as f64);
         let all = Some(times.clone().sum::<f64>()).filter(|&all| all > 0.0).ok_or(NO_TIME)?;
@@ -45,11 +45,11 @@ impl Sample {
         self.channel(STATES)?.share_outside("OFF").map(computed_percent)
     }
 
-    /// The mean over the time that it was on.
+    /// Returns the mean clock over the time that the GPU was powered.
     pub fn clock_mhz(&self, table: &[f64]) -> Attempt<u64> {
         let shares = self.channel(STATES)?.shares()?;
         let (mut sum, mut on) = (0.0, 0.0);
-        // Every chip has 15 states beside `OFF`, and a small one leaves the last unused.
+        // Every chip has 15 states beside `OFF`, and a small chip leaves the last ones unused.
         for (state, share) in shares.into_iter().enumerate().skip(1).filter(|it| it.1 > 0.0) {
             sum += share * table.get(state).filter(|&&mhz| mhz > 0.0).ok_or(NO_CLOCK)?;
             on += share;
@@ -67,11 +67,11 @@ impl Sample {
         };
         let energy = channel.value.filter(|&value| value != i64::MIN).ok_or(Why::NOT_REPORTED)?;
         let watts = energy as f64 * joules_each / self.interval()?;
-        // An idle GPU draws a tenth of a watt.
+        // The power is kept to the milliwatt, as an idle GPU draws only a tenth of a watt.
         within((watts * 1e3).round() / 1e3, 0.0, MAX_WATTS)
     }
 
-    /// The limits that held for most of the time.
+    /// Returns the limits that held the GPU back for more than half of the time.
     pub fn throttle(&self) -> Attempt<Vec<Throttle>> {
         let shares = LIMITS
             .map(|(cause, channel, free)| Ok((cause, self.channel(channel)?.share_outside(free)?)));

@@ -23,7 +23,7 @@ pub struct AppleCollector {
     probe: Box<dyn Probe>,
     root: Root,
     samples_taken: u64,
-    /// The count since boot, when it was first read.
+    /// The number of GPU resets since boot, as of the first sample.
     first_resets: Option<u64>,
 }
 
@@ -86,13 +86,14 @@ fn busy(sample: &Sample) -> Reading<f64> {
     }
 }
 
-/// The hottest, as a sensor on a part that is off reads a few degrees.
+/// Returns the hottest sensor's value, because a sensor on a part that is off reads a few degrees.
 fn temperature(sample: &Sample) -> Attempt<f64> {
     let hottest = sample.sensors.values().copied().reduce(f32::max).ok_or(NO_SENSOR)?;
     within(tenths(hottest.into()), 10.0, 150.0)
 }
 
-/// Metal's limit is soft, so more than the total can be in use.
+/// Sets the GPU's memory. The total is Metal's limit, which is soft, so more than that can be in
+/// use.
 fn read_memory(sample: &Sample, memory: &mut Memory) {
     let total = sample.working_set_bytes.ok_or(Why::NOT_REPORTED);
     let used = sample.statistics.in_use_bytes.ok_or(Why::NOT_REPORTED);

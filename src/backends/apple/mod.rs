@@ -1,4 +1,8 @@
-//! Apple Silicon. A [`Probe`] fetches raw data from macOS or from a capture, and the rest is pure.
+//! Reads Apple Silicon GPUs.
+//!
+//! A [`Probe`] fetches a `raw` sample, either `live` from macOS or from a `capture`. The rest is
+//! arithmetic that runs on any system: `channels` works out load, clock and power, `processes` adds
+//! up the clients, and `collector` fills in the GPU.
 
 mod capture;
 mod channels;
@@ -20,7 +24,7 @@ pub struct Apple {
 }
 
 impl Apple {
-    /// Nothing unless this is a Mac, or a capture of one.
+    /// Returns the backend if `root` is a Mac or a capture of one.
     pub fn of(root: &Root) -> Option<Self> {
         #[cfg(target_os = "macos")]
         if root.is_system() {

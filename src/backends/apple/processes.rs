@@ -9,12 +9,12 @@ use crate::snapshot::{Engine, EngineClass, Process, Reading, Reason, Why};
 
 const NO_MEMORY: Why = Why::new(Reason::Unsupported, "macOS counts no GPU memory per process");
 
-/// Those that have used the GPU. Many more only have it open.
+/// Returns the processes that have used the GPU, and leaves out the many that only have it open.
 pub fn of(sample: &Sample) -> Vec<Process> {
     let mut by_pid: BTreeMap<u32, (&str, f64)> = BTreeMap::new();
     for (id, client) in sample.clients.iter().filter(|(_, client)| client.nanoseconds() > 0) {
         let Some((pid, name)) = client.pid_and_name() else { continue };
-        // A client's time goes when it closes, so only its own earlier time may be taken off.
+        // A client's time vanishes when it closes, so growth is measured by client, not by process.
         let before = sample.clients_before.get(id).map_or(0, Client::nanoseconds);
         let (_, seconds) = by_pid.entry(pid).or_insert((name, 0.0));
         *seconds += client.nanoseconds().saturating_sub(before) as f64 / 1e9;

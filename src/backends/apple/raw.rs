@@ -1,5 +1,5 @@
-//! What macOS gives, under Apple's own names and before any arithmetic. A capture stores this.
-//! Apple documents none of these keys, so each may be absent.
+//! The data that macOS gives, under Apple's own names and before any arithmetic. A capture stores
+//! these types. Apple documents none of the keys, so each may be absent.
 
 use std::collections::BTreeMap;
 
@@ -20,14 +20,15 @@ pub struct Chip {
     pub model: Option<Text>,
     #[serde(rename = "gpu-core-count")]
     pub cores: Option<u64>,
-    /// Such as `gpu,t6040`.
+    /// The name that the driver matched, such as `gpu,t6040`.
     #[serde(rename = "IONameMatched")]
     pub matched: Option<Text>,
     #[serde(rename = "IOClass")]
     pub class: Option<Text>,
     #[serde(rename = "IOSourceVersion")]
     pub driver_version: Option<Text>,
-    /// The power manager's: for each state from `OFF` on, hertz and millivolts in 32 bits each.
+    /// The power manager's table of states, from `OFF` on. Each row holds hertz and millivolts, in
+    /// 32 bits each.
     #[serde(rename = "voltage-states9")]
     pub clock_table: Vec<u8>,
 }
@@ -37,12 +38,13 @@ impl Chip {
         self.matched.as_ref()?.strip_prefix("gpu,")
     }
 
-    /// The registry's own id changes with each boot.
+    /// Returns an id made from the chip's name, because the registry's own id changes with each
+    /// boot.
     pub fn id(&self) -> Text {
         format!("apple-{}", self.system_on_chip().unwrap_or("gpu")).into()
     }
 
-    /// In the states' order, which is not that of speed.
+    /// Returns the clock of each state. The states are not in order of speed.
     pub fn clocks_mhz(&self) -> Vec<f64> {
         let (rows, _) = self.clock_table.as_chunks::<8>();
         let mhz = |&[a, b, c, d, ..]: &[u8; 8]| f64::from(u32::from_le_bytes([a, b, c, d])) / 1e6;
@@ -53,7 +55,7 @@ impl Chip {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sample {
-    /// Since the sample before. The first has none.
+    /// The time since the previous sample, or `None` in the first.
     pub seconds: Option<f64>,
     /// IOReport's changes over that time, by the channel's name.
     pub channels: BTreeMap<String, Channel>,
@@ -63,7 +65,7 @@ pub struct Sample {
     pub statistics: Statistics,
     #[serde(rename = "recommendedMaxWorkingSetSize")]
     pub working_set_bytes: Option<u64>,
-    /// Of the whole system's RAM.
+    /// The available memory of the whole system.
     pub available_bytes: Option<u64>,
     /// The SMC's values by their key.
     pub sensors: BTreeMap<String, f32>,
@@ -91,13 +93,13 @@ pub struct Statistics {
     pub resets: Option<u64>,
 }
 
-/// By their id in the registry.
+/// The GPU's clients, by their id in the registry.
 pub type Clients = BTreeMap<u64, Client>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Client {
-    /// Such as `pid 669, WindowServer`.
+    /// The process that opened the client, such as `pid 669, WindowServer`.
     #[serde(rename = "IOUserClientCreator")]
     pub creator: String,
     #[serde(rename = "AppUsage")]

@@ -37,7 +37,7 @@ impl Board {
         }
     }
 
-    /// Adds to what fdinfo and hwmon gave. `used` is the clients' memory.
+    /// Adds the board's values to those that fdinfo and hwmon gave. `used` is the clients' memory.
     pub fn read(&mut self, used: Reading<u64>, gpu: &mut Gpu) {
         gpu.set_kind(if self.device.is_npu() { GpuKind::Npu } else { GpuKind::Integrated });
         if gpu.temperature_celsius.get().is_none() {
@@ -65,7 +65,8 @@ pub fn share_system_memory(root: &Root, used: Reading<u64>, gpu: &mut Gpu) {
     gpu.memory.free_bytes = system.available.into();
 }
 
-/// Rockchip's kernels add this file, as in `37@300000000Hz`.
+/// Reads the `load` file that Rockchip's kernels add to devfreq, which holds a line such as
+/// `37@300000000Hz`.
 fn rockchip_load(devfreq: &Dir) -> Option<Attempt<f64>> {
     let percent = devfreq.text("load").ok()?.split_once('@')?.0.parse().ok()?;
     Some(within(percent, 0.0, 100.0))

@@ -35,7 +35,7 @@ impl Jetson {
         }
     }
 
-    /// Returns the memory in use.
+    /// Sets the GPU's load, power and processes, and returns the memory in use.
     pub fn read(&mut self, gpu: &mut Gpu) -> Reading<u64> {
         let per_mille = self.gpu.number::<u32>("load").and_then(|load| within(load, 0, 1000));
         gpu.busy_percent = per_mille.map(|load| f64::from(load) / 10.0).into();
@@ -61,12 +61,14 @@ impl Jetson {
     }
 }
 
-/// nvmap does not say what a process uses the GPU for.
+/// Whether a process has loaded CUDA. This marks a compute job, as nvmap does not say what a
+/// process uses the GPU for.
 fn has_loaded_cuda(root: &Root, pid: u32) -> bool {
     ProcessView::new(root, pid).mapped_files().iter().any(|path| path.contains("/libcuda.so"))
 }
 
-/// From the lines that read `user python3 2210 812340K`. A name may hold spaces.
+/// Sums each process's memory from lines such as `user python3 2210 812340K`. A name may contain
+/// spaces, so a line is read from its end.
 fn memory_by_pid(table: &str) -> BTreeMap<u32, u64> {
     let client = |line: &str| {
         let mut words = line.strip_prefix("user")?.split_whitespace().rev();

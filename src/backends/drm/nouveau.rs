@@ -1,5 +1,5 @@
-//! nouveau's VRAM, which it tells only through its render node. Layouts are those of the kernel's
-//! `nouveau_drm.h`.
+//! Queries nouveau's VRAM, which the driver gives only through its render node. The layouts come
+//! from the kernel's `nouveau_drm.h`.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -15,7 +15,7 @@ const VRAM_USED: u64 = 19;
 pub fn read_memory(node: &Attempt<File>, memory: &mut Memory) {
     let get = |parameter| {
         let (node, mut argument) = (node.as_ref().map_err(Why::clone)?, [parameter, 0]);
-        // SAFETY: this is `struct drm_nouveau_getparam`, which holds no address.
+        // SAFETY: `argument` is a `struct drm_nouveau_getparam`, which holds no address.
         unsafe { ioctl::call(node, GETPARAM, &mut argument) }.map(|()| argument[1])
     };
     memory.set_pool(get(FB_SIZE), get(VRAM_USED).into());

@@ -12,7 +12,8 @@ use crate::platform::{Device, DeviceList};
 use crate::snapshot::reading::{computed_percent, or_else, within};
 use crate::snapshot::{Attempt, Gpu, Reason, Why, possible};
 
-/// Reading Intel's busy time takes the lock that jobs are submitted under.
+/// The least time between two reads of Intel's busy time. Each read takes the lock under which jobs
+/// are submitted.
 const BUSY_TIME_GAP: Duration = Duration::from_millis(900);
 
 const NO_AMD_METRICS: Why = Why::new(
@@ -27,7 +28,7 @@ pub struct NpuCollector {
 
 enum Reader {
     Intel(BusyTime),
-    /// The integrated GPU, whose firmware measures the NPU too.
+    /// Holds the folder of the integrated GPU, whose firmware measures the NPU too.
     Amd(Option<Dir>),
     Rockchip(Box<Board>),
 }
@@ -102,12 +103,13 @@ fn integrated_radeon(npu: &Device) -> Option<Dir> {
     awake.map(|device| device.dir).find(|dir| metrics_with_npu(dir).is_some())
 }
 
-/// Only revision 3.0 of `gpu_metrics` has the NPU.
+/// Reads a Radeon's `gpu_metrics` if it is of revision 3.0, the only one that covers the NPU.
 fn metrics_with_npu(radeon: &Dir) -> Option<Vec<u8>> {
     radeon.bytes("gpu_metrics").ok().filter(|blob| blob.get(2..4) == Some(&[3, 0]))
 }
 
-/// Offsets are those of `gpu_metrics_v3_0` in the kernel's `kgd_pp_interface.h`.
+/// Sets the NPU's load, power and clock. The offsets come from `gpu_metrics_v3_0` in the kernel's
+/// `kgd_pp_interface.h`.
 fn read_amd_metrics(blob: &[u8], gpu: &mut Gpu) {
     let value = |offset| uint_at(blob, offset, 2).filter(|&it| it != 0xffff).ok_or(NO_AMD_METRICS);
     let busiest_column = (0..8).filter_map(|column| value(46 + 2 * column).ok()).max();
@@ -117,7 +119,7 @@ fn read_amd_metrics(blob: &[u8], gpu: &mut Gpu) {
     gpu.clock_mhz = value(180).and_then(possible::megahertz).into();
 }
 
-/// From `NPU load:  Core0: 41%, Core1:  0%,`.
+/// Returns the highest load in a line such as `NPU load:  Core0: 41%, Core1:  0%,`.
 fn busiest_core(text: &str) -> Attempt<f64> {
     let loads = text.split([' ', ',']).filter_map(|word| word.strip_suffix('%')?.parse().ok());
     within(loads.reduce(f64::max).ok_or(Why::NOT_REPORTED)?, 0.0, 100.0)

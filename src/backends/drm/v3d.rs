@@ -9,12 +9,12 @@ use crate::snapshot::{Engine, Gpu, Reading, Why};
 
 pub struct V3d {
     gpu: Dir,
-    /// The firmware sets the clock, and only debugfs shows it.
+    /// The clock's folder in debugfs. The firmware sets the clock, and nothing else shows it.
     clock: Dir,
     previous: Vec<Queue>,
 }
 
-/// Both times are in nanoseconds.
+/// A line of `gpu_stats`. Both of its times are in nanoseconds.
 struct Queue {
     name: String,
     timestamp: u64,
@@ -31,7 +31,7 @@ impl V3d {
         gpu.clock_mhz = megahertz(&self.clock, "clk_rate").into();
         // Old kernels have no such file.
         let Ok(table) = self.gpu.text("gpu_stats") else { return };
-        // The `cpu` queue is work that the kernel does for it.
+        // The `cpu` queue is left out, as it is work that the kernel does on the GPU's behalf.
         let queues: Vec<Queue> =
             table.lines().filter_map(Queue::parse).filter(|queue| queue.name != "cpu").collect();
         let measure = |queue: &Queue| {

@@ -1,4 +1,4 @@
-//! One Intel GPU's gauges: load from the PMU where that is allowed, and from fdinfo otherwise.
+//! Reads one Intel GPU. The load comes from the PMU where that is allowed, and else from fdinfo.
 
 use super::engines::{self, EngineCounters, SampledCounters};
 use super::gt::{self, Gt};
@@ -114,7 +114,8 @@ impl IntelCollector {
         let regions = self.node.as_ref().map_err(Why::clone).and_then(Node::regions);
         if self.integrated {
             let system = SystemMemory::read(&self.root);
-            // i915 may use all of RAM. xe's share depends on the kernel, so only it can say.
+            // i915 may use all of RAM. xe's share depends on the kernel, so only the driver can
+            // say.
             let all_of_ram =
                 |why| if self.driver == Driver::I915 { system.total.clone() } else { Err(why) };
             let counted = regions.as_ref().ok().and_then(|regions| regions.system_used_bytes);
@@ -134,7 +135,8 @@ impl IntelCollector {
         gpu.memory.set_pool(total, used);
     }
 
-    /// `idle` is each GT's idle residency.
+    /// Returns i915's sampled counters and the idle residencies. `idle` holds the residency of each
+    /// GT.
     fn read_counters(&mut self, idle: &[Attempt<f64>], shown: bool) -> Counters {
         let open = || {
             self.pmu
@@ -145,7 +147,7 @@ impl IntelCollector {
         };
         self.sampled = if shown { self.sampled.take().or_else(open) } else { None };
         let sampled = self.sampled.as_mut().map(SampledCounters::read).unwrap_or_default();
-        // Of each kind of GT, the one that slept the least.
+        // Among the render GTs or the media GTs, the one that slept the least counts.
         let least_idle = |media: bool| {
             let of_kind = self.gts.iter().zip(idle).filter(|(gt, _)| gt.is_media == media);
             of_kind.map(|(_, idle)| idle.clone()).reduce(|a, b| Ok(a?.min(b?)))
@@ -159,7 +161,8 @@ impl IntelCollector {
     }
 }
 
-/// A battery may have any name. A mouse's has the scope `Device`.
+/// Whether the machine runs on a battery. A battery may have any name, and that of a mouse or the
+/// like has the scope `Device`.
 fn has_battery(root: &Root) -> bool {
     let supplies = root.dir("sys/class/power_supply");
     let powers_the_machine = |name: &String| {
@@ -178,7 +181,7 @@ impl Collector for IntelCollector {
         gpu.processes = tally.processes;
         let instances = self.read_load(tally.engines, gpu);
         let render = self.gts.first().ok_or(Why::NOT_REPORTED);
-        // Before the reads that wake the GT, and so raise its clock.
+        // The clock is read before the files that wake the GT and so raise its clock.
         gpu.clock_mhz = render.and_then(|gt| gt.megahertz("act")).into();
         gpu.throttle = gt::throttle_of_all(&self.gts).into();
         gpu.max_clock_mhz = self.max_clock_mhz.clone().into();
@@ -209,7 +212,7 @@ mod tests {
     use crate::platform::Clients;
     use crate::platform::linux::clients::Client;
 
-    /// The real system call, on the kernel's software PMU, from a thread that has no capability.
+    /// Makes the real system call, on the kernel's software PMU, from a thread with no capability.
     #[test]
     fn a_refused_pmu_leaves_the_sum_of_the_clients_and_names_the_missing_right() {
         let folder = tempfile::tempdir().unwrap();
@@ -257,7 +260,7 @@ mod tests {
         collector.sample(&context, &mut gpu).unwrap();
         assert_eq!(gpu.processes.items()[0].busy_percent, Reading::Value(40.0));
 
-        // At 0 or below, the kernel refuses nobody.
+        // At a paranoia level of 0 or below, the kernel refuses nobody.
         let paranoia = Root::default().dir("proc/sys/kernel").number::<i32>("perf_event_paranoid");
         if paranoia.is_ok_and(|level| level > 0) {
             for load in [&gpu.busy_percent, &gpu.engines.items()[0].busy_percent] {

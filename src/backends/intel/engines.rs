@@ -1,4 +1,4 @@
-//! Each engine's load, from the driver's PMU.
+//! Reads each engine's load from the driver's PMU.
 
 use super::Driver;
 use super::gt::Gt;
@@ -7,7 +7,8 @@ use crate::platform::{Device, Root};
 use crate::snapshot::reading::{computed_percent, tenths};
 use crate::snapshot::{Attempt, Engine, EngineClass, Reason, Text, Why};
 
-/// The PMU's name, i915's in fdinfo, and ours, in the order of the kernel's class numbers.
+/// Each engine class's name in the PMU, in i915's fdinfo and in gputop, in the order of the
+/// kernel's class numbers.
 const CLASSES: [(&str, &str, &str, EngineClass); 5] = [
     ("rcs", "render", "render", EngineClass::Render),
     ("bcs", "copy", "copy", EngineClass::Copy),
@@ -30,8 +31,9 @@ pub fn name(key: &str) -> (Text, EngineClass) {
 pub fn open_pmu(root: &Root, device: &Device, integrated: bool) -> Attempt<Pmu> {
     let driver = device.driver.as_deref().unwrap_or_default();
     let addressed = format!("{driver}_{}", device.id.replace(':', "_"));
-    // i915 leaves the address out: in Linux 6.12 for whatever is at this one, and in 7.2 for
-    // integrated graphics wherever they are. The two differ in a virtual machine.
+    // i915 leaves the address out of the PMU's name. Linux 6.12 does so for whatever is at
+    // 0000:00:02.0, and 7.2 for integrated graphics at any address. The two rules differ in a
+    // virtual machine.
     let may_be_plain = Driver::of(device) == Driver::I915
         && (device.id == "0000:00:02.0" || (integrated && !device.dir.has("physfn")));
     let plain = may_be_plain && !Pmu::exists(root, &addressed);
@@ -42,7 +44,7 @@ struct Instance {
     kind: &'static str,
     label: String,
     busy: usize,
-    /// xe counts against its own clock, and i915 in nanoseconds.
+    /// The place of xe's counter of total ticks. i915 has none, as it counts in nanoseconds.
     total: Option<usize>,
 }
 
@@ -90,7 +92,8 @@ impl EngineCounters {
         Ok(())
     }
 
-    /// sysfs lists only the classes. The PMU refuses the first instance that does not exist.
+    /// Opens the counters of one GT's engines. sysfs lists only the classes, so instances are tried
+    /// in turn until the PMU refuses one.
     fn add_xe(&mut self, pmu: &Pmu, gt: &Gt) -> Attempt<()> {
         for (class, (kind, _, name, _)) in
             (0..).zip(CLASSES).filter(|(_, (kind, ..))| gt.has_engines(kind))
@@ -150,10 +153,11 @@ impl EngineCounters {
     }
 }
 
-/// i915's further events. The driver samples these on a timer, so they are open only while shown.
+/// i915's counters of waits and of the average clock. The driver samples them on a timer, so they
+/// are open only while they are shown.
 pub struct SampledCounters {
     group: Group,
-    /// Our name for each, and what turns its growth per nanosecond into our unit.
+    /// Each open counter's name, and the factor that turns its growth per nanosecond into its unit.
     opened: Vec<(&'static str, f64)>,
 }
 

@@ -1,4 +1,4 @@
-//! A GT: one of an Intel GPU's parts with a clock of its own, for rendering or for media.
+//! Reads a GT, which is a part of an Intel GPU that has its own clock, for rendering or for media.
 
 use super::Driver;
 use crate::platform::Device;
@@ -11,7 +11,7 @@ use crate::snapshot::{Attempt, Section, Throttle, Unit, Why, possible};
 enum Layout {
     Xe,
     I915,
-    /// i915 before it had a folder for each GT.
+    /// The layout of i915 from before it had a folder for each GT.
     I915Card,
 }
 
@@ -33,7 +33,7 @@ impl Gt {
         Self { number, is_media, dir, layout, idle: Meter::default() }
     }
 
-    /// The render GT comes first.
+    /// Lists the device's GTs, with the render GT first.
     pub fn all(device: &Device) -> Vec<Self> {
         let new = |layout| move |(number, dir)| Self::new(number, dir, layout);
         if Driver::of(device) == Driver::Xe {
@@ -55,7 +55,8 @@ impl Gt {
         self.dir.has(&format!("engines/{class}"))
     }
 
-    /// `which` is `act`, `cur`, `min`, `max`, or `RP0` for the hardware's maximum.
+    /// Reads one of the GT's clocks. `which` is `act`, `cur`, `min`, `max`, or `RP0` for the
+    /// hardware's maximum.
     pub fn megahertz(&self, which: &str) -> Attempt<u64> {
         let file = match self.layout {
             Layout::Xe => format!("freq0/{}_freq", which.to_lowercase()),
@@ -75,7 +76,8 @@ impl Gt {
         Ok(computed_percent(self.idle.per_second(milliseconds)? / 1e3))
     }
 
-    /// Whether it runs at a highest allowed clock that is below the hardware's.
+    /// Whether the GT runs at its highest allowed clock, and that is set below the hardware's
+    /// maximum.
     fn is_held_by_setting(&self) -> Attempt<bool> {
         let allowed = self.megahertz("max")?;
         Ok(allowed < self.megahertz("RP0")? && self.megahertz("act")? >= allowed)
@@ -116,7 +118,7 @@ impl Gt {
     }
 }
 
-/// The causes of every GT. The render GT says whether they can be read.
+/// Returns the throttle causes of all GTs. It fails only if the render GT's cannot be read.
 pub fn throttle_of_all(gts: &[Gt]) -> Attempt<Vec<Throttle>> {
     let (render, others) = gts.split_first().ok_or(Why::NOT_REPORTED)?;
     let mut causes = render.throttle()?;
@@ -125,7 +127,7 @@ pub fn throttle_of_all(gts: &[Gt]) -> Attempt<Vec<Throttle>> {
     Ok(causes)
 }
 
-/// Newer chips add reasons, so they are sorted by the words in their names.
+/// Classifies a throttle reason by the words in its name, since newer chips keep adding reasons.
 fn cause(reason: &str) -> Throttle {
     let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     if has(&["therm", "hot", "ratl"]) {

@@ -1,4 +1,8 @@
-//! Intel GPUs under the i915 and xe drivers.
+//! Reads Intel GPUs under the i915 and xe drivers.
+//!
+//! `collector` puts each sample together. The load comes from the PMU through `engines`, or else
+//! from fdinfo. `gt` reads clocks, sleep and throttling from sysfs, `sensors` reads power and
+//! temperature, and `query` asks the render node for memory and execution units.
 
 mod collector;
 mod engines;
@@ -28,7 +32,8 @@ impl Driver {
     }
 }
 
-/// Integrated graphics and their virtual functions are device 2 of the root bus.
+/// Guesses whether the GPU is integrated. Integrated graphics and their virtual functions are
+/// device 2 of the root bus, and have no hwmon.
 fn looks_integrated(device: &Device) -> bool {
     device.id.starts_with("0000:00:02.") && device.dir.join("hwmon").names().is_empty()
 }

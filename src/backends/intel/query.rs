@@ -1,4 +1,4 @@
-//! The render node's queries. Layouts are those of the kernel's `i915_drm.h` and `xe_drm.h`.
+//! Queries the render node. The layouts come from the kernel's `i915_drm.h` and `xe_drm.h`.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -23,9 +23,9 @@ const USE_HIDDEN: Why = Why::with_fix(
 pub struct Regions {
     /// How much system memory the GPU may use.
     pub system_bytes: u64,
-    /// Only xe counts it.
+    /// The system memory in use, which only xe counts.
     pub system_used_bytes: Option<u64>,
-    /// Zero on an integrated GPU.
+    /// The size of the VRAM, which is zero on an integrated GPU.
     pub vram_bytes: u64,
     pub vram_used_bytes: Attempt<u64>,
 }
@@ -46,7 +46,7 @@ impl Node {
         )
     }
 
-    /// Execution units times their width.
+    /// Returns the number of execution units times their width.
     pub fn fp32_lanes(&self) -> Option<u64> {
         const EU_TOTAL: u32 = 34;
         const XE_GT_TOPOLOGY: u32 = 5;
@@ -55,7 +55,7 @@ impl Node {
         }
         let mut units = [0i32];
         let mut argument = [pair(EU_TOTAL, 0), address(&mut units)];
-        // SAFETY: this is `struct drm_i915_getparam`, whose address is that of one `int`.
+        // SAFETY: `argument` is a `struct drm_i915_getparam`, and points to one `int`.
         unsafe { ioctl::call(&self.file, I915_GETPARAM, &mut argument) }.ok()?;
         u64::try_from(units[0]).ok().filter(|&units| units > 0).map(|units| units * 8)
     }
@@ -70,18 +70,19 @@ impl Node {
         if self.ask(id, &mut reply)? == size { Ok(reply) } else { Err(Why::NOT_REPORTED) }
     }
 
-    /// Returns the size field, where i915 also puts its error codes.
+    /// Makes one query, and returns its size field, where i915 also puts its error codes.
     fn ask(&self, id: u32, reply: &mut [u8]) -> Attempt<u64> {
         let (size, data) = (reply.len() as u32, address(reply));
         let (word, offset) = if self.driver == Driver::Xe {
             let mut argument = [0, pair(id, size), data, 0, 0];
-            // SAFETY: this is `struct drm_xe_device_query`, with the true size of `reply`.
+            // SAFETY: `argument` is a `struct drm_xe_device_query`, with the true size of `reply`.
             unsafe { ioctl::call(&self.file, XE_DEVICE_QUERY, &mut argument) }?;
             (argument[1], 4)
         } else {
             let mut item = [id.into(), pair(size, 0), data];
             let mut argument = [pair(1, 0), address(&mut item)];
-            // SAFETY: this is `struct drm_i915_query` with one item, which has the true size of `reply`.
+            // SAFETY: `argument` is a `struct drm_i915_query` with one item, which has the true
+            // size of `reply`.
             unsafe { ioctl::call(&self.file, I915_QUERY, &mut argument) }?;
             (item[1], 0)
         };
@@ -91,7 +92,7 @@ impl Node {
 
 fn parse_regions(reply: &[u8], driver: Driver) -> Option<Regions> {
     let header = if driver == Driver::Xe { 8 } else { 16 };
-    // An xe card that only hands out virtual functions lists none, though it has VRAM.
+    // An xe card that only hands out virtual functions lists no regions, though it has VRAM.
     let count = uint_at(reply, 0, 4).filter(|&count| count > 0)? as usize;
     let (mut system_bytes, mut system_used, mut vram_bytes, mut vram_used) = (0, 0, 0u64, 0u64);
     for region in
@@ -112,7 +113,8 @@ fn parse_regions(reply: &[u8], driver: Driver) -> Option<Regions> {
             _ => {}
         }
     }
-    // The driver's own buffers make true use more than zero, so zero is a refusal.
+    // The driver's own buffers always use some memory, so a use of zero means that the driver hides
+    // it.
     Some(Regions {
         system_bytes,
         system_used_bytes: Some(system_used).filter(|&used| used > 0),
@@ -121,7 +123,8 @@ fn parse_regions(reply: &[u8], driver: Driver) -> Option<Regions> {
     })
 }
 
-/// Records of a GT, a type, a length and a mask of that length.
+/// Counts the FP32 lanes in xe's topology. Each record holds a GT, a type, a length and a mask of
+/// that length.
 fn parse_topology(mut reply: &[u8]) -> Option<u64> {
     let mut gts = std::collections::BTreeMap::<u64, (Vec<u8>, u64)>::new();
     let ones = |mask: &[u8]| mask.iter().map(|byte| u64::from(byte.count_ones())).sum::<u64>();
@@ -129,7 +132,7 @@ fn parse_topology(mut reply: &[u8]) -> Option<u64> {
         let (mask, rest) = reply.get(8..)?.split_at_checked(uint_at(reply, 4, 4)? as usize)?;
         let (subslices, lanes_each) = gts.entry(uint_at(reply, 0, 2)?).or_default();
         match uint_at(reply, 2, 2)? {
-            // Those for geometry, and those for compute.
+            // Types 1 and 2 are the masks of the subslices for geometry and for compute.
             1 | 2 => {
                 subslices.resize(subslices.len().max(mask.len()), 0);
                 subslices.iter_mut().zip(mask).for_each(|(known, more)| *known |= more);
@@ -201,7 +204,7 @@ mod tests {
 
     #[test]
     fn fuzz() {
-        // Sixteen subslices of GT 0, with eight units each.
+        // This topology has sixteen subslices in GT 0, with eight units each.
         let topology = vec![0, 0, 1, 0, 2, 0, 0, 0, 255, 255, 0, 0, 4, 0, 1, 0, 0, 0, 255];
         assert!(parse_topology(&topology).is_some());
         let regions = [(1, 1 << 33, 1 << 30); 2];

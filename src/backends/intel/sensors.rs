@@ -55,7 +55,8 @@ impl Sensors {
 pub struct BoardSensors {
     hwmon: Hwmon,
     energy: Meter,
-    /// Fan speed is averaged since anyone's last read, which may have been days ago.
+    /// Whether gputop has read the fan before. The driver averages the speed since anyone's last
+    /// read, which may have been days ago, so the first value is dropped.
     fan_is_fresh: bool,
 }
 
@@ -68,12 +69,13 @@ impl BoardSensors {
                 .raw::<u64>(file)
                 .and_then(|count| if count > 0 { Ok(count) } else { Err(Why::NOT_REPORTED) })
         };
-        // After a passing failure, the other counter would be compared with this one's baseline.
+        // Only an unsupported counter is replaced. After a passing failure, the second counter
+        // would be compared with the first one's baseline.
         let microjoules = match counting("energy1_input") {
             Err(why) if why.reason == Reason::Unsupported => counting("energy2_input"),
             board => board,
         };
-        // No card that is awake draws nothing.
+        // A card that is awake always draws power, so zero means that the counter has stopped.
         gpu.power_watts = watts_from_energy(&mut self.energy, microjoules)
             .and_then(|watts| if watts > 0.0 { Ok(watts) } else { Err(COUNTER_STOPPED) })
             .into();

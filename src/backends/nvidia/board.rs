@@ -1,11 +1,12 @@
-//! The gauges that NVML lacks for a system on a chip, such as a Jetson Thor, and that sysfs has.
+//! Reads from sysfs the gauges that NVML lacks for a system on a chip, such as a Jetson Thor.
 
 use crate::platform::Root;
 use crate::platform::linux::board_sensors::{Devfreq, GpuRail, ThermalZones};
 use crate::snapshot::reading::Explained;
 use crate::snapshot::{Attempt, Gpu, Reading, Reason};
 
-/// Thor's clock for its cores. `gpu-nvd-0` beside it is the video engines' (jetson_stats's issue 885).
+/// The clock of Thor's cores. `gpu-nvd-0` beside it is the clock of the video engines
+/// (jetson_stats's issue 885).
 const THOR_DEVFREQ: &str = "sys/class/devfreq/gpu-gpc-0";
 
 pub struct Board {
@@ -33,7 +34,8 @@ impl Board {
     }
 }
 
-/// NVML's own reason stays if sysfs has no value either.
+/// Replaces a missing reading with the value from sysfs. NVML's reason stays if the GPU is lost, or
+/// if sysfs has no value either.
 fn fill<T>(reading: &mut Reading<T>, from_sysfs: impl FnOnce() -> Attempt<T>) {
     let is_lacking = reading.missing().is_some_and(|why| why.reason != Reason::Lost);
     if is_lacking && let Ok(value) = from_sysfs() {

@@ -1,4 +1,4 @@
-//! One NVIDIA GPU's gauges.
+//! Reads one NVIDIA GPU, by calling the reader of each subject in turn.
 
 use std::time::{Duration, Instant};
 
@@ -29,14 +29,15 @@ use crate::snapshot::{Attempt, Engine, EngineClass, Gpu, GpuKind, Process, Readi
 const NO_FAN: Why = Why::new(Reason::Unsupported, "this card has no fan of its own");
 const UNDER_MIG: Why = Why::new(Reason::Unsupported, "NVML measures no load while MIG is on");
 const RECHECK_POLICY: Duration = Duration::from_secs(30);
-/// A compositor keeps a few MiB on a card that it does not use, and the card still sleeps.
+/// A process that only draws and holds at most this much does not keep a card awake. A compositor
+/// keeps a few MiB on a card that it does not use, and the card still sleeps.
 const NEGLIGIBLE_MEMORY: u64 = 64 * MIB;
 
 pub struct NvidiaCollector {
     handle: Handle,
     device: Option<Device>,
     root: Root,
-    /// Whether the kernel may suspend the card, and when that was checked.
+    /// When it was last checked whether the kernel may suspend the card, and the answer.
     may_suspend: Option<(Instant, bool)>,
     info: Option<StaticInfo>,
     memory: MemoryReader,
@@ -52,7 +53,7 @@ pub struct NvidiaCollector {
     sampled_at: Option<Instant>,
 }
 
-/// What is read once.
+/// The values that never change, and so are read only once.
 struct StaticInfo {
     fans: u32,
     max_clock_mhz: Attempt<u64>,
@@ -136,7 +137,7 @@ impl NvidiaCollector {
             let speeds = (0..info.fans).map(read);
             speeds.max_by_key(|speed| speed.as_ref().ok().copied()).unwrap_or(Err(NO_FAN))
         };
-        // The percentage is of the quietest maximum, and may pass 100.
+        // NVML's percentage is relative to the fan's highest quiet speed, so it may pass 100.
         gpu.fan_percent =
             fastest(&|fan| ranged(device.fan_speed(fan), 0, 200)).map(|p| p as f64).into();
         gpu.fan_rpm = fastest(&|fan| ranged(device.fan_speed_rpm(fan), 0, MAX_RPM)).into();
@@ -185,7 +186,7 @@ impl Collector for NvidiaCollector {
             load => load,
         };
         let info = self.info.take().unwrap_or_else(|| self.identify(gpu, context.demand.peers));
-        // The question takes 0.5 ms, and a GPU that gives a load is not under MIG.
+        // Asking for the MIG mode takes 0.5 ms, and a GPU that gives a load is not under MIG.
         let partitioned =
             load.is_err() && self.handle.device().mig_mode().is_ok_and(|mode| mode.current == 1);
         let instances = if partitioned { self.mig.instances(&self.handle) } else { Vec::new() };
@@ -223,7 +224,7 @@ impl Collector for NvidiaCollector {
             gpu.detail = self.detail.sections(&self.handle, &instances, reserve, gpu);
             gpu.detail.push(self.health.section());
         } else {
-            // A rate must not span the time in which it was not shown.
+            // The meters start afresh, so that no rate spans the time in which it was not shown.
             self.detail = Detail::default();
         }
         let (is_shown, is_first) = (context.demand.link_rates, last.is_none());
@@ -237,7 +238,8 @@ impl Collector for NvidiaCollector {
         Ok(())
     }
 
-    /// While any card stays awake the session stays open, and that keeps this one awake.
+    /// While any card stays awake, the NVML session stays open and keeps this card awake too. So a
+    /// card may rest only once none has needed the session for two intervals.
     fn may_rest(&self) -> bool {
         self.handle.session.quiet_for(self.interval * 2)
     }

@@ -1,4 +1,4 @@
-//! The rest of what NVML says: state, limits, NVLink and MIG.
+//! Builds the detail view's sections for an NVIDIA GPU: state, limits, memory, NVLink and MIG.
 
 use std::collections::BTreeSet;
 
@@ -59,7 +59,7 @@ fn state(handle: &Handle, gpu: &Gpu) -> Section {
     let memory_celsius = gpu.memory_temperature_celsius.attempt().copied().map_err(Why::clone);
     let switch = |on: bool| if on { "on" } else { "off" };
     let mut section = Section::new("State");
-    // P0 is the fastest of sixteen; the code after them means unknown.
+    // P0 is the fastest of sixteen states. Any higher code means that the state is unknown.
     let level =
         device.performance_state().explained().and_then(|state| within(state.as_c(), 0, 15));
     section.text("performance state", level.map(|level| format!("P{level}")));
@@ -88,7 +88,7 @@ fn state(handle: &Handle, gpu: &Gpu) -> Section {
     section.without_unsupported()
 }
 
-/// The addresses of the GPUs and switches at the far ends of its active links.
+/// Returns the addresses of the GPUs and switches at the far ends of the GPU's active NVLinks.
 pub fn nvlink_peers(handle: &Handle) -> Vec<Text> {
     let ([links], device) =
         (handle.fields([NVML_FI_DEV_NVLINK_LINK_COUNT], false), handle.device());

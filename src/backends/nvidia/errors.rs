@@ -1,4 +1,4 @@
-//! NVML's results as values or reasons.
+//! Turns NVML's results into values or reasons.
 
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::{
@@ -60,7 +60,7 @@ pub fn explain(error: NvmlError) -> Why {
     }
 }
 
-/// Lets `?` and `into` take the result of a call.
+/// Turns the result of an NVML call into an [`Attempt`], so that `?` and `into` accept it.
 pub trait Explain<T> {
     fn explained(self) -> Attempt<T>;
 }

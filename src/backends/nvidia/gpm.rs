@@ -13,7 +13,7 @@ const NO_GPM: Why = Why::new(
     Reason::Unsupported,
     "NVML has counters only from Hopper on, with driver R520 or later",
 );
-/// NVML wants its two samples further apart than this.
+/// NVML needs its two samples to be further apart than this.
 const MIN_WINDOW: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ enum Scale {
     MebibytesPerSecond,
 }
 
-/// Our name and the `nvmlGpmMetricId_t` of each.
+/// Each counter's name in gputop, its `nvmlGpmMetricId_t` and its unit.
 const METRICS: [(&str, u32, Scale); 13] = [
     ("graphics_activity", 1, Scale::Percent),
     ("sm_activity", 2, Scale::Percent),
@@ -41,7 +41,7 @@ const METRICS: [(&str, u32, Scale); 13] = [
 
 pub struct Gpm {
     supported: bool,
-    /// The GPU instance that it measures, under MIG.
+    /// The GPU instance that is measured under MIG, or `None` for the whole GPU.
     instance: Option<u32>,
     baseline: Option<(Instant, GpmSample)>,
     latest: Attempt<Counters>,

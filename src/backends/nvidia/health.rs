@@ -1,4 +1,4 @@
-//! What an NVIDIA GPU says of its own errors: ECC, remapped rows, Xids and the need for a reset.
+//! Reads an NVIDIA GPU's own reports of errors: ECC, remapped rows, Xids and the need for a reset.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -22,13 +22,14 @@ use crate::snapshot::{Attempt, Fault, Fix, Gpu, Reading, Reason, Section, Unit, 
 
 const REREAD: Duration = Duration::from_secs(10);
 const MAX_XIDS: usize = 16;
-/// More than NVIDIA's catalogue has.
+/// The most kinds of Xid that are counted, which is more than NVIDIA's catalogue has.
 const MAX_KINDS: usize = 256;
 const RESET_ACTION: u64 = 1;
 /// `NVML_GPU_FABRIC_STATE_NOT_SUPPORTED`
 const NO_FABRIC: u64 = 0;
 
-/// The field, its count, its label, and the fault that it is when not zero.
+/// For each count: NVML's field, gputop's name, its label, and the fault to report if it is not
+/// zero.
 const COUNTS: [(u32, Count, &str, Option<&str>); 7] = [
     (NVML_FI_DEV_ECC_SBE_VOL_TOTAL, Count::EccCorrected, "corrected ECC errors", None),
     (
@@ -64,14 +65,15 @@ const COUNTS: [(u32, Count, &str, Option<&str>); 7] = [
     ),
 ];
 
-/// It outlives the collector, which a rest or a loss ends.
+/// A GPU's Xids. The backend shares them, because a collector is dropped when its GPU rests or is
+/// lost.
 pub type XidHistory = Arc<Mutex<Xids>>;
 
 #[derive(Default)]
 pub struct Xids {
-    /// The latest is last.
+    /// The Xids since gputop started, the latest last.
     ever: Vec<Xid>,
-    /// Those since the GPU was last lost, in the order of their coming.
+    /// The codes of the Xids since the GPU was last lost, in the order in which they came.
     active: Vec<u64>,
 }
 
@@ -92,7 +94,7 @@ pub struct HealthReader {
     recovery: Attempt<u64>,
     /// The fabric's state and status. A GPU that has no fabric is asked only once.
     fabric: Attempt<(u64, u64)>,
-    /// How many NVLinks are up, of how many. They are read as seldom as the counts.
+    /// How many NVLinks are up, and how many there are. They are read only as often as the counts.
     links: Option<Attempt<(u64, u64)>>,
     read_at: Option<Instant>,
 }
@@ -110,11 +112,12 @@ impl HealthReader {
         }
     }
 
-    /// Xids are taken at once. The counts are read every ten seconds, or `now` while they are shown.
+    /// Returns the GPU's faults. New Xids are taken on every call. The counts are read every ten
+    /// seconds, or at once if `now` is set because they are being shown.
     pub fn faults(&mut self, handle: &Handle, now: bool) -> Reading<Vec<Fault>> {
         let arrivals = std::iter::from_fn(|| self.watch.as_ref().ok()?.next()).take(MAX_XIDS);
         for xid in arrivals {
-            // It may have changed the counts and the recovery action.
+            // An Xid may have changed the counts and the recovery action, so they are read again.
             self.read_at = None;
             let mut xids = lock(&self.history);
             if !xids.active.contains(&xid) && xids.active.len() < MAX_XIDS {
@@ -151,7 +154,7 @@ impl HealthReader {
         }
     }
 
-    /// What was read with the faults.
+    /// Returns the counts that [`Self::faults`] last read.
     pub fn counted(&self) -> health::Health {
         let xids = self.watch.is_ok().then(|| lock(&self.history).ever.clone());
         let mut health = health::Health { xids, ..Default::default() };
@@ -164,7 +167,8 @@ impl HealthReader {
         health
     }
 
-    /// MIG turns a GPU's NVLinks off.
+    /// Adds energy, PCIe replays and NVLink counts. A `partitioned` GPU has no NVLink counts, as
+    /// MIG turns its links off.
     pub fn count_links_and_energy(
         &mut self,
         handle: &Handle,
@@ -191,7 +195,7 @@ impl HealthReader {
         }
     }
 
-    /// A lost GPU answers again only once it has been reset, which ends its Xids.
+    /// Clears the active Xids. A lost GPU answers again only after a reset, which ends them.
     pub fn note_loss(&self) {
         lock(&self.history).active.clear();
     }
@@ -218,7 +222,7 @@ impl HealthReader {
     }
 }
 
-/// How many are up, of those whose state the driver gives.
+/// Returns how many NVLinks are up, and how many the driver gives a state for.
 fn nvlinks(handle: &Handle) -> Attempt<(u64, u64)> {
     let ([links], device) =
         (handle.fields([NVML_FI_DEV_NVLINK_LINK_COUNT], false), handle.device());
@@ -233,7 +237,7 @@ fn nvlinks(handle: &Handle) -> Attempt<(u64, u64)> {
     if all > 0 { Ok((up, all)) } else { Err(Why::NOT_REPORTED) }
 }
 
-/// By `nvmlDeviceGpuRecoveryAction_t`.
+/// Returns the fault that a `nvmlDeviceGpuRecoveryAction_t` stands for.
 fn recovery_fault(action: u64) -> Option<Fault> {
     match action {
         1 | 4 | 6 => Some(reset_fault()),
@@ -257,7 +261,8 @@ fn asks_for_reset(why: &Why) -> bool {
     why.fix == Some(Fix::ResetGpu)
 }
 
-/// A GPU that needs a reset may answer most calls, and say so in only one.
+/// Adds a fault if any reading says that the GPU needs a reset. Such a GPU may answer most calls,
+/// and ask for the reset in only one.
 pub fn add_reset_request(gpu: &mut Gpu) {
     let mut asked = false;
     gpu.visit_readings(&mut |_, reading| asked |= reading.missing().is_some_and(asks_for_reset));

@@ -1,4 +1,5 @@
-//! An NVIDIA GPU's PCIe link. Without counters, measuring its traffic blocks for 20 ms each way.
+//! Reads an NVIDIA GPU's PCIe link. Without GPM counters, measuring traffic blocks for 20 ms each
+//! way.
 
 use std::time::{Duration, Instant};
 
@@ -11,13 +12,16 @@ use crate::snapshot::{Attempt, Gpu, GpuKind, Pcie, Why};
 
 /// How often a working GPU's traffic is measured for the verdict when nothing shows it.
 const CHECK_GAP: Duration = Duration::from_secs(5);
-/// The same, if the link was quiet at the last check and the GPU is working on its own memory.
+/// Replaces [`CHECK_GAP`] if the link was quiet at the last check, and the GPU is working on its
+/// own memory.
 const QUIET_CHECK_GAP: Duration = Duration::from_secs(15);
-/// Half of the least traffic that a verdict blames.
+/// A link with less traffic than this is quiet. It is half of the least traffic that a verdict
+/// blames.
 const QUIET_LINK_PERCENT: f64 = 5.0;
-/// Twice the memory load under which only the traffic tells a copy from a stall.
+/// From this memory load on, a GPU is working on its own memory. Below half of this load, only the
+/// link's traffic tells a copy from a stall.
 const WORKING_MEMORY_PERCENT: f64 = 10.0;
-/// Lanes, as of an external GPU or a chipset's slot.
+/// A link with at most this many lanes is narrow, like that of an external GPU or a chipset's slot.
 const NARROW_LINK: u64 = 4;
 
 pub struct LinkReader {
@@ -36,14 +40,14 @@ impl LinkReader {
         }
     }
 
-    /// After the GPU's loads, counters and processes.
+    /// Reads the link. `gpu` must already have its loads, counters and processes.
     pub fn read(&mut self, handle: &Handle, gpu: &Gpu, is_shown: bool, is_first: bool) -> Pcie {
         if gpu.kind == GpuKind::Integrated {
             return Pcie::of_integrated_gpu();
         }
         let device = handle.device();
         let width = ranged(device.current_pcie_link_width(), 1, 32);
-        // The first sample skips it, to be quick.
+        // The first sample skips the blocking measurement, to be quick.
         let may_block = if is_first {
             Err(Why::NEEDS_TWO_SAMPLES)
         } else if is_shown || (may_be_link_bound(gpu, &width) && self.is_check_due(gpu)) {
@@ -80,7 +84,8 @@ impl LinkReader {
     }
 }
 
-/// A game is not held up by a wide link, and stutters when the driver is held up.
+/// Whether the link could be what limits the GPU. A game on a wide link is ruled out: such a link
+/// does not hold a game up, and the measurement would make it stutter.
 fn may_be_link_bound(gpu: &Gpu, width: &Attempt<u64>) -> bool {
     let is_narrow = width.as_ref().is_ok_and(|&lanes| lanes <= NARROW_LINK);
     gpu.work_percent().is_some_and(|work| work > 0.0)

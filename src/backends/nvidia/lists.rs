@@ -1,8 +1,9 @@
-//! NVML's three lists of processes. Each can hold the driver's lock for milliseconds, so they are
-//! read only when something cheaper says that they have changed.
+//! Caches NVML's three lists of processes. Reading a list can hold the driver's lock for
+//! milliseconds, so a list is read only when something cheaper says that it has changed.
 //!
-//! No process starts, ends or grows without a change in the memory in use. The compute list and any
-//! that has processes are then read, and the others only if that leaves the change unexplained.
+//! No process starts, ends or grows without a change in the memory in use. After such a change, the
+//! compute list is read, and so is any list that has processes. The other lists are read only if
+//! the change is still unexplained.
 
 use std::time::{Duration, Instant};
 
@@ -12,20 +13,20 @@ use crate::platform::Root;
 use crate::snapshot::units::MIB;
 use crate::snapshot::{Attempt, Reason, Why};
 
-/// For changes that cancel out to the byte.
+/// All lists are read at least this often, in case changes in memory cancel out exactly.
 const MAX_AGE: Duration = Duration::from_secs(60);
 const LISTS: [ProcessList; 3] = [ProcessList::Compute, ProcessList::Graphics, ProcessList::Mps];
 
-/// Those of one GPU or MIG instance.
+/// The process lists of one GPU or MIG instance.
 pub struct ProcessLists {
     root: Root,
-    /// In the order of [`LISTS`].
+    /// The last result for each list, in the order of [`LISTS`].
     lists: [Attempt<Vec<ListedProcess>>; 3],
-    /// What they were read at: the memory in use, and the listed PIDs that existed.
+    /// The memory in use, and the listed PIDs that existed, when a list was last read.
     last_seen: Option<(u64, Vec<u32>)>,
-    /// When all were last read, and the memory that no process accounted for then.
+    /// When all lists were last read, and how much memory no process accounted for then.
     last_full_read: Option<(Instant, Option<i128>)>,
-    /// Whether an empty list may have got a process.
+    /// Whether an empty list may have gained a process.
     needs_full_read: bool,
     just_read_all: bool,
     checked_while_idle: bool,
@@ -44,16 +45,18 @@ impl ProcessLists {
         }
     }
 
-    /// For another sign of a new process.
+    /// Has all lists read soon. The caller has seen another sign of a new process.
     pub fn request_full_read(&mut self) {
         self.needs_full_read = true;
     }
 
-    /// Where the memory in use is unknown, anything may have changed.
+    /// Reads the lists that may have changed. If `used`, the memory in use, is unknown, anything
+    /// may have changed.
     pub fn refresh(&mut self, handle: &Handle, used: Option<u64>, is_idle: bool) {
         let has_changed =
             used.is_none() || self.last_seen != used.map(|used| (used, self.present()));
-        // No load gives away a successor with the same memory, and there is no work to hold up.
+        // An idle GPU's lists are read at every other refresh. A process may have been replaced by
+        // one with the same memory, which no load gives away, and the reads hold up no work.
         self.checked_while_idle = is_idle && !self.checked_while_idle && !self.just_read_all;
         let is_due = std::array::from_fn(|place| match &self.lists[place] {
             // A process that only drew may have begun to compute.
@@ -64,7 +67,8 @@ impl ProcessLists {
         self.read(handle, is_due);
         self.needs_full_read |= self.has_unexplained_change(used);
 
-        // Every other refresh is soon enough, and halves the cost on a GPU that always needs it.
+        // A full read at every other refresh is soon enough, and halves the cost on a GPU that
+        // always needs one.
         let may_read_all = !std::mem::take(&mut self.just_read_all);
         let is_old = self.last_full_read.is_none_or(|(time, _)| time.elapsed() >= MAX_AGE);
         if is_old || (self.needs_full_read && may_read_all) {
@@ -79,8 +83,8 @@ impl ProcessLists {
         }
     }
 
-    /// One process can be in several lists. Also says why a list is lacking, if one that the driver
-    /// has could not be read.
+    /// Returns the processes of all lists, merging a process that is in several. It also returns a
+    /// reason if a list that the driver supports could not be read.
     pub fn listed(&self) -> Attempt<(Vec<ListedProcess>, Option<Why>)> {
         let [compute, others @ ..] = &self.lists;
         let mut all = compute.clone()?;
@@ -107,7 +111,8 @@ impl ProcessLists {
         }
     }
 
-    /// A job's next run can take exactly the memory of its last.
+    /// Returns the listed PIDs that still exist. Memory alone would miss a job's next run, which
+    /// can take exactly as much as the last.
     fn present(&self) -> Vec<u32> {
         let pids = self.lists.iter().flatten().flatten().map(|process| process.pid);
         pids.filter(|&pid| self.root.has_process(pid)).collect()

@@ -1,5 +1,5 @@
-//! The load of the GPU and of its memory, over the whole interval. NVML's plain figure covers as
-//! little as a sixth of a second, so it misses most bursts.
+//! Reads the load of the GPU and of its memory over the whole interval. NVML's plain figure covers
+//! as little as a sixth of a second, so it misses most bursts.
 
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use super::raw::Handle;
 use crate::snapshot::reading::{tenths, within};
 use crate::snapshot::{Attempt, Gpu, GpuKind, Reading, Reason, Why};
 
-/// The driver keeps 14 s of samples on an H200, five to a second.
+/// The longest interval that the driver's samples are trusted to cover. On an H200 it keeps 14 s of
+/// them, five to a second.
 const SAMPLES_KEPT: Duration = Duration::from_secs(12);
 const STUCK: Why = Why::new(Reason::Unsupported, "on this chip NVML's memory load stays at 0");
 
-/// Sets both loads, after the GPU's counters.
+/// Sets the loads of the GPU and of its memory. `gpu` must already have its counters.
 pub fn read(handle: &Handle, latest: Attempt<Utilization>, interval: Duration, gpu: &mut Gpu) {
     let latest = match latest {
         Ok(latest) => latest,
@@ -27,7 +28,7 @@ pub fn read(handle: &Handle, latest: Attempt<Utilization>, interval: Duration, g
     };
     gpu.busy_steps = steps(handle, Sampling::GpuUtilization, interval);
     let sampled = mean(&gpu.busy_steps);
-    // A count of zero cannot outweigh a reading that saw work.
+    // A counter at zero is ignored, so that it cannot override another reading that saw work.
     let counted = gpu.counter("graphics_activity").filter(|&percent| percent > 0.0);
     let whole = if interval <= SAMPLES_KEPT { sampled.or(counted) } else { counted.or(sampled) };
     gpu.busy_percent = whole.map_or_else(|| percent(latest.gpu), Ok).into();

@@ -1,4 +1,4 @@
-//! Memory as nvidia-smi gives it, and for the parts that share the system's.
+//! Sets a GPU's memory, as nvidia-smi gives it, or from the system's RAM for a chip that shares it.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::units::MIB;
 use crate::snapshot::{Attempt, Fix, Gpu, GpuKind, Process, Reading, Reason, Why};
 
-/// Orin, Thor under its two numbers, and GB10.
+/// The architectures that share the system's memory: Orin, Thor under its two numbers, and GB10.
 const SYSTEMS_ON_CHIP: [&str; 4] = ["sm_87", "sm_101", "sm_110", "sm_121"];
 const INSTANCES_ONLY: Why = Why::with_fix(
     Reason::Permission,
@@ -42,7 +42,8 @@ impl MemoryReader {
         }
     }
 
-    /// Sets the GPU's memory from its `whole` pool, after its processes. Returns the driver's reserve.
+    /// Sets the GPU's memory from its `whole` pool, or else from its MIG instances, and returns the
+    /// driver's reserve. `gpu` must already have its processes.
     pub fn read(
         &self,
         whole: Attempt<Pool>,
@@ -86,7 +87,7 @@ impl MemoryReader {
     }
 }
 
-/// The sum of the sizes that are known, which is a lower bound if some are not.
+/// Sums the processes' memory. The sum is partial if the size of some process is unknown.
 fn held_by(processes: &Reading<Vec<Process>>) -> Reading<u64> {
     let sizes = || processes.items().iter().map(|process| &process.memory_bytes);
     let sum = sizes().filter_map(Reading::get).reduce(u64::saturating_add);

@@ -13,12 +13,12 @@ use crate::snapshot::text::join;
 use crate::snapshot::units::plain;
 use crate::snapshot::{Attempt, Gpu, Partition, Reading, Section, Text, Unit, Why};
 
-/// What one sample read of an instance.
+/// A MIG instance, as one sample read it.
 pub struct Instance {
     slot: u32,
     name: Attempt<Text>,
     uuid: Attempt<Text>,
-    /// The compute slices of one GPU instance have the same, and share its memory and counters.
+    /// The id of the GPU instance. Compute slices with the same id share memory and counters.
     pub gpu_instance: Attempt<u32>,
     pub pool: Attempt<Pool>,
     pub listed: Attempt<Vec<ListedProcess>>,
@@ -28,7 +28,7 @@ pub struct MigReader {
     root: Root,
     /// The counters of each GPU instance.
     gpm: HashMap<u32, Gpm>,
-    /// By slot and UUID.
+    /// The process lists of each MIG instance, by its slot and UUID.
     lists: HashMap<(u32, Option<Text>), ProcessLists>,
 }
 
@@ -37,7 +37,7 @@ impl Instance {
         self.pool.as_ref().map_err(Why::clone)?.checked(part)
     }
 
-    /// NVML puts the GPU's name before `MIG 1g.10gb`.
+    /// Returns the profile, such as `MIG 1g.10gb`, without the GPU's name that NVML puts before it.
     fn profile(&self) -> Text {
         let name = self.name.as_deref().unwrap_or("MIG");
         Text::new(name.find("MIG ").map_or(name, |start| &name[start..]))
@@ -67,7 +67,8 @@ impl MigReader {
         Self { root: root.clone(), gpm: HashMap::new(), lists: HashMap::new() }
     }
 
-    /// Handles are reused when MIG is set up anew, so none is kept.
+    /// Reads the instances. Their handles are not kept, since NVML reuses them when MIG is set up
+    /// anew.
     pub fn instances(&mut self, handle: &Handle) -> Vec<Instance> {
         let mut former = std::mem::take(&mut self.lists);
         let read = |(slot, instance): (u32, Handle)| {
@@ -83,7 +84,7 @@ impl MigReader {
         handle.instances().into_iter().map(read).collect()
     }
 
-    /// Sets the GPU's partitions, after its processes.
+    /// Sets the GPU's partitions. `gpu` must already have its processes.
     pub fn read(&mut self, handle: &Handle, instances: &[Instance], gpu: &mut Gpu) {
         self.gpm.retain(|id, _| instances.iter().any(|it| it.gpu_instance.as_ref() == Ok(id)));
         let partition = |instance: &Instance| Partition {

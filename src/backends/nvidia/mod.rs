@@ -1,4 +1,12 @@
-//! NVIDIA GPUs, through NVML, which is loaded at run time.
+//! Reads NVIDIA GPUs through NVML, which is loaded at run time.
+//!
+//! This file discovers and opens the GPUs. `session` keeps NVML loaded only while it is needed,
+//! `raw` holds the handle of a GPU and the unsafe calls, and `errors` turns failures into reasons.
+//!
+//! In each sample, `collector` calls a reader for each subject: `health`, `gpm` counters, `load`,
+//! `throttle`, `processes`, `mig`, `memory`, `detail` and the PCIe `link`. `lists` and `records`
+//! fetch and decode NVML's process lists, `pool` reads its memory figures, and `board` fills gaps
+//! on a system on a chip. `cupti` is separate, and serves only `gputop counters --cupti`.
 
 mod board;
 mod collector;
@@ -34,9 +42,10 @@ use crate::platform::linux::names;
 use crate::platform::worker::{Worker, lock};
 use crate::snapshot::{Attempt, BackendStatus, Gpu, Reason, Text, Vendor, Why};
 
-/// One GPU that hangs must not hide the others for longer than this.
+/// How long discovery waits for a GPU's address, so that a GPU that hangs cannot hide the others.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-/// A failed start runs `nvidia-modprobe`, so it is not tried at every rediscovery.
+/// How long to wait before starting NVML again after a failure. Each failed start runs
+/// `nvidia-modprobe`, so it is not tried at every discovery.
 const RETRY_START: Duration = Duration::from_secs(30);
 const MAX_GPUS: u32 = 1024;
 
@@ -52,17 +61,17 @@ pub struct Nvidia {
     options: Options,
     loader: Loader,
     cache: Mutex<DiscoveryCache>,
-    /// By address, for each GPU that has been open.
+    /// The Xids of each GPU that has ever been opened, by its id.
     xids: Mutex<HashMap<Text, XidHistory>>,
 }
 
-/// What the last discovery found.
+/// The results of the last discovery.
 #[derive(Default)]
 struct DiscoveryCache {
     devices: Vec<Device>,
     found: Option<Discovery>,
     retry_at: Option<Instant>,
-    /// One for each of NVML's indices.
+    /// A probe for each of NVML's indices, which finds that GPU's address.
     probes: Vec<Probe>,
     /// The cards that NVML has ever listed.
     listed: HashSet<Text>,
@@ -104,7 +113,8 @@ impl Backend for Nvidia {
         }
         if !same_gpus {
             cache.probes.clear();
-            // NVML lists its GPUs as it starts. The old list stands until the next discovery.
+            // NVML lists its GPUs only as it starts, so it must restart. The old list stands until
+            // the next discovery.
             if let Some(found) = cache.found.take_if(|_| self.loader.retire()) {
                 return found;
             }
@@ -148,14 +158,15 @@ impl Backend for Nvidia {
 
     fn open(&self, target: &FoundGpu) -> Attempt<Box<dyn Collector>> {
         let session = self.loader.acquire()?;
-        // A GPU that has never been open is not lost, but withheld.
+        // If NVML lists nothing and this GPU was never open, the GPU is withheld from us, not lost.
         let never_open = !lock(&self.xids).contains_key(&target.id);
         if never_open && session.nvml.device_count().is_ok_and(|count| count == 0) {
             return Err(NOT_LISTED);
         }
         let by_index = Handle::at_index(&session, target.number.unwrap_or(0));
 
-        // Indices shift when a GPU drops out, so the address has the last word.
+        // Indices shift when a GPU drops out, so a GPU at the wrong address is looked up by
+        // address.
         let handle = match by_index {
             Ok(handle)
                 if target.id_is_made_up
@@ -186,8 +197,9 @@ impl Nvidia {
         !self.options.wake.is_on() && device.is_suspended()
     }
 
-    /// NVML has no use for a card of another driver, or of none, and its start runs
-    /// `nvidia-modprobe`, which can wake one. With no card at all, this may be WSL2.
+    /// Whether NVML must stay unloaded because the NVIDIA cards are bound to another driver or to
+    /// none. NVML cannot use such a card, and its start runs `nvidia-modprobe`, which can wake one.
+    /// With no card at all NVML is still tried, as the system may be WSL2.
     fn must_not_load_for(&self, others: &[Device]) -> bool {
         let asked = self.options.wake.is_on() || self.options.nvml_library.is_some();
         !asked && others.iter().any(|device| device.vendor() == Vendor::Nvidia)
@@ -202,7 +214,8 @@ impl Nvidia {
         if probes.len() != count {
             *probes = std::iter::repeat_with(Probe::default).take(count).collect();
         }
-        // NVML counts in the order of the addresses, which stands in where a GPU cannot be asked.
+        // NVML numbers GPUs in address order, which gives the address of a GPU that cannot be
+        // asked.
         let presumed = |index: usize| devices.get(index).filter(|_| devices.len() == count);
         for (index, probe) in probes.iter_mut().enumerate() {
             if probe.address.is_none()
@@ -230,7 +243,8 @@ impl Nvidia {
         };
         let mut gpus: Vec<FoundGpu> = addresses.iter().enumerate().map(target).collect();
         listed.extend(gpus.iter().filter_map(|target| Some(target.device.as_ref()?.id.clone())));
-        // One that is still on the bus has been lost. The others take its number, as in nvidia-smi.
+        // A GPU that is still on the bus but that NVML has stopped listing is lost. It goes to the
+        // end, and the others take its number, as in nvidia-smi.
         for device in devices.iter().filter(|device| listed.contains(&device.id)) {
             if gpus.iter().all(|target| target.id != device.id) {
                 gpus.push(FoundGpu {

@@ -13,7 +13,8 @@ use crate::snapshot::reading::tenths;
 use crate::snapshot::units::GIB;
 use crate::snapshot::{Attempt, Engine, EngineClass, Fix, Gpu, Process, Reading, Reason, Why};
 
-/// The driver samples a few times a second and omits idle processes, so a short silence is no news.
+/// How long a process keeps its last load without a new sample. The driver samples only a few times
+/// a second and omits idle processes, so a short silence means nothing.
 const HOLD: Duration = Duration::from_millis(1500);
 const FIRST_WINDOW_MICROSECONDS: u64 = 2_000_000;
 /// A program that draws, and holds less than this, is taken for part of the desktop.
@@ -30,7 +31,7 @@ const INSTANCES_ONLY: Why = Why::with_fix(
     Fix::RunAsRoot,
 );
 
-/// What one process holds, over all MIG instances.
+/// A process's memory and kinds of use, merged over all MIG instances.
 #[derive(Default)]
 struct Holding {
     bytes: Option<u64>,
@@ -40,13 +41,14 @@ struct Holding {
 }
 
 impl Holding {
-    /// A desktop's programs are in the compute list as well as the graphics list.
+    /// Whether the process is a compute job. The compute list alone does not tell, because a
+    /// desktop's programs are in it as well as in the graphics list.
     fn is_compute_job(&self) -> bool {
         self.compute && !(self.graphics && self.bytes.is_some_and(|bytes| bytes < DESKTOP_BYTES))
     }
 }
 
-/// Percentages of the SMs, the encoder and the decoder.
+/// A process's load on the SMs, the encoder and the decoder, in percent.
 type Load = [f64; 3];
 
 pub struct ProcessReader {
@@ -54,7 +56,7 @@ pub struct ProcessReader {
     /// The newest sample's time, in microseconds since the epoch.
     newest: u64,
     loads: HashMap<u32, (Instant, Attempt<Load>)>,
-    /// How the last call for loads went.
+    /// Whether the last call for the processes' loads succeeded.
     measured: Attempt<()>,
     /// The PIDs that had a load at the last refresh, and were in no list.
     unlisted: HashSet<u32>,
@@ -72,7 +74,7 @@ impl ProcessReader {
         }
     }
 
-    /// After the GPU's loads. `used` is its memory in use.
+    /// Reads the processes. `gpu` must already have its loads, and `used` is its memory in use.
     pub fn read(
         &mut self,
         handle: &Handle,
@@ -137,7 +139,7 @@ impl ProcessReader {
         Reading::with_caveat(by_pid.into_iter().map(process).collect(), caveat)
     }
 
-    /// Averages each process's new samples, dropping the old and the impossible.
+    /// Averages each process's new samples, and drops the samples that are old or impossible.
     fn refresh_loads(&mut self, handle: &Handle) -> Attempt<()> {
         let (since, now) = (self.newest, Instant::now());
         let mut sums: HashMap<u32, (Load, f64)> = HashMap::new();

@@ -1,4 +1,4 @@
-//! The NVML calls that the wrapper lacks, or makes in a way that some drivers break.
+//! The NVML calls that the nvml-wrapper crate lacks, or makes in a way that fails on some drivers.
 #![allow(unsafe_code)]
 
 mod gpm_sample;
@@ -26,7 +26,7 @@ use crate::snapshot::gpu::pcie::pci_address;
 use crate::snapshot::reading::or_else;
 use crate::snapshot::{Attempt, Reason, Text, Why};
 
-/// The widest process record that any driver has written.
+/// The size in bytes of the widest process record that any driver has written.
 pub const MAX_RECORD: usize = 32;
 const FIRST_ROOM: u32 = 128;
 const MAX_ROOM: u32 = 1 << 20;
@@ -57,14 +57,14 @@ pub enum ProcessList {
 pub struct Records {
     pub bytes: Vec<u8>,
     pub count: usize,
-    /// Of the call that answered: 1, 2 or 3.
+    /// The version of the call that answered: 1, 2 or 3.
     pub version: u8,
 }
 
 impl Handle {
     fn of(session: &Arc<Session>, device: Result<Device<'_>, NvmlError>) -> Attempt<Self> {
         let device = device.map_err(|error| match error {
-            // What nvidia-smi shows as "Unable to determine the device handle".
+            // nvidia-smi shows these errors as "Unable to determine the device handle".
             NvmlError::Unknown | NvmlError::NotFound | NvmlError::InvalidArg => {
                 explain(NvmlError::GpuLost)
             }
@@ -82,7 +82,7 @@ impl Handle {
         Self::of(session, session.nvml.device_by_pci_bus_id(address))
     }
 
-    /// The MIG instances, by slot. Most slots are empty.
+    /// Returns the MIG instances with their slots. Most slots are empty, and are left out.
     pub fn instances(&self) -> Vec<(u32, Self)> {
         let slots = 0..self.device().mig_device_count().unwrap_or(0).min(64);
         let instance = |slot| Self::of(&self.session, self.device().mig_device_by_index(slot)).ok();
@@ -106,7 +106,8 @@ impl Handle {
         self.text(symbol(&self.lib().nvmlDeviceGetUUID)?)
     }
 
-    /// The wrapper trusts the driver to end a string; WSL2's has written garbage with no end.
+    /// Makes a call that writes a string, and checks that the string ends. The wrapper trusts the
+    /// driver on that, but WSL2's driver has written garbage with no end.
     fn text(
         &self,
         get: unsafe extern "C" fn(nvmlDevice_t, *mut c_char, u32) -> nvmlReturn_t,
@@ -130,7 +131,8 @@ impl Handle {
         Ok(format!("{:04x}:{:04x}", id & 0xffff, id >> 16).into())
     }
 
-    /// The call that every driver has is deprecated, so its successor stands by.
+    /// Reads the temperature. The call that every driver has is deprecated, so its successor is the
+    /// fallback.
     pub fn celsius(&self) -> Attempt<f64> {
         let sensor = TemperatureSensor::Gpu;
         or_else(self.device().temperature(sensor).explained().map(f64::from), || {
@@ -143,7 +145,8 @@ impl Handle {
         })
     }
 
-    /// Why the clocks are held down. R535 renamed the call, and the wrapper has only the old name.
+    /// Reads the mask of reasons why the clocks are held down. R535 renamed the call, and the
+    /// wrapper has only the old name.
     pub fn clock_event_bits(&self) -> Attempt<u64> {
         let lib = self.lib();
         let get = symbol(&lib.nvmlDeviceGetCurrentClocksEventReasons)
@@ -153,8 +156,8 @@ impl Handle {
         check(unsafe { get(self.raw, &raw mut bits) }).map(|()| bits)
     }
 
-    /// The state and the status of the GPU's registration with its NVLink fabric. The call that has no
-    /// version is deprecated, and is the only one in older drivers.
+    /// Reads the state and the status of the GPU's registration with its NVLink fabric. Older
+    /// drivers have only the deprecated call without a version, so that is the fallback.
     pub fn fabric(&self) -> Attempt<(u64, u64)> {
         let lib = self.lib();
         if let Ok(get) = symbol(&lib.nvmlDeviceGetGpuFabricInfoV) {
@@ -176,7 +179,8 @@ impl Handle {
             .map(|()| (info.state.into(), info.status.into()))
     }
 
-    /// For drivers before R510. Its `used` includes the driver's reserve.
+    /// Reads memory with the call of drivers before R510, whose `used` includes the driver's
+    /// reserve.
     pub fn memory_info_v1(&self) -> Attempt<nvmlMemory_t> {
         let get = symbol(&self.lib().nvmlDeviceGetMemoryInfo)?;
         let mut memory = nvmlMemory_t { total: 0, free: 0, used: 0 };
@@ -184,8 +188,8 @@ impl Handle {
         check(unsafe { get(self.raw, &raw mut memory) }).map(|()| memory)
     }
 
-    /// Field values by position. Those that exist for each NVLink are asked for as the sum of all,
-    /// which the wrapper cannot do.
+    /// Reads field values, in the order of `ids`. With `of_all_links`, a field that exists for each
+    /// NVLink is summed over all links, which the wrapper cannot ask for.
     pub fn fields<const N: usize>(&self, ids: [u32; N], of_all_links: bool) -> [Attempt<u64>; N] {
         // SAFETY: the structure is plain data.
         let blank: nvmlFieldValue_t = unsafe { zeroed() };
@@ -200,8 +204,8 @@ impl Handle {
         })
     }
 
-    /// The driver's samples since a time in microseconds since the epoch, each after its time.
-    /// The wrapper would make two calls.
+    /// Returns the driver's samples as pairs of a time and a value. The times and `since` are in
+    /// microseconds since the epoch. The wrapper would make two calls for this.
     pub fn load_samples(&self, kind: Sampling, since: u64) -> Attempt<Vec<(u64, u64)>> {
         let get = symbol(&self.lib().nvmlDeviceGetSamples)?;
         let value_type = Cell::new(0);
@@ -217,7 +221,7 @@ impl Handle {
         Ok(filled.explained()?.iter().filter_map(timed).collect())
     }
 
-    /// Of a MIG device. The compute slices of one GPU instance have the same.
+    /// Returns the GPU instance that a MIG device belongs to. Its compute slices share this id.
     pub fn gpu_instance_id(&self) -> Attempt<u32> {
         let get = symbol(&self.lib().nvmlDeviceGetGpuInstanceId)?;
         let mut id = 0;
@@ -263,8 +267,9 @@ impl Handle {
             .explained()
     }
 
-    /// The load samples since a time in microseconds since the epoch. `NotFound` means none.
-    /// The wrapper would make two calls, and fail if a sample came between them.
+    /// Returns the processes' load samples after `since`, in microseconds since the epoch. NVML's
+    /// `NotFound` means that there are none. The wrapper would make two calls, and fail if a sample
+    /// came between them.
     pub fn process_samples(&self, since: u64) -> Attempt<Vec<nvmlProcessUtilizationSample_t>> {
         let get = symbol(&self.lib().nvmlDeviceGetProcessUtilization)?;
         // SAFETY: a sample is plain data, and there are `count` of them.
@@ -296,7 +301,8 @@ fn terminated(buffer: &[u8]) -> Option<&str> {
     std::ffi::CStr::from_bytes_until_nul(buffer).ok()?.to_str().ok().filter(|text| !text.is_empty())
 }
 
-/// Calls with a real buffer from the start, and again with a larger one if the driver wants more.
+/// Has the driver fill a list. The first call already passes a buffer, and is repeated with a
+/// larger one if the driver needs more room.
 fn fill<T: Copy>(
     blank: T,
     call: impl Fn(*mut T, *mut u32) -> nvmlReturn_t,

@@ -10,7 +10,7 @@ const HIGHEST_PID: u64 = 4 * 1024 * 1024;
 #[derive(Clone)]
 pub struct ListedProcess {
     pub pid: u32,
-    /// The MIG instance that it uses.
+    /// The MIG instance that the process uses.
     pub instance: u64,
     pub bytes: Option<u64>,
     pub compute: bool,
@@ -24,7 +24,7 @@ pub fn writes_wide_records(driver_version: &str) -> bool {
     matches!((numbers.next(), numbers.next()), (Some(Some(535)), Some(Some(43..=85))))
 }
 
-/// Takes the first record size that gives nothing but possible PIDs.
+/// Decodes the records, at the first record size with which every PID is a possible one.
 pub fn decode(records: &Records, wide: bool, list: ProcessList) -> Vec<ListedProcess> {
     let sizes: &[usize] = match records.version {
         1 => &[16],

@@ -1,4 +1,5 @@
-//! NVML's lifetime. An open session keeps the cards awake, so it lasts only while a collector does.
+//! Loads and unloads NVML. An open session keeps the cards awake, so it lasts only as long as a
+//! collector uses it.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +16,8 @@ use crate::platform::native::capabilities;
 use crate::platform::worker::lock;
 use crate::snapshot::{Attempt, BackendStatus, Reason, Text, Vendor, Why};
 
-/// Hosts with only the driver have the versioned name. The others are WSL2's and NixOS's places.
+/// Where NVML is looked for. A host with only the driver installed has just the versioned name. The
+/// two full paths are where WSL2 and NixOS keep the library.
 const USUAL_LIBRARIES: [&str; 3] = [
     "libnvidia-ml.so.1",
     "/usr/lib/wsl/lib/libnvidia-ml.so.1",
@@ -29,13 +31,13 @@ const NOT_UNDER_ROOT: Why =
     Why::new(Reason::NoDriver, "under --root, NVML is loaded only if --nvml-library names it");
 const RESTARTING: Why =
     Why::new(Reason::WarmingUp, "NVML is starting again, as a GPU has come or gone");
-/// A failed start is the answer for every collector that asks within this time.
+/// For this long after a failed start, every collector gets the same error without another try.
 const RETRY_DELAY: Duration = Duration::from_millis(900);
 
 pub struct Session {
     pub nvml: Nvml,
     pub driver_version: Option<Text>,
-    /// Asked for once, as NVML loads libcuda to answer.
+    /// The CUDA version. It is asked for only once, as NVML loads libcuda to answer.
     cuda_version: Option<Text>,
     last_need: Mutex<Option<Instant>>,
     retired: AtomicBool,
@@ -56,7 +58,7 @@ impl Session {
         }))
     }
 
-    /// Fails once the collectors are to let go of this session.
+    /// Fails once the session is retired, which makes the collectors let go of it.
     pub fn ensure_current(&self) -> Attempt<()> {
         if self.retired.load(Ordering::Relaxed) { Err(RESTARTING) } else { Ok(()) }
     }
@@ -69,12 +71,12 @@ impl Session {
         }
     }
 
-    /// A GPU that stays awake needs the session open.
+    /// Notes that a GPU stays awake, and so needs the session to stay open.
     pub fn note_need(&self) {
         *lock(&self.last_need) = Some(Instant::now());
     }
 
-    /// Whether no GPU of this session has needed it for that long.
+    /// Whether no GPU has needed the session within the last `time`.
     pub fn quiet_for(&self, time: Duration) -> bool {
         lock(&self.last_need).is_none_or(|last| last.elapsed() > time)
     }
@@ -88,7 +90,8 @@ pub struct Loader {
 #[derive(Default)]
 struct State {
     session: Weak<Session>,
-    /// Bridges the time from discovery to the first collector, as a start can take seconds.
+    /// Keeps the session open from discovery until the first collector, as a start can take
+    /// seconds.
     held: Option<Arc<Session>>,
     failure: Option<(Instant, Why)>,
 }
@@ -105,7 +108,7 @@ impl Loader {
         state.session.upgrade()
     }
 
-    /// Asks the collectors to close the open session. False if there is none.
+    /// Asks the collectors to close the open session. Returns false if there is none.
     pub fn retire(&self) -> bool {
         let Some(session) = self.current() else { return false };
         lock(&self.state).session = Weak::new();
@@ -136,12 +139,13 @@ impl Loader {
     }
 
     fn load(&self) -> Attempt<Arc<Session>> {
-        // Only NVIDIA's own workers come here, so Intel's keep the right to open perf counters.
+        // Capabilities belong to a thread. Only NVIDIA's workers run this, so Intel's keep the
+        // right to open perf counters.
         capabilities::give_up_all().map_err(|error| {
             Reason::Failed.because(format!("cannot give up capabilities to load NVML: {error}"))
         })?;
         if let Some(named) = &self.options.nvml_library {
-            // The loader searches its own folders for a name without a slash.
+            // An existing file gets a `./`, as the loader searches its own folders for a bare name.
             let path = if named.exists() { PathBuf::from(".").join(named) } else { named.clone() };
             return Session::open(&path).map_err(explain_start);
         }
@@ -155,7 +159,8 @@ impl Loader {
     }
 }
 
-/// A driver that never started has lost nothing.
+/// Explains a failed start. A driver that never started has lost no GPU, so `Lost` becomes
+/// `NoDriver`.
 fn explain_start(error: NvmlError) -> Why {
     match explain(error) {
         why @ Why { reason: Reason::Lost, .. } => Why { reason: Reason::NoDriver, ..why },

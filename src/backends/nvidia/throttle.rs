@@ -18,9 +18,10 @@ use crate::snapshot::health::Count;
 use crate::snapshot::possible::MAX_CELSIUS;
 use crate::snapshot::{Attempt, Gpu, Throttle};
 
-/// While nothing that they explain or rest on has moved.
+/// How long cached throttle reasons stay valid while clock, power and temperature are steady.
 const MAX_AGE: Duration = Duration::from_secs(30);
-/// Of the clock, and of the power limit. A card at a limit wavers by less.
+/// The changes that count as steady: a share of the clock, a share of the power limit, and degrees.
+/// A card that sits at a limit wavers by less.
 const CLOCK_STEP: f64 = 0.05;
 const POWER_STEP: f64 = 0.1;
 const CELSIUS_STEP: f64 = 3.0;
@@ -31,7 +32,7 @@ pub struct ThrottleReader {
     last: Option<(Conditions, u64)>,
 }
 
-/// The cheap readings that a change in throttling shows in.
+/// The cheap readings in which a change in throttling would show.
 struct Conditions {
     time: Instant,
     mhz: f64,
@@ -62,8 +63,8 @@ impl Conditions {
 }
 
 impl ThrottleReader {
-    /// Asking makes games stutter on RTX 20 and 30 (MangoHud's issues 792, 1420 and 1647). So unless
-    /// each answer is stored, a GeForce is asked only when its conditions have changed.
+    /// Asking makes games stutter on RTX 20 and 30 (MangoHud's issues 792, 1420 and 1647). So
+    /// unless each answer is stored, a GeForce is asked only when its conditions have changed.
     fn bits(&mut self, handle: &Handle, is_stored: bool, gpu: &Gpu) -> Attempt<u64> {
         let may_skip = !is_stored && !self.was_slowed && gpu.name.contains("GeForce");
         let now = Conditions::of(gpu).filter(|_| may_skip);
@@ -77,7 +78,8 @@ impl ThrottleReader {
         bits
     }
 
-    /// After the sensors. Sets the GPU's `temperatures` too, while the driver blames heat.
+    /// Returns the throttle causes. While the driver blames heat, it also sets the GPU's
+    /// `temperatures`. `gpu` must already have its sensors' values.
     pub fn causes(
         &mut self,
         handle: &Handle,
@@ -91,7 +93,7 @@ impl ThrottleReader {
         if thermal {
             gpu.temperatures = temperatures(handle, gpu);
         }
-        // A bare slowdown also blips at every clock change, so it counts only when it lasts.
+        // The plain slowdown bit also blips at every clock change, so it counts only when it lasts.
         let slowed = any(SLOWDOWN) && (!any(HARDWARE_THERMAL) || is_cold(gpu));
         let lasting = std::mem::replace(&mut self.was_slowed, slowed) && slowed;
         let causes = [

@@ -3,7 +3,7 @@
 use super::devices::Device;
 
 const DEVICE_TREE: &str = "sys/firmware/devicetree/base";
-/// The device tree gives only the family of these chips' Malis.
+/// The Mali model in each of these chips, for which the device tree gives only the family.
 const MALI_OF_CHIP: [(&str, &str); 4] =
     [("rk3588", "G610"), ("rk3576", "G52"), ("rk3568", "G52"), ("rk3566", "G52")];
 
@@ -32,7 +32,8 @@ pub fn of_device(device: &Device) -> Option<String> {
     })
 }
 
-/// From `rockchip,rk3588-mali`, or else the last of the board's own names.
+/// Returns the chip's name, from the GPU's own name such as `rockchip,rk3588-mali`, or else from
+/// the last of the board's names.
 fn chip(device: &Device) -> Option<String> {
     let own = device.compatible.iter().find_map(|name| name.strip_suffix("-mali"));
     let board = || device.root.dir(DEVICE_TREE).strings("compatible").pop();
@@ -40,7 +41,8 @@ fn chip(device: &Device) -> Option<String> {
     Some(name.split_once(',')?.1.to_owned())
 }
 
-/// `t860` and `450` are models, and `valhall-csf` is a family.
+/// Names a Mali from the device tree's word, which is a model (`t860`, `450`) or a family
+/// (`valhall-csf`).
 fn mali(model: &str) -> String {
     match model.split('-').next() {
         Some("bifrost") => "Arm Mali Bifrost".into(),
@@ -50,7 +52,8 @@ fn mali(model: &str) -> String {
     }
 }
 
-/// `690.0` is a model and its patch level. Recent ones give a chip id.
+/// Names an Adreno from the device tree's word. `690.0` is a model and its patch level, while
+/// recent Adrenos give a chip id.
 fn adreno(model: &str) -> Option<String> {
     let model = match model.split_once('.') {
         Some((number, _)) => number,
@@ -60,7 +63,7 @@ fn adreno(model: &str) -> Option<String> {
     (!model.is_empty()).then(|| format!("Qualcomm Adreno {model}"))
 }
 
-/// The board's model reads `NVIDIA Jetson AGX Orin Developer Kit`.
+/// Names a Jetson after the board's model, such as `NVIDIA Jetson AGX Orin Developer Kit`.
 fn jetson(device: &Device) -> String {
     let model = device.root.dir(DEVICE_TREE).text("model").unwrap_or_default();
     let is_filler =

@@ -1,6 +1,7 @@
-//! The sensors of a GPU or an NPU on a system on a chip, which sysfs has apart from its driver: the
-//! clock in devfreq, the temperature in the thermal zones, and on a Jetson the power in a monitor of
-//! the board's rails.
+//! The sensors of a GPU or an NPU on a system on a chip.
+//!
+//! sysfs keeps these sensors apart from the device's driver. The clock is in devfreq, the
+//! temperature is in the thermal zones, and a Jetson's power is in a monitor of the board's rails.
 
 use super::sysfs::{Dir, Root};
 use crate::snapshot::reading::{or_else, tenths, within};
@@ -21,7 +22,8 @@ impl Devfreq {
         megahertz(&self.0, "cur_freq")
     }
 
-    /// `max_freq` is the present ceiling, which heat or the user may have lowered.
+    /// Returns the highest available clock. `max_freq` is only the fallback, because heat or the
+    /// user may have lowered it.
     pub fn max_clock_mhz(&self) -> Attempt<u64> {
         let steps = self.0.text("available_frequencies").unwrap_or_default();
         let highest = steps.split_whitespace().filter_map(|hertz| hertz.parse::<u64>().ok()).max();
@@ -39,7 +41,7 @@ pub fn megahertz(dir: &Dir, file: &str) -> Attempt<u64> {
 pub struct ThermalZones(Vec<Dir>);
 
 impl ThermalZones {
-    /// The zones whose type has this word in it.
+    /// Finds the thermal zones whose type contains `word`.
     pub fn named(root: &Root, word: &str) -> Self {
         let zones = root.dir("sys/class/thermal").numbered("thermal_zone").into_iter();
         let is_named =
@@ -58,7 +60,7 @@ impl ThermalZones {
     }
 }
 
-/// The channel of a Jetson's power monitor that feeds the GPU, and often more.
+/// The channel of a Jetson's power monitor that feeds the GPU. It often feeds other parts too.
 pub struct GpuRail {
     monitor: Dir,
     channel: u32,

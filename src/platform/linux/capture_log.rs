@@ -1,6 +1,7 @@
-//! A record of the kernel files that gputop touches, kept only for `doctor --capture`.
+//! A log of the kernel files that gputop touches, kept only for `doctor --capture`.
 //!
-//! Taking it where the files are read means that a capture can never fall behind the backends.
+//! The log is written by the code that reads the files, so a capture always holds whatever the
+//! backends need.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 
 use crate::platform::worker::lock;
 
-/// Each path, with its latest content if it was read.
+/// Maps each path that was touched to its latest content, or to `None` if it was never read.
 pub type Entries = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
 static LOG: OnceLock<Mutex<Entries>> = OnceLock::new();

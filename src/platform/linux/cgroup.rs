@@ -4,7 +4,8 @@ use crate::snapshot::{Text, Workload, WorkloadKind};
 
 type Recognise = fn(&str) -> Option<String>;
 
-/// The outermost first: a job may run a container, and everything runs under systemd.
+/// The kinds of workload, the outermost first: a job may run a container, and everything runs under
+/// systemd.
 const KINDS: [(WorkloadKind, Recognise); 5] = [
     (WorkloadKind::Slurm, slurm_job),
     (WorkloadKind::Kubernetes, pod),
@@ -13,7 +14,7 @@ const KINDS: [(WorkloadKind, Recognise); 5] = [
     (WorkloadKind::Systemd, service),
 ];
 
-/// Reads `/proc/PID/cgroup`, of either cgroup version.
+/// Finds the workload in the text of `/proc/PID/cgroup`, under either cgroup version.
 pub fn workload(cgroups: &str) -> Option<Workload> {
     KINDS.iter().find_map(|&(kind, recognise)| {
         let id = cgroups.lines().find_map(|line| recognise(line.splitn(3, ':').nth(2)?))?;
@@ -21,8 +22,10 @@ pub fn workload(cgroups: &str) -> Option<Workload> {
     })
 }
 
-/// Seen from another cgroup namespace, a path lacks the folders that it shares with ours, such as
-/// `slurm` and `kubepods`. So jobs and pods are also known by their shape.
+/// Finds a Slurm job's id in a cgroup path.
+///
+/// Seen from another cgroup namespace, a path lacks the folders that it shares with gputop's own,
+/// such as `slurm` and `kubepods`. So jobs and pods are also recognised by the shape of the path.
 fn slurm_job(path: &str) -> Option<String> {
     let parts: Vec<&str> = path.split('/').collect();
     parts.iter().enumerate().find_map(|(place, part)| {
@@ -33,13 +36,14 @@ fn slurm_job(path: &str) -> Option<String> {
     })
 }
 
-/// From 26.05 on, Slurm names a job by an `s` and 13 digits of base 32.
+/// Whether `name` is a job id in the form of Slurm 26.05 and later: an `s` and 13 digits of base
+/// 32.
 fn is_sluid(name: &str) -> bool {
     let is_digit = |c: char| c.is_ascii_digit() || c.is_ascii_uppercase();
     name.strip_prefix('s').is_some_and(|rest| rest.len() == 13 && rest.chars().all(is_digit))
 }
 
-/// systemd's cgroup driver writes the pod's UID with underscores.
+/// Finds a pod's UID in a cgroup path. systemd's cgroup driver writes the UID with underscores.
 fn pod(path: &str) -> Option<String> {
     path.split(['/', ':']).find_map(|part| {
         let of_slice = || Some(part.strip_suffix(".slice")?.rsplit_once("-pod")?.1);

@@ -1,5 +1,7 @@
-//! Which process is whose child. A thread's own `children` file would take a read for each of a
-//! job's hundreds of threads, so each process's parent is read once instead.
+//! Tracks which process is whose child.
+//!
+//! The kernel has a `children` file for each thread, but a job has hundreds of threads. So this
+//! file reads each process's parent once instead.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -8,7 +10,8 @@ use std::time::{Duration, Instant};
 use super::procfs_files::read_stat;
 use super::sysfs::Dir;
 
-/// After a longer time without a look, a known PID may be another process's.
+/// If more time than this passes between two refreshes, a known PID may have been reused, so
+/// everything is read again.
 const MAX_GAP: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -16,13 +19,14 @@ pub struct Children {
     known: HashSet<u32>,
     /// Pairs of a parent and a child.
     edges: BTreeSet<(u32, u32)>,
-    /// The PID that the kernel had last given out.
+    /// The PID that the kernel had most recently given out at the last refresh.
     newest: Option<u32>,
     refreshed: Option<Instant>,
 }
 
 impl Children {
-    /// It may keep a process that has ended.
+    /// Reads the parents of new processes. A process that has ended stays listed until another
+    /// starts.
     pub fn refresh(&mut self, proc: &Dir, now: Instant) {
         if self.refreshed.replace(now).is_some_and(|then| now - then > MAX_GAP) {
             *self = Self { refreshed: Some(now), ..Self::default() };
@@ -35,7 +39,7 @@ impl Children {
         let entries = fs::read_dir(proc.path()).into_iter().flatten().flatten();
         let pids: HashSet<u32> =
             entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        // An orphan gets a new parent, which may be a job's launcher.
+        // An orphan is read again, because its new parent may be a job's launcher.
         let ended = |pid: &u32| self.known.contains(pid) && !pids.contains(pid);
         let is_outdated = |(parent, pid): &(u32, u32)| ended(pid) || ended(parent);
         let outdated: Vec<_> = self.edges.extract_if(.., is_outdated).collect();

@@ -1,4 +1,5 @@
-//! Reads one GPU's DRM clients. That can wake the GPU, or block on it, so its own worker does it.
+//! Reads one GPU's DRM clients. Reading can wake the GPU or block on it, so the GPU's own worker
+//! does it.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -17,11 +18,11 @@ pub const HIDDEN: Why = Why::with_fix(
     Fix::SeeOtherUsers,
 );
 
-/// A DRM client, which any number of descriptors and processes may share.
+/// Identifies a DRM client, which any number of descriptors and processes may share.
 #[derive(PartialEq, Eq, Hash)]
 enum ClientKey {
     Id(u64),
-    /// Under a driver that gives no id.
+    /// The PID that holds the descriptor, under a driver that gives no client id.
     Holder(u32),
 }
 
@@ -35,7 +36,7 @@ pub struct ClientReader {
     proc: Dir,
     gpu: Text,
     previous: Option<HashMap<ClientKey, ClientReading>>,
-    /// The ownerless nodes that have turned out to be another device's.
+    /// The ownerless DRM nodes that have turned out to belong to another device.
     others: Vec<Node>,
 }
 

@@ -9,9 +9,11 @@ use crate::snapshot::{Attempt, Engine, EngineClass, Process, Reading, Reason, Te
 /// The programs that keep a copy of the compositor's descriptor, and never draw with it.
 pub const SESSION_MANAGERS: [&str; 4] = ["systemd", "systemd-logind", "elogind", "seatd"];
 
-/// Opening an AMD GPU takes a little over 2 MiB.
+/// The most memory that an unused client holds. Merely opening an AMD GPU takes a little over 2
+/// MiB.
 const OPENING_BYTES: u64 = 4 * MIB;
-/// Games use the compute engine too, but a compute job hardly touches the render engine.
+/// A compute job has at least this many times more compute time than render time. Games use the
+/// compute engine too, but a compute job hardly touches the render engine.
 const COMPUTE_OVER_RENDER: f64 = 100.0;
 
 const NO_LOADS: Why =
@@ -27,7 +29,7 @@ pub struct Clients {
     pub list: Vec<Client>,
     /// Whether there was an earlier read to take rates from.
     pub warm: bool,
-    /// Set if some processes could not be looked at.
+    /// Why some processes could not be inspected, if there were any.
     pub hidden: Option<Why>,
     /// Whether `/proc` is a container's, which leaves out the GPU's other users.
     pub contained: bool,
@@ -35,16 +37,16 @@ pub struct Clients {
 
 pub struct Client {
     pub pid: u32,
-    /// False if its driver writes no DRM keys at all.
+    /// Whether the client's driver writes any DRM keys to fdinfo.
     pub reports: bool,
     pub engines: Vec<(String, Attempt<f64>)>,
-    /// All the time that it has had on each engine.
+    /// The total time that the client has had on each engine.
     pub totals: Vec<(String, f64)>,
     pub regions: Vec<(String, u64)>,
 }
 
 impl Client {
-    /// Whether its driver shows that it has done no more than open the GPU.
+    /// Whether the driver's figures show that the client has done no more than open the GPU.
     pub fn is_unused(&self) -> bool {
         let held = self.regions.iter().map(|&(_, bytes)| bytes).reduce(u64::saturating_add);
         self.totals.iter().all(|&(_, time)| time == 0.0)
@@ -54,17 +56,18 @@ impl Client {
 
 /// How one driver's fdinfo is to be read.
 pub struct FdinfoFormat<'a> {
-    /// The name and class that people know an engine by.
+    /// Maps an engine's key in fdinfo to the name and class that people know the engine by.
     pub engine: &'a dyn Fn(&str) -> (Text, EngineClass),
     /// Whether a region counts as the GPU's memory.
     pub counts: &'a dyn Fn(&str) -> bool,
-    /// Engines that every such GPU has, and so are idle when it has no clients.
+    /// The engines that every GPU of this driver has. They are shown as idle when it has no
+    /// clients.
     pub standard_engines: &'a [&'a str],
     /// Whether a client lists an engine only once it has used it.
     pub omits_unused: bool,
 }
 
-/// What fdinfo says of one GPU.
+/// A GPU's processes, engines and memory, as added up from fdinfo.
 pub struct Tally {
     pub processes: Reading<Vec<Process>>,
     pub engines: Reading<Vec<Engine>>,
@@ -162,7 +165,7 @@ impl FdinfoFormat<'_> {
     }
 }
 
-/// The sum of the regions that count.
+/// Sums the clients' memory in the regions that `counts` accepts.
 fn memory(clients: &[&Client], counts: &dyn Fn(&str) -> bool) -> Attempt<u64> {
     if !clients.is_empty() && clients.iter().all(|client| client.regions.is_empty()) {
         return Err(NO_MEMORY);
@@ -185,7 +188,7 @@ pub fn is_system_region(region: &str) -> bool {
     region == "gtt" || region.starts_with("system")
 }
 
-/// A sum over the clients is a lower bound if some are hidden.
+/// Marks a sum over the clients as partial if some clients are hidden or outside the container.
 fn as_seen<T>(sum: Attempt<T>, clients: &Clients) -> Reading<T> {
     let caveat = clients.hidden.clone().or(clients.contained.then_some(OUTSIDE));
     sum.map_or_else(Reading::Missing, |sum| Reading::with_caveat(sum, caveat))

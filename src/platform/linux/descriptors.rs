@@ -1,10 +1,15 @@
-//! Knows which processes have a GPU open, while looking at as few descriptors as it can.
+//! Tracks which processes have a GPU open, while looking at as few descriptors as it can.
 //!
-//! Walking every descriptor of a desktop takes tens of milliseconds. It is done at once only for a new
-//! process, and for those that have run when a GPU is known to have been opened. A GPU can also be
-//! handed over, or opened through a container's own node. The kernel gives a new file the lowest free
-//! number, so when a process's count of descriptors changes, the likely numbers are looked at. Other
-//! walks take turns within a budget. A process that has had no CPU time cannot have changed.
+//! A walk looks at all the descriptors of one process, and walking every process of a desktop takes
+//! tens of milliseconds. So the work is rationed:
+//!
+//! - A process that has had no CPU time cannot have changed, and is skipped.
+//! - A new process is walked at once. When a GPU is known to have been opened, so is every process
+//!   that has run.
+//! - A GPU can also be handed over, or opened through a container's own node, which goes unnoticed.
+//!   The kernel gives a new file the lowest free number, so when a process's count of descriptors
+//!   changes, the likely numbers are looked at.
+//! - All other walks take turns within a budget.
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -18,19 +23,21 @@ use super::sysfs::Dir;
 use crate::platform::native::cpu_nanoseconds;
 use crate::snapshot::{Attempt, Reason};
 
-/// Descriptors a second for the walks that take turns. One costs about 2 µs.
+/// How many descriptors a second the walks that take turns may look at. Each costs about 2 µs.
 const BUDGET: f64 = 1000.0;
-/// A process that has run, and whose count is the same, is due for a walk after this time.
+/// A process that has run is due for a walk after this time, even if its count of descriptors is
+/// unchanged.
 const RESCAN_PERIOD: Duration = Duration::from_secs(28);
-/// A program opens and closes many files as it starts, so its count says little.
+/// For this long after a process starts, an unchanged count of descriptors proves nothing, because
+/// a starting program opens and closes many files.
 const START_UP_TIME: Duration = Duration::from_secs(10);
-/// With no more descriptors than this, a walk costs as little as a choice among them.
+/// Up to this many descriptors, a whole walk costs no more than looking at the likely ones.
 const FEW: u32 = 64;
-/// With more, a walk always waits for its turn.
+/// A known process with more descriptors than this always waits for its turn to be walked.
 const MANY: u32 = 4096;
-/// How many free numbers are looked at, and how many on either side of the last in use.
+/// How many free numbers count as likely, and how many on either side of the last number in use.
 const LIKELY: u32 = 16;
-/// Where counting takes a listing, no more than these are counted.
+/// Where counting descriptors needs a listing, a process with more than this many is not counted.
 const MAX_COUNTED: u32 = 1024;
 
 #[derive(Default)]
@@ -38,36 +45,37 @@ struct Watched {
     gpu_files: Vec<(u32, Node)>,
     hidden: bool,
     cpu_time: Option<u64>,
-    /// Absent before its first walk.
+    /// The summary of the process's descriptors, or `None` before its first walk.
     table: Option<Table>,
-    /// The lowest numbers that were free at its last walk.
+    /// The lowest descriptor numbers that were free at the last walk.
     free: Vec<u32>,
     walked: Option<Instant>,
-    /// From when it wants its turn.
+    /// The time from which the process waits for its turn to be walked.
     due: Option<Instant>,
     starting_until: Option<Instant>,
     listed_in: u64,
 }
 
-/// What can be learnt cheaply of a process's descriptors. It nearly always changes when they do.
+/// A cheap summary of a process's descriptors, which nearly always changes when they do.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Table {
     count: u32,
-    /// The folder's time, which changes when another process takes over the PID, or else the sum of
-    /// the numbers. Absent if they were too many to count.
+    /// The modification time of `fd/`, which changes when another process takes over the PID. On
+    /// kernels where the folder must be listed, this is the sum of the descriptor numbers, or
+    /// `None` if there were too many to count.
     stamp: Option<u64>,
 }
 
 pub struct Descriptors {
     proc: Dir,
     processes: HashMap<u32, Watched>,
-    /// Our PID, if `proc` numbers processes as our system calls do.
+    /// gputop's own PID, if `proc` numbers processes as gputop's system calls do.
     own_pid: Option<u32>,
     /// Linux 6.2 and later give the number of descriptors as the size of `fd/`.
     size_is_count: bool,
     pass: u64,
     last_pass: Instant,
-    /// By how many descriptors the last walk overdrew the budget.
+    /// The number of descriptors by which the last walk overdrew the budget.
     debt: f64,
 }
 
@@ -142,7 +150,8 @@ impl Descriptors {
         }
     }
 
-    /// Whoever has waited longest is first.
+    /// Walks the processes that are due while the budget lasts, the one that has waited longest
+    /// first.
     fn walk_in_turn(&mut self, proc: BorrowedFd<'_>, now: Instant) {
         let mut credit = (now - self.last_pass).as_secs_f64() * BUDGET - self.debt;
         let is_due =
@@ -177,7 +186,7 @@ impl Table {
 }
 
 impl Watched {
-    /// Returns how many descriptors it looked at.
+    /// Looks at all of the process's descriptors, and returns how many there were.
     fn walk(&mut self, proc: BorrowedFd<'_>, pid: u32, now: Instant) -> usize {
         let folder = open_folder(proc, format!("{pid}/fd"));
         let open: BTreeSet<u32> = folder.iter().flat_map(numbers_in).collect();
@@ -193,7 +202,9 @@ impl Watched {
         open.len()
     }
 
-    /// With no gaps among its numbers, a new one is near its count, as that was and as it is.
+    /// Looks only at the known GPU files and at the numbers that a new file is likely to have:
+    /// those that were free, and those near the count of descriptors, which was `before` and is
+    /// `now`.
     fn look_at_likely(&mut self, proc: BorrowedFd<'_>, pid: u32, before: u32, now: u32) {
         let near_count = before.min(now).saturating_sub(LIKELY)..now.saturating_add(LIKELY);
         let known = self.gpu_files.iter().map(|&(fd, _)| fd);
@@ -223,7 +234,7 @@ mod tests {
         symlink(target, folder.join(fd.to_string())).unwrap();
     }
 
-    /// Refreshes at that second, and counts the GPU files.
+    /// Returns a function that refreshes at the given second and counts the GPU files.
     fn counter(root: &std::path::Path) -> impl FnMut(u64) -> usize + use<> {
         let start = Instant::now();
         let mut descriptors = Descriptors::new(&Root::at(root).dir("proc"), start);
@@ -274,7 +285,7 @@ mod tests {
         let mut found_at = counter(root.path());
         assert_eq!(found_at(0), 0);
         for pid in 1..=3 {
-            // In a gap, after the last, and in place of a file in the middle.
+            // The GPU is opened in a gap, after the last descriptor, and in place of a file.
             [40, 3000, 1500].into_iter().for_each(|fd| point(pid, fd, "/dev/dri/renderD128"));
         }
         assert_eq!([1, 2, 3, 4, 7].map(found_at), [7, 7, 7, 8, 9]);

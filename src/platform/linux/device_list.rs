@@ -11,7 +11,8 @@ const DISPLAY_CLASS: u32 = 0x03;
 const ACCELERATOR_CLASS: u32 = 0x12;
 /// DRM devices with a render node and no GPU of their own.
 const VIRTUAL_DEVICES: [&str; 2] = ["amdgpu_xcp", "vgem"];
-/// Display controllers that have a render node all the same. `drm` is Tegra's.
+/// The drivers of display controllers that have a render node although they are no GPU. `drm` is
+/// the name of Tegra's.
 const DISPLAY_DRIVERS: [&str; 7] =
     ["drm", "exynos-drm", "loongson", "nv_platform", "omapdrm", "rockchip-drm", "tegra"];
 /// The device tree's names for a GPU. NVIDIA's and Arm's own drivers give theirs no DRM node.
@@ -19,9 +20,10 @@ const GPU_NODE_NAMES: [&str; 5] = ["gpu", "gp10b", "gv11b", "ga10b", "mali"];
 
 pub struct DeviceList {
     root: Root,
-    /// PCI addresses that hold no GPU. A server has hundreds, and each is read once.
+    /// The PCI addresses that hold no GPU. A server has hundreds, so each is read only once.
     non_gpus: HashSet<String>,
-    /// The cards are read again only when the listing changes.
+    /// The last listing, and the devices read from it. They are read again when the listing
+    /// changes.
     known: (Listing, Vec<Device>),
 }
 
@@ -31,7 +33,7 @@ struct Listing {
     displays: Vec<(Dir, Option<PathBuf>)>,
     drm_nodes: Vec<String>,
     accel_nodes: Vec<(u32, Dir)>,
-    /// Everything whose clock the kernel scales.
+    /// The names of all devices whose clock the kernel scales.
     devfreq: Vec<String>,
 }
 
@@ -40,7 +42,7 @@ impl DeviceList {
         Self { root: root.clone(), non_gpus: HashSet::new(), known: Default::default() }
     }
 
-    /// Every GPU and NPU, by address.
+    /// Returns every GPU and NPU, sorted by address.
     pub fn devices(&mut self) -> Vec<Device> {
         let drm = self.root.dir("sys/class/drm");
         let displays =
@@ -69,7 +71,7 @@ impl DeviceList {
             let dir = devices.join(&name);
             match dir.hex("class").map(|class| class >> 16) {
                 Some(DISPLAY_CLASS) => displays.push(dir),
-                // Recent Instincts. NPUs are found by their accel nodes.
+                // Recent AMD Instincts have this class. NPUs are found by their accel nodes.
                 Some(ACCELERATOR_CLASS) if dir.is("vendor", "0x1002") => displays.push(dir),
                 Some(_) => drop(non_gpus.insert(name)),
                 None => {}
@@ -110,7 +112,8 @@ impl Listing {
     }
 }
 
-/// On a Snapdragon the DRM nodes are the display controller's, and the GPU is another device.
+/// Replaces a Snapdragon's display controller, which owns the DRM nodes, with the GPU behind it.
+/// Any other device is returned as it is.
 fn gpu_behind_display(device: Device) -> Option<Device> {
     if !device.driver.as_ref().is_some_and(|driver| driver.starts_with("msm")) {
         return Some(device);
@@ -129,7 +132,7 @@ fn scaled_device(root: &Root, name: &str) -> Option<Device> {
     (device.pci.is_none() && (is_gpu || device.is_npu())).then_some(device)
 }
 
-/// The device that a node belongs to, added to `devices` if it is new.
+/// Returns the device that a node belongs to, after adding it to `devices` if it is new.
 fn owner<'a>(root: &Root, node: &Dir, devices: &'a mut Vec<Device>) -> Option<&'a mut Device> {
     let device = Device::read(root, &node.join("device"))?;
     let position = devices.iter().position(|known| known.id == device.id).unwrap_or_else(|| {

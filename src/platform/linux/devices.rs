@@ -7,7 +7,7 @@ use crate::snapshot::health::{Count, Health};
 use crate::snapshot::{Attempt, Fix, Reason, Text, Vendor, Why};
 
 const NPU_DRIVERS: [&str; 4] = ["intel_vpu", "amdxdna", "rocket", "RKNPU"];
-/// AMD's NPUs carry the id of its CPUs, not of its GPUs.
+/// The PCI vendor id of AMD's CPUs. AMD's NPUs carry this id, not the one of its GPUs.
 const AMD_CPU_VENDOR: u16 = 0x1022;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,12 +18,12 @@ pub struct Device {
     pub dir: Dir,
     pub driver: Option<Text>,
     pub pci: Option<PciId>,
-    /// `cardN`'s minor number and folder.
+    /// The minor number and the sysfs folder of the device's `cardN` node.
     pub primary: Option<(u32, Dir)>,
     pub render_minor: Option<u32>,
     /// The N of `/dev/accel/accelN`.
     pub accel_minor: Option<u32>,
-    /// What the device tree calls it, the most exact name first. Empty on PCI.
+    /// The device's names in the device tree, the most exact first. A PCI device has none.
     pub compatible: Vec<String>,
 }
 
@@ -83,18 +83,18 @@ impl Device {
         NPU_DRIVERS.iter().any(|driver| self.driver_is(driver))
     }
 
-    /// Up to Orin. Later ones are on PCI, under NVIDIA's usual driver.
+    /// Whether this is a Jetson up to Orin. Later Jetsons are on PCI, under NVIDIA's usual driver.
     pub fn is_jetson(&self) -> bool {
         let is_nvidias = self.compatible.iter().any(|name| name.starts_with("nvidia,"));
         self.pci.is_none() && (is_nvidias || self.driver_is("gk20a") || self.driver_is("nvgpu"))
     }
 
-    /// As in `10de:2330`.
+    /// Returns the vendor and device ids, as in `10de:2330`.
     pub fn pci_id(&self) -> Option<Text> {
         self.pci.map(|id| id.to_string().into())
     }
 
-    /// Whether it is bound to one of the vendor's own kernel drivers.
+    /// Whether the device is bound to one of the vendor's own kernel drivers.
     pub fn has_driver_of(&self, vendor: Vendor) -> bool {
         self.driver.as_ref().is_some_and(|driver| vendor.has_driver(driver))
     }
@@ -112,12 +112,13 @@ impl Device {
         if self.dir.path().exists() { Ok(()) } else { Err(Self::VANISHED) }
     }
 
-    /// If it is an SR-IOV virtual function, the address of the GPU that it is a share of.
+    /// For an SR-IOV virtual function, returns the address of the GPU that it is a share of.
     pub fn physical_function(&self) -> Option<Text> {
         Some(Text::new(self.dir.link_target("physfn")?.file_name()?.to_str()?))
     }
 
-    /// From PCIe's advanced error reporting, which the kernel counts without touching the card.
+    /// Adds the counts of PCIe's advanced error reporting, which can be read without touching the
+    /// card.
     pub fn count_bus_errors(&self, health: &mut Health) {
         for (count, file, total) in [
             (Count::PcieCorrectable, "aer_dev_correctable", "TOTAL_ERR_COR"),
@@ -130,7 +131,7 @@ impl Device {
         }
     }
 
-    /// The kernel gives -1 where there is none.
+    /// Returns the device's NUMA node, or `None` where the kernel gives -1.
     pub fn numa_node(&self) -> Option<u32> {
         self.dir.number("numa_node").ok()
     }

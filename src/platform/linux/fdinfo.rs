@@ -23,14 +23,14 @@ pub struct Usage {
     total_cycles: Option<u64>,
     max_hertz: Option<u64>,
     capacity: Option<u64>,
-    /// Kernels 5.14 to 5.18 give amdgpu's load ready-made.
+    /// The load itself, which amdgpu gives in place of a counter in kernels 5.14 to 5.18.
     percent: Option<f64>,
 }
 
 #[derive(Debug, Default, PartialEq)]
 struct Region {
     resident: Option<u64>,
-    /// amdgpu's older name for resident.
+    /// The same as `resident`, under amdgpu's older name.
     memory: Option<u64>,
     total: Option<u64>,
 }
@@ -87,7 +87,8 @@ impl Fdinfo {
         }
     }
 
-    /// The bytes held in each region. The three keys are alternatives, never to be added.
+    /// Returns the bytes held in each region. A region's three keys are alternatives, and must
+    /// never be added up.
     pub fn held(&self) -> Vec<(String, u64)> {
         let held = |(name, region): &(String, Region)| {
             Some((name.clone(), region.resident.or(region.memory).or(region.total)?))
@@ -104,13 +105,13 @@ fn entry<'a, T: Default>(list: &'a mut Vec<(String, T)>, name: &str) -> &'a mut 
     &mut list[position].1
 }
 
-/// The hundredths are not zero-padded: 5.07 is written `5.7%`.
+/// Parses old amdgpu's percentage, whose hundredths are not zero-padded: 5.07 is written `5.7%`.
 fn old_percent(value: &str) -> Option<f64> {
     let (whole, hundredths) = value.strip_suffix('%')?.split_once('.')?;
     Some(f64::from(whole.parse::<u16>().ok()?) + f64::from(hundredths.parse::<u8>().ok()?) / 100.0)
 }
 
-/// A number in its base unit: bytes, nanoseconds or hertz.
+/// Parses a number and its unit into the base unit: bytes, nanoseconds or hertz.
 fn quantity(value: &str) -> Option<u64> {
     let mut words = value.split_whitespace();
     let number: u64 = words.next()?.parse().ok()?;
@@ -130,9 +131,10 @@ impl Usage {
         self.nanoseconds.or(self.cycles).map(|count| count as f64).or(self.percent).unwrap_or(0.0)
     }
 
-    /// The load since `before`, which is `None` for a client seen for the first time.
+    /// Returns the load since `before`, which is `None` for a client seen for the first time.
     ///
-    /// A counter may step back. It is then raised to its earlier value, to serve as the next baseline.
+    /// A counter that has stepped back is raised to its earlier value, to serve as the next
+    /// baseline.
     pub fn percent_since(&mut self, before: Option<(Self, Duration)>) -> Attempt<f64> {
         if let Some(percent) = self.percent {
             return Ok(computed_percent(percent / 100.0));

@@ -1,4 +1,4 @@
-//! Which of a process's descriptors are open on a GPU.
+//! Finds the descriptors of a process that are open on a GPU.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -24,7 +24,7 @@ pub struct GpuFile {
 }
 
 impl GpuFile {
-    /// False once the descriptor has been closed, or reused for another file.
+    /// Whether the descriptor is still open on the same node, and was neither closed nor reused.
     pub fn is_unchanged(&self, proc: &Dir) -> bool {
         let link = proc.path().join(format!("{}/fd/{}", self.pid, self.fd));
         node_behind(rustix::fs::CWD, &*link) == Ok(Some(self.node))
@@ -40,13 +40,13 @@ pub fn open_folder(parent: BorrowedFd<'_>, path: impl Arg) -> Result<OwnedFd, Er
     )
 }
 
-/// The names that are numbers.
+/// Lists the entries of `folder` whose names are numbers.
 pub fn numbers_in(folder: &OwnedFd) -> impl Iterator<Item = u32> + use<> {
     let entries = rustix::fs::Dir::read_from(folder).into_iter().flatten().map_while(Result::ok);
     entries.filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok())
 }
 
-/// Those of these descriptors that are open on a GPU. `folder` is a process's `fd`.
+/// Returns the given descriptors that are open on a GPU. `folder` is a process's `fd` folder.
 pub fn gpu_files_among(
     folder: &OwnedFd,
     descriptors: impl IntoIterator<Item = u32>,
@@ -58,12 +58,13 @@ pub fn gpu_files_among(
     descriptors.into_iter().filter_map(gpu_file).collect()
 }
 
-/// Reads the link before following it: a file on a dead network mount would hang `stat`.
+/// Returns the GPU node that a descriptor's link leads to. The link is read before it is followed,
+/// because `stat` would hang on a file of a dead network mount.
 fn node_behind(folder: BorrowedFd<'_>, link: impl Arg + Copy) -> Result<Option<Node>, Errno> {
     let target = rustix::fs::readlinkat(folder, link, Vec::new())?;
     let named = node_named(&target.to_string_lossy());
     let Some(Node::Drm { minor }) = named else { return Ok(named) };
-    // A container may know a node by another name; the device number is the truth.
+    // A container may know a node by another name, so the device number decides.
     let status = rustix::fs::statat(folder, link, AtFlags::empty()).ok();
     let device = status.filter(|s| FileType::from_raw_mode(s.st_mode) == FileType::CharacterDevice);
     Ok(Some(Node::Drm { minor: device.map_or(minor, |s| rustix::fs::minor(s.st_rdev)) }))

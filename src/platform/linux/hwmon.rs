@@ -21,13 +21,14 @@ pub struct Hwmon {
 }
 
 struct Channel {
-    /// What its files start with, such as `temp2`.
+    /// The prefix of the channel's files, such as `temp2`.
     stem: String,
     label: Option<String>,
 }
 
 impl Hwmon {
-    /// The sensors of the whole device: `i915_gt0` and its like hold one GT's share.
+    /// Finds the sensors of the whole device. It skips folders such as `i915_gt0`, which cover only
+    /// one GT.
     pub fn of(device: &Dir) -> Self {
         let mut folders = device.join("hwmon").numbered("hwmon").into_iter().map(|(_, dir)| dir);
         let dir = folders.find(|dir| !dir.text("name").is_ok_and(|name| name.contains("_gt")));
@@ -78,7 +79,8 @@ impl Hwmon {
         }
     }
 
-    /// The first temperature with one of these labels, else the first channel's.
+    /// Returns the first readable temperature with one of these labels. If no channel has such a
+    /// label, the first channel is read.
     pub fn temperature(&self, labels: &[&str]) -> Attempt<f64> {
         let mut stems = labels.iter().filter_map(|label| self.labelled("temp", label));
         let read = |stem: &str| self.celsius(&format!("{stem}_input"));
@@ -112,12 +114,12 @@ impl Hwmon {
         within(self.raw::<u64>(file)? as f64 / 1e6, 0.0, MAX_WATTS)
     }
 
-    /// The average where the driver keeps one, else the present value.
+    /// Returns the average power where the driver keeps one, and else the present power.
     pub fn power(&self, stem: &str) -> Attempt<f64> {
         or_else(self.watts(&format!("{stem}_average")), || self.watts(&format!("{stem}_input")))
     }
 
-    /// The first of these limits that is set. Zero means none.
+    /// Returns the limit in the first of these files that has one. A file that holds zero has none.
     pub fn power_limit(&self, files: &[&str]) -> Attempt<f64> {
         let read = |file: &str| {
             self.watts(file).and_then(|watts| if watts > 0.0 { Ok(watts) } else { Err(NO_LIMIT) })
@@ -133,7 +135,7 @@ impl Hwmon {
         possible::megahertz((self.raw::<u64>(file)? as f64 / 1e6).round() as u64)
     }
 
-    /// The fastest fan: channels with no fan attached read zero.
+    /// Returns the speed of the fastest fan, because a channel with no fan attached reads zero.
     pub fn fan_rpm(&self) -> Attempt<u64> {
         let speeds = self.channels("fan").map(|fan| self.rpm(&fan.stem));
         let faster = |a: Attempt<u64>, b: Attempt<u64>| match (a, b) {
@@ -151,7 +153,7 @@ impl Hwmon {
         self.fan_percent_of(255)
     }
 
-    /// For a driver whose `pwm1` does not run to 255.
+    /// Returns the fan's duty cycle, for a driver whose `pwm1` runs from 0 to `full_duty`.
     pub fn fan_percent_of(&self, full_duty: u32) -> Attempt<f64> {
         if !self.has("pwm1") {
             return Err(if self.has("fan1_input") { Why::NOT_REPORTED } else { NO_FAN });
@@ -195,7 +197,7 @@ impl Hwmon {
     }
 }
 
-/// Watts, from a counter of microjoules.
+/// Returns the power in watts, from the growth of a counter of microjoules.
 pub fn watts_from_energy(meter: &mut Meter, microjoules: Attempt<u64>) -> Attempt<f64> {
     within(tenths(meter.per_second(microjoules)? / 1e6), 0.0, MAX_WATTS)
 }

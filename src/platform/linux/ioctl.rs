@@ -13,7 +13,8 @@ use crate::snapshot::{Attempt, Reason};
 const DRM: u8 = b'd';
 const FIRST_DRIVER_COMMAND: u8 = 0x40;
 
-/// A driver's command, as its header declares it. The request's bits depend on the architecture.
+/// A driver's command number and direction, as its header declares them. The bits of the ioctl
+/// request are worked out from these, since they depend on the architecture.
 #[derive(Clone, Copy)]
 pub enum Command {
     Write(u8),
@@ -50,12 +51,12 @@ pub unsafe fn call<const N: usize>(
     }
 }
 
-/// The address of a buffer, as DRM structures hold one.
+/// Returns the address of a buffer, in the form that DRM structures store.
 pub fn address<T>(buffer: &mut [T]) -> u64 {
     buffer.as_mut_ptr().expose_provenance() as u64
 }
 
-/// Two 32-bit fields that share a word, in the order of their declaration.
+/// Packs two 32-bit fields into one word, in the order of their declaration.
 pub fn pair(first: u32, second: u32) -> u64 {
     let ([a, b, c, d], [e, f, g, h]) = (first.to_ne_bytes(), second.to_ne_bytes());
     u64::from_ne_bytes([a, b, c, d, e, f, g, h])

@@ -11,14 +11,14 @@ use rustix::time::{ClockId, clock_gettime};
 use super::sysfs::Root;
 use crate::snapshot::{Attempt, Reason, Why};
 
-/// A read with less room than a record takes fails.
+/// The size of the read buffer. A read fails if the buffer is smaller than the next record.
 const MAX_RECORD: usize = 16 * 1024;
-/// The kernel keeps far less.
+/// The most bytes that are read. The kernel keeps far fewer.
 const MAX_LOG: u64 = 256 << 20;
 
 const PRIVATE: Why = Why::new(Reason::Permission, "reading it takes root, or CAP_SYSLOG");
 
-/// Hands over those from `since` on that the kernel still has, the oldest first.
+/// Calls `take` with each message that the kernel still has, from `since` on and the oldest first.
 pub fn each_message(
     root: &Root,
     since: Option<Timestamp>,
@@ -30,7 +30,8 @@ pub fn each_message(
         ErrorKind::PermissionDenied => PRIVATE,
         _ => Reason::Unsupported.because(format!("/dev/kmsg cannot be opened: {error}")),
     })?;
-    // Messages are timed by a clock that stands still during a suspend, as this one does.
+    // The kernel times its messages by a clock that stops during a suspend, as the monotonic one
+    // does.
     let uptime = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
     let age =
         since.map(|since| Timestamp::now().duration_since(since).try_into().unwrap_or_default());
@@ -43,7 +44,7 @@ pub fn each_message(
                 record.into_iter().for_each(|(_, message)| take(message));
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-            // The record has just been overwritten, and the next read gives the oldest.
+            // The record has just been overwritten. The next read gives the oldest one left.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             Err(error) => return Err(Reason::Failed.because(format!("/dev/kmsg: {error}"))),
         }
@@ -51,7 +52,8 @@ pub fn each_message(
     Ok(())
 }
 
-/// Its time since boot, and its text. Only root may add to the log, as admins do to test a check.
+/// Returns a record's time since boot, and its text. Records from user space are accepted too: only
+/// root may write one, as admins do to test a check.
 fn parse(record: &str) -> Option<(Duration, &str)> {
     let (prefix, message) = record.split_once(';')?;
     Some((Duration::from_micros(prefix.split(',').nth(2)?.parse().ok()?), message))

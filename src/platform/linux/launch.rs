@@ -1,4 +1,5 @@
-//! A process's command line and environment. Reading either waits for its memory lock.
+//! Reads a process's command line and environment. Either read waits for the process's memory lock,
+//! so both run on a worker.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -15,16 +16,17 @@ use crate::snapshot::{Attempt, Fix, Reason, Text, Why};
 
 /// More of a command line is read than is kept, so that a secret at the cut is seen whole.
 const MAX_COMMAND_READ: u64 = 2 * MAX_COMMAND as u64;
-/// A variable's value is cut here, in bytes.
+/// The most bytes that are kept of a variable's value.
 const MAX_VALUE: usize = 1024;
 /// Linux's default limit on arguments and environment together.
 const MAX_ENVIRONMENT: u64 = 2 << 20;
-/// Each costs a thread for as long as it blocks.
+/// The most readers that are set aside while blocked. Each holds a thread for as long as it blocks.
 const MAX_BLOCKED: usize = 4;
 
-/// The first that is set gives the rank.
+/// The variables that can give a process's rank. The first that is set wins.
 const RANKS: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "LOCAL_RANK"];
-/// People set `RANK` by hand, but only a launcher sets these.
+/// The variables that prove a launcher started the process. `RANK` does not, as people set it by
+/// hand.
 const OF_LAUNCHERS: [&str; 3] = ["TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"];
 const VISIBLE_DEVICES: [&str; 3] =
     ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
@@ -45,18 +47,18 @@ const PRIVATE: Why = Why::with_fix(
 );
 
 pub struct Launch {
-    /// A kernel thread and a zombie have none.
+    /// The command line, which a kernel thread and a zombie lack.
     pub command: Option<Text>,
     pub has_title: bool,
     pub environment: Attempt<Environment>,
 }
 
-/// Takes a process's folder, and whether to read its environment.
+/// A worker that is given a process's folder, and whether to read the environment too.
 type Reader = Worker<(PathBuf, bool), Launch>;
 
 pub struct LaunchReader {
     reader: Reader,
-    /// The readers that a process is holding up, by its PID.
+    /// The readers that are blocked, by the PID of the process that blocks them.
     blocked: HashMap<u32, Reader>,
     timeout: Duration,
 }
@@ -66,7 +68,8 @@ impl LaunchReader {
         Self { reader: reader(), blocked: HashMap::new(), timeout }
     }
 
-    /// Nothing if the read blocks. Its reader is then set aside, so that others still get theirs.
+    /// Returns `None` if the read blocks. The blocked reader is then set aside, so that other
+    /// processes can still be read.
     pub fn read(&mut self, pid: u32, process: &Dir, with_environment: bool) -> Option<Launch> {
         self.blocked.retain(|_, reader| !reader.has_answer());
         if self.blocked.contains_key(&pid) {
@@ -75,7 +78,7 @@ impl LaunchReader {
         match self.reader.call((process.path().into(), with_environment), self.timeout) {
             Some(Ok(launch)) => Some(launch),
             Some(Err(why)) => {
-                // Its thread may not have started.
+                // The reader's thread may have failed to start, so a new one is tried.
                 self.reader = reader();
                 Some(Launch { command: None, has_title: false, environment: Err(why) })
             }
@@ -107,14 +110,15 @@ fn arguments(process: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// A title is one argument, with spaces in it or with zeros where the others were.
+/// Whether the process has replaced its arguments with a title. A title is a single argument that
+/// has spaces or a colon in it, or is followed by zeros where the other arguments were.
 fn is_title(arguments: &str) -> bool {
     let title = arguments.trim_end_matches('\0');
     let is_padded = arguments.len() > title.len() + 1;
     !title.contains('\0') && (is_padded || title.contains([' ', ':']))
 }
 
-/// Each is `NAME=value`.
+/// Returns the entries of a process's environment, each in the form `NAME=value`.
 pub fn environment_entries(process: &Path) -> Attempt<impl Iterator<Item = Vec<u8>> + use<>> {
     let file = File::open(process.join("environ")).map_err(|error| match error.kind() {
         ErrorKind::PermissionDenied => PRIVATE,
@@ -127,9 +131,9 @@ fn environment(process: &Path) -> Attempt<Environment> {
     let entries = environment_entries(process)?;
     let values: HashMap<&str, Text> = entries.filter_map(|entry| named_variable(&entry)).collect();
     let number = |name: &str| values.get(name)?.parse::<u32>().ok();
-    // A batch script and a shell are task 0 of a step too.
+    // A batch script and a shell are also task 0 of a step, so a lone task has no rank.
     let task = number("SLURM_PROCID").filter(|_| number("SLURM_STEP_NUM_TASKS") > Some(1));
-    // People export an address in their profile, so it counts only beside a rank.
+    // People export `MASTER_ADDR` in their profile, so the address counts only beside a rank.
     let is_a_rank =
         number("RANK").or(number("LOCAL_RANK")).is_some() && number("WORLD_SIZE") != Some(1);
     let address = values.get("MASTER_ADDR").zip(number("MASTER_PORT")).filter(|_| is_a_rank);
@@ -146,7 +150,8 @@ fn environment(process: &Path) -> Attempt<Environment> {
     })
 }
 
-/// Any other variable may be a secret, and goes no further than this.
+/// Parses an entry if it is one of the variables that gputop needs. Any other variable may hold a
+/// secret, and is dropped here.
 fn named_variable(entry: &[u8]) -> Option<(&'static str, Text)> {
     RANKS.into_iter().chain(OF_LAUNCHERS).chain(VISIBLE_DEVICES).chain(OTHERS).find_map(|name| {
         let value = entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?;

@@ -5,7 +5,7 @@ use super::sysfs::Dir;
 use crate::snapshot::reading::within;
 use crate::snapshot::{Attempt, Pcie, Reading, Reason, Vendor, Why};
 
-/// Gigatransfers per second of generations 1 and up.
+/// The gigatransfers per second of each PCIe generation, from generation 1 up.
 const SPEEDS: [f64; 7] = [2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0];
 const RDNA_4: [u16; 3] = [0x7550, 0x7551, 0x7590];
 const UNKNOWN: Why = Why::new(Reason::Unsupported, "the kernel does not know this link");
@@ -18,9 +18,9 @@ pub struct Link {
     /// The card's upstream port and every bridge above it.
     path: Vec<Dir>,
     best: Attempt<Lanes>,
-    /// False if too few bridges are in view for the card's own switch to be among them.
+    /// Whether enough bridges are visible that the card's own switch, if it has one, is among them.
     shows_switch: bool,
-    /// RDNA 4's firmware gives 2.5 GT/s for a Gen 5 link too.
+    /// Whether the firmware reports 2.5 GT/s for a Gen 5 link too, as RDNA 4's does.
     hides_gen_5: bool,
 }
 
@@ -31,7 +31,8 @@ struct Lanes {
 }
 
 impl Link {
-    /// Reading link files wakes a card, so this is for one that is awake.
+    /// Finds the path from a card to the host. Reading link files wakes a card, so call this only
+    /// for a card that is awake.
     pub fn of(device: &Device) -> Self {
         let is_bridge = |dir: &Dir| dir.has("vendor") || dir.has("current_link_speed");
         let mut path: Vec<Dir> =
@@ -70,13 +71,14 @@ impl Link {
         Self { path, best: best.ok_or(UNKNOWN), shows_switch, hides_gen_5 }
     }
 
-    /// The narrowest link on the way to the host. Traffic is left for the vendor to fill in.
+    /// Reads the narrowest link on the way to the host. The vendor's backend fills in the traffic.
     pub fn read(&self) -> Pcie {
         pcie(self.narrowest(), self.best.clone())
     }
 
-    /// A guest sees only the link inside the card, but the firmware knows the speed and width of
-    /// the real one.
+    /// Like [`Self::read`], but prefers the speed and width that the firmware `reported` in a
+    /// virtual machine. A guest sees only the link inside the card, while the firmware knows the
+    /// real one.
     pub fn read_with_firmware(&self, reported: Option<(f64, u64)>) -> Pcie {
         match reported.map(|(speed, width)| Lanes::new(speed, width)) {
             Some(Ok(Lanes { generation: 1, width })) if !self.shows_switch && self.hides_gen_5 => {
@@ -97,8 +99,8 @@ impl Link {
     }
 }
 
-/// The ports of a USB4 or Thunderbolt tunnel claim 2.5 GT/s, whatever they carry. Only some firmware
-/// marks what is behind them as `external`.
+/// Whether a bridge is a port of a USB4 or Thunderbolt tunnel. Such ports claim 2.5 GT/s, whatever
+/// they carry. Only some firmware marks the devices behind them as `external`.
 fn is_tunnel_port(bridge: &Dir, external: bool) -> bool {
     let is_nominal = |which| Lanes::read(bridge, which).is_ok_and(|lanes| lanes.generation == 1);
     is_nominal("max") || (external && is_nominal("current"))

@@ -37,18 +37,18 @@ const NO_PROC: Why = Why::new(Reason::Unsupported, "only Linux tells which port 
 const NOT_LOCAL: Why =
     Why::new(Reason::Failed, "its address is not this machine's; start it with another --host");
 
-/// Which of a server's ports is meant. The others may be NCCL's or ZeroMQ's, and a stray request
-/// there can end the job.
+/// Says which of a server's ports takes requests. Its other ports may belong to NCCL or ZeroMQ,
+/// where a stray request can end the job.
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub port: u16,
-    /// Whether the server's only port will do, if it does not listen on that one.
+    /// Whether a server that does not listen on `port` may be reached at its only port instead.
     pub or_only_port: bool,
 }
 
 pub struct Listener {
     pub address: SocketAddr,
-    /// The server's descriptor and the socket's inode, if those may be read.
+    /// The path of the server's descriptor and the socket's inode, if gputop may read them.
     descriptor: Option<(PathBuf, u64)>,
 }
 
@@ -60,7 +60,7 @@ struct Socket {
 }
 
 impl Listener {
-    /// `pids` are the server's processes, itself first.
+    /// Finds the wanted socket among those of `pids`, which are the server and then its children.
     pub fn find(root: &Root, pids: &[u32], wanted: Wanted) -> Attempt<Self> {
         let proc = Some(root.dir("proc")).filter(|proc| proc.has("")).ok_or(NO_PROC)?;
         let folders: Vec<Dir> = pids.iter().map(|pid| proc.join(pid.to_string())).collect();
@@ -87,13 +87,15 @@ impl Listener {
         Ok(Self { address, descriptor: descriptors.get(&inode).map(|path| (path.clone(), inode)) })
     }
 
-    /// Once the server has closed it, any program may take the port.
+    /// Whether the server still has the socket open. Once it is closed, any program may take the
+    /// port.
     pub fn is_still_held(&self) -> bool {
         self.descriptor.as_ref().is_some_and(|(path, inode)| socket_inode(path) == Some(*inode))
     }
 }
 
-/// The sockets on one port. `front` are those of the server itself, and `all` of its children too.
+/// Chooses a port, and returns the sockets on it. `front` holds the sockets of the server's main
+/// process, and `all` also those of its children.
 fn choose(front: &[Socket], all: &[Socket], wanted: Wanted) -> Attempt<Vec<Socket>> {
     let on = |port| all.iter().copied().filter(|it| it.address.port() == port).collect::<Vec<_>>();
     match front {
@@ -111,7 +113,8 @@ impl Socket {
         sockets.iter().any(|socket| socket.inode == self.inode)
     }
 
-    /// An address at which only the server can answer, and this socket's inode.
+    /// Returns an address at which only the server can answer, and this socket's inode. `own` holds
+    /// the server's sockets, and `ours` all the sockets of gputop's network namespace.
     fn reach(&self, own: &[Self], ours: &[Self]) -> Attempt<(SocketAddr, u64)> {
         if !self.is_among(ours) {
             return Err(OTHER_NAMESPACE);
@@ -134,8 +137,11 @@ impl Socket {
     }
 }
 
-/// With `IP_FREEBIND`, a program can listen on another machine's address. Connecting a UDP socket
-/// sends nothing, and the route to an address of ours starts from that address.
+/// Whether `address` belongs to this machine. With `IP_FREEBIND`, a program can listen on another
+/// machine's address.
+///
+/// The route to a local address starts from that same address. Connecting a UDP socket reveals the
+/// route, and sends nothing.
 fn is_local(address: SocketAddr) -> bool {
     let source = || -> io::Result<IpAddr> {
         let any: IpAddr = match address {
@@ -149,8 +155,8 @@ fn is_local(address: SocketAddr) -> bool {
     address.ip().is_loopback() || source().is_ok_and(|source| source == address.ip())
 }
 
-/// The server's user, if it runs nothing else: every socket of that user is then the server's.
-/// ollama's service is set up so.
+/// Returns the server's user if that user runs nothing else, as with ollama's service. Every socket
+/// of that user then belongs to the server.
 fn sole_user(proc: &Dir, server: &Dir, pids: &[u32]) -> Option<u32> {
     let owner = |process: &Dir| Some(process.path().metadata().ok()?.uid());
     let uid = owner(server).filter(|&uid| uid != 0)?;
@@ -162,7 +168,7 @@ fn held(sockets: &[Socket], descriptors: &HashMap<u64, PathBuf>) -> Vec<Socket> 
     sockets.iter().copied().filter(|socket| descriptors.contains_key(&socket.inode)).collect()
 }
 
-/// A process's descriptors, by the inodes of their sockets.
+/// Returns the paths of a process's socket descriptors, by each socket's inode.
 fn open_sockets(process: &Dir) -> io::Result<HashMap<u64, PathBuf>> {
     let paths = fs::read_dir(process.path().join("fd"))?.flatten().map(|entry| entry.path());
     Ok(paths.filter_map(|path| Some((socket_inode(&path)?, path))).collect())
@@ -173,8 +179,8 @@ fn socket_inode(descriptor: &Path) -> Option<u64> {
     target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
-/// Those that listen in a process's network namespace. The kernel lists them before the
-/// connections, of which there may be very many.
+/// Returns the listening sockets in a process's network namespace. The kernel lists them first, so
+/// reading stops before the connections, of which there may be very many.
 fn sockets(process: &Path) -> Vec<Socket> {
     let files = ["net/tcp", "net/tcp6"].map(|name| File::open(process.join(name)));
     let listening = |file| {

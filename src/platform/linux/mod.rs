@@ -1,4 +1,15 @@
-//! Linux: sysfs, PCI, hwmon, DRM fdinfo and `/proc`.
+//! Reads Linux's files: sysfs, `/proc` and the device nodes. Paths start from a `sysfs::Root`, so
+//! the same code reads the running system and a captured tree.
+//!
+//! - Devices: `device_list` finds each `devices::Device`. `names`, `power`, `link`, `hwmon` and
+//!   `board_sensors` read its name, sleep state, PCIe link and sensors. `node`, `ioctl` and `pmu`
+//!   query its driver.
+//! - GPU clients: `scan` finds who has each GPU open, through `descriptors`. `client_reader` reads
+//!   their `fdinfo`, and `clients` adds it up into processes and engines.
+//! - Processes: `processes` says who each one is, with the help of `procfs_files`, `launch`,
+//!   `cgroup` and `children`. `waits` finds what holds a process up, and `listeners` finds a
+//!   server's port.
+//! - The machine: `host` reads its load and memory, and `kernel_log` the kernel's messages.
 
 mod board_names;
 pub mod board_sensors;

@@ -11,7 +11,7 @@ use crate::snapshot::{Text, Vendor};
 const PCI_DATABASES: [&str; 3] =
     ["usr/share/hwdata/pci.ids", "usr/share/misc/pci.ids", "usr/share/pci.ids"];
 
-/// The lines of the first of these files that exists under the root, or else on this system.
+/// Returns the lines of the first of these files that exists under `root`, or else on this system.
 pub fn database(root: &Root, paths: &[&str]) -> impl Iterator<Item = String> + use<> {
     let open = |root: &Root| paths.iter().find_map(|path| File::open(root.dir(path).path()).ok());
     let file = open(root).or_else(|| open(&Root::default()));
@@ -42,7 +42,8 @@ pub fn of_device(root: &Root, device: &Device) -> Text {
     }
 }
 
-/// Entries read `AD103 [GeForce RTX 4080]`; people know the part in brackets.
+/// Finds a card's name in the lines of pci.ids. Of an entry such as `AD103 [GeForce RTX 4080]`, it
+/// returns the part in brackets, which is the name that people know.
 fn look_up(lines: impl Iterator<Item = String>, id: PciId) -> Option<String> {
     let (vendor, device) = (format!("{:04x}  ", id.vendor), format!("\t{:04x}  ", id.device));
     let entry = lines

@@ -1,11 +1,11 @@
-//! Whose PIDs a `/proc` shows.
+//! Tells which PID namespace a `/proc` belongs to.
 
 use super::sysfs::{Dir, Root};
 
 /// `PROC_PID_INIT_INO` in the kernel's `include/linux/proc_ns.h`.
 const FIRST_NAMESPACE: &str = "pid:[4026531836]";
 
-/// Our own PID, if `proc` numbers processes as our system calls do.
+/// Returns gputop's own PID, if `proc` numbers processes as gputop's system calls do.
 pub fn own_pid(proc: &Dir) -> Option<u32> {
     let pid = proc.link_target("self")?.to_str()?.parse().ok()?;
     (pid == std::process::id()).then_some(pid)

@@ -12,12 +12,12 @@ use super::sysfs::Root;
 use crate::snapshot::fix::{Command, shell_word};
 use crate::snapshot::{Attempt, Fix, Reason, Why};
 
-/// Its path below the root.
+/// Returns the path of the device's render node, relative to the root.
 pub fn render_node(device: &Device) -> Option<String> {
     device.render_minor.map(|minor| format!("dev/dri/renderD{minor}"))
 }
 
-/// Wakes the card.
+/// Opens the device's render node, which wakes the card.
 pub fn open_render_node(root: &Root, device: &Device) -> Attempt<File> {
     let node = render_node(device).ok_or(Reason::Unsupported.because("it has no render node"))?;
     if !root.is_live() {
@@ -26,7 +26,7 @@ pub fn open_render_node(root: &Root, device: &Device) -> Attempt<File> {
     File::open(root.dir(&node).path()).map_err(|error| explain(root, &node, &error))
 }
 
-/// Whether a program of ours could use a node. This leaves the card asleep.
+/// Checks whether the user's programs could open a node. The check leaves the card asleep.
 pub fn check_access(root: &Root, node: &str) -> Attempt<()> {
     match rustix::fs::access(root.dir(node).path(), Access::READ_OK | Access::WRITE_OK) {
         Err(Errno::NOENT) if !root.is_live() => Ok(()),

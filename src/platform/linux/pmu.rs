@@ -40,7 +40,8 @@ impl Pmu {
         Ok(Self { dir, kind, cpu })
     }
 
-    /// An event from `events/`, with further fields of `format/` set.
+    /// Builds the event that `events/` defines under `name`, and sets further `fields` in it, whose
+    /// bits `format/` describes.
     pub fn event(&self, name: &str, fields: &[(&str, u64)]) -> Attempt<Event> {
         let unknown = || Reason::Unsupported.because(format!("this kernel has no {name} counter"));
         let definition = self.dir.join("events").text(name).map_err(|_| unknown())?;
@@ -68,7 +69,8 @@ impl Pmu {
         Some(event)
     }
 
-    /// These PMUs refuse a counter that is tied to a process, or that excludes the kernel.
+    /// Prepares a counter for all processes and for the kernel too, since these PMUs refuse any
+    /// other.
     fn builder(&self, Event([config, config1, config2]): Event) -> Builder<'static> {
         let mut builder = Builder::new(Raw::new(config).config1(config1).config2(config2));
         builder.attrs_mut().type_ = self.kind;
@@ -80,12 +82,12 @@ impl Pmu {
 /// Counters that are read together, at one instant.
 #[derive(Default)]
 pub struct Group {
-    /// The first is the leader.
+    /// The open counters. The first is the group's leader.
     counters: Vec<Counter>,
     last: Option<Growth>,
 }
 
-/// How far each counter moved, in the order of their adding, and in how long.
+/// How far each counter moved, in the order in which they were added, and over how much time.
 pub struct Growth {
     pub counts: Vec<u64>,
     pub nanoseconds: u64,

@@ -1,4 +1,5 @@
-//! A pod's name, from the names that the kubelet gives its logs. No name of Kubernetes has `_` in it.
+//! Finds a pod's name in the names that the kubelet gives its logs. Their parts are joined by `_`,
+//! which no Kubernetes name may contain.
 
 use std::fs;
 
@@ -6,9 +7,10 @@ use super::sysfs::Root;
 use crate::snapshot::Text;
 use crate::snapshot::process::Pod;
 
-/// `cgroups` is a process's `/proc/PID/cgroup`, which has its container's id.
+/// Finds the pod with this `uid`. `cgroups` is the text of a process's `/proc/PID/cgroup`, which
+/// contains its container's id.
 pub fn find(root: &Root, uid: &str, cgroups: &str) -> Option<Pod> {
-    // Not through `Dir`, which would put these names into a capture for a bug report.
+    // Listing through `Dir` would put these names into a capture for a bug report.
     let names = |folder: &str| {
         let entries = fs::read_dir(root.dir("var/log").path().join(folder)).into_iter().flatten();
         entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok())

@@ -8,8 +8,9 @@ use crate::snapshot::Text;
 use crate::snapshot::gpu::AwakeCause;
 
 impl Device {
-    /// An NPU, or a GPU on a system on a chip, suspends between two frames, and nothing read here
-    /// wakes it. So only a GPU on PCI is ever taken for asleep, or left alone to become so.
+    /// Whether reading the device would wake it, which is true only of a GPU on PCI. An NPU, or a
+    /// GPU on a system on a chip, suspends between two frames, and nothing that gputop reads wakes
+    /// it. So such a device is never taken for asleep, or left alone to fall asleep.
     fn is_woken_by_reads(&self) -> bool {
         self.pci.is_some() && !self.is_npu()
     }
@@ -19,13 +20,14 @@ impl Device {
         self.is_woken_by_reads() && matches!(status().as_deref(), Ok("suspended" | "suspending"))
     }
 
-    /// Whether the kernel would suspend it if it were left alone.
+    /// Whether the kernel would suspend the card if it were left alone.
     pub fn may_suspend(&self) -> bool {
         self.awake_cause() == Some(AwakeCause::Clients)
             && self.dir.is("power/runtime_status", "active")
     }
 
-    /// What stands between it and a suspend. Nothing if it has none, or sysfs does not say.
+    /// Returns what keeps the card from suspending, or `None` if it can never suspend or sysfs does
+    /// not say.
     pub fn awake_cause(&self) -> Option<AwakeCause> {
         let control = self.is_woken_by_reads().then(|| self.dir.text("power/control"))?.ok()?;
         if self.driver_is("nvidia") && self.can_never_suspend() {
@@ -48,7 +50,8 @@ impl Device {
         Some(Duration::from_millis(milliseconds.into()))
     }
 
-    /// Connectors are folders such as `card1-HDMI-A-1`.
+    /// Returns the name of a connector that is enabled. Connectors are folders such as
+    /// `card1-HDMI-A-1`.
     fn enabled_connector(&self) -> Option<Text> {
         let (_, node) = self.primary.as_ref()?;
         node.names().iter().find_map(|folder| {
@@ -57,18 +60,19 @@ impl Device {
         })
     }
 
-    /// A line of the report that only NVIDIA's driver has. Empty if there is none.
+    /// Returns a field of the power report that only NVIDIA's driver has, or an empty string.
     fn nvidia_power(&self, name: &str) -> String {
         let report = self.root.dir("proc/driver/nvidia/gpus").join(&*self.id).text("power");
         field(&report.unwrap_or_default(), name, ':').unwrap_or_default().to_owned()
     }
 
-    /// Distributions set `power/control` to `auto` on every NVIDIA card, able to suspend or not.
+    /// Whether NVIDIA's driver will suspend the card. `power/control` does not tell, because
+    /// distributions set it to `auto` on every NVIDIA card.
     fn has_runtime_d3(&self) -> bool {
         self.nvidia_power("Runtime D3 status").starts_with("Enabled")
     }
 
-    /// A data-centre card has neither way to put its memory to sleep.
+    /// Whether the card lacks both ways of putting its memory to sleep, as a data-centre card does.
     fn can_never_suspend(&self) -> bool {
         let lacks = |way| self.nvidia_power(way) == "Not Supported";
         lacks("Video Memory Self Refresh") && lacks("Video Memory Off") && !self.has_runtime_d3()

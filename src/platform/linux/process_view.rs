@@ -29,7 +29,7 @@ impl ProcessView {
             .find_map(|entry| String::from_utf8(entry.strip_prefix(prefix.as_bytes())?.into()).ok())
     }
 
-    /// Where we find what it knows by this path, in a container too.
+    /// Turns a path as the process sees it into one that gputop can open, even into a container.
     pub fn path(&self, theirs: impl AsRef<Path>) -> PathBuf {
         match theirs.as_ref().strip_prefix("/") {
             Ok(below_root) => self.0.path().join("root").join(below_root),
@@ -37,7 +37,7 @@ impl ProcessView {
         }
     }
 
-    /// By its own paths.
+    /// Returns the files that the process has mapped, under the paths that it knows them by.
     pub fn mapped_files(&self) -> BTreeSet<String> {
         let maps = fs::read(self.0.path().join("maps")).unwrap_or_default();
         let maps = String::from_utf8_lossy(&maps);

@@ -26,9 +26,11 @@ use crate::snapshot::process::{Environment, Lineage};
 use crate::snapshot::reading::tenths;
 use crate::snapshot::{Fix, ProcessState, Reading, Reason, Why, Workload, WorkloadKind};
 
-/// Programs rewrite their command line and change user as they run.
+/// How often a process's identity is read again. Programs rewrite their command line and change
+/// user as they run.
 const REREAD_IDENTITY: Duration = Duration::from_secs(30);
-/// `cmdline` waits for the process's memory lock, and a user's name may come from a server.
+/// How long to wait for a command line, which needs the process's memory lock, or for a user's
+/// name, which may come from a server.
 const LOOK_UP_TIMEOUT: Duration = Duration::from_millis(200);
 
 const BLOCKED: Why = Why::new(Reason::TimedOut, "the process holds its memory lock");
@@ -48,9 +50,9 @@ pub const FOREIGN: Why = Why::new(
 enum PidMatch {
     Confirmed,
     Refuted,
-    /// Its descriptors are another user's.
+    /// The process's descriptors cannot be checked, because it belongs to another user.
     Unknowable,
-    /// No driver named it. It is a parent or a child of one that was named.
+    /// No driver named the process. It is a parent or a child of one that a driver named.
     Relative,
 }
 
@@ -98,13 +100,15 @@ impl ProcessTable for Processes {
         let mut facts = HashMap::new();
         for reported in reported_pids {
             let pid = reported.pid;
-            // A relative that has begun to use a GPU has more to be read.
+            // A relative that has begun to use a GPU is read afresh, this time with its
+            // environment.
             if self.tracked.get(&pid).is_some_and(|known| known.pid_match == PidMatch::Relative) {
                 self.tracked.remove(&pid);
             }
             facts.entry(pid).or_insert_with(|| self.read(pid, Some(reported)));
         }
-        // A PID that cannot be checked is believed only if several others also match here.
+        // A PID that cannot be checked is believed only if the driver named others too, and none of
+        // them is foreign.
         let numbering_differs =
             facts.len() < 2 || facts.values().any(|f| f.state == ProcessState::Foreign);
         for (pid, facts) in facts.iter_mut().filter(|_| numbering_differs) {
@@ -136,7 +140,7 @@ impl Processes {
     fn read(&mut self, pid: u32, reported: Option<&ReportedPid>) -> Facts {
         let now = Instant::now();
         let clock = self.is_ours.then(|| cpu_nanoseconds(pid)).flatten();
-        // A process that has had no CPU time since the last look has nothing new to say, unless its
+        // A process that has had no CPU time since the last look cannot have changed, unless its
         // parent has ended.
         let has_parent = |known: &Tracked| {
             let parent = known.identity.parent_pid.as_ref().ok().filter(|&&parent| parent > 1);
@@ -229,7 +233,7 @@ impl Processes {
         let dir = self.proc.join(pid.to_string());
         let name = stat.name.clone();
         let launch = self.launches.read(pid, &dir, reported.is_some());
-        // A newcomer is read again soon, since many rename themselves as they start.
+        // A new process is read again soon, since many rename themselves as they start.
         let settled = before.is_some() && launch.is_some();
         let earlier = before.as_ref().map(|known| &known.identity);
         let had_title = earlier.is_some_and(|earlier| earlier.lineage.has_title);
@@ -279,14 +283,16 @@ impl Processes {
     }
 }
 
-/// `/proc/stat` gives it after a line for each CPU, so the file may be large.
+/// Reads the boot time. `/proc/stat` gives it after a line for each CPU, so the whole of a possibly
+/// large file is read.
 fn boot_time(proc: &Dir) -> Option<Timestamp> {
     let text = fs::read_to_string(proc.path().join("stat")).ok()?;
     Timestamp::from_second(text.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok())?)
         .ok()
 }
 
-/// Slurm may be set up without cgroups.
+/// Finds a process's workload from its cgroup. Slurm may be set up without cgroups, so the
+/// environment can name a job too.
 fn workload(root: &Root, process: &Dir, environment: Option<&Environment>) -> Option<Workload> {
     let cgroups = process.text("cgroup").unwrap_or_default();
     let mut of_cgroup = cgroup::workload(&cgroups);
@@ -302,7 +308,8 @@ fn workload(root: &Root, process: &Dir, environment: Option<&Environment>) -> Op
     }
 }
 
-/// A zombie's descriptors are listed only under the threads that are left.
+/// Returns the folder of a thread that is still running. A zombie's descriptors are listed only
+/// under such threads.
 fn living_thread(zombie: &Dir) -> Dir {
     let mut threads = zombie.join("task").numbered("").into_iter().map(|(_, thread)| thread);
     threads.find(|thread| thread.name() != zombie.name()).unwrap_or_else(|| zombie.clone())

@@ -1,4 +1,4 @@
-//! Finds the run that a worker of Ray's serves, as seen with Ray 2.61.
+//! Finds the Ray run that a worker process serves. The formats are those seen with Ray 2.61.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -6,22 +6,22 @@ use std::path::Path;
 
 /// The `RAY_JOB_ID` of a worker that was started ahead of need, before it had a run.
 const UNASSIGNED: u32 = u32::MAX;
-/// A worker writes this and its run's id into its log when it gets its first task.
+/// A worker writes this mark and its run's id into its log when it gets its first task.
 const LOG_MARK: &str = ":job_id:";
 const MAX_LOG_READ: u64 = 16 * 1024;
 
-/// Runs count from 1. `job_id` is the worker's `RAY_JOB_ID`.
+/// Returns the worker's run, counted from 1. `job_id` is the worker's `RAY_JOB_ID`.
 pub fn run_of(process: &Path, job_id: &str) -> Option<u32> {
     parse(job_id).or_else(|| from_log(&process.join("fd/1")))
 }
 
-/// An id is the four bytes of a little-endian number, in hexadecimal.
+/// Parses a run's id, which is the four bytes of a little-endian number in hexadecimal.
 fn parse(id: &str) -> Option<u32> {
     u32::from_str_radix(id, 16).ok().map(u32::swap_bytes).filter(|&run| run != UNASSIGNED)
 }
 
 fn from_log(stdout: &Path) -> Option<u32> {
-    // Reading a pipe or a terminal would take what is meant for someone else.
+    // Only a plain file is read. Reading a pipe or a terminal would take data from its real reader.
     fs::metadata(stdout).ok().filter(fs::Metadata::is_file)?;
     let mut head = Vec::new();
     File::open(stdout).ok()?.take(MAX_LOG_READ).read_to_end(&mut head).ok()?;

@@ -1,4 +1,4 @@
-//! The one pass over `/proc` that finds who has each GPU open. It calls into no driver.
+//! Finds who has each GPU open, in one pass over `/proc` for all GPUs. It calls into no driver.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -13,14 +13,15 @@ use crate::snapshot::{Attempt, Text};
 
 pub struct Target {
     pub device: Device,
-    /// If not, the card is named only so that its descriptors go to no other.
+    /// Whether the card's open files are wanted. An unwanted card is listed only so that its
+    /// descriptors are not attributed to another.
     pub wanted: bool,
 }
 
-/// One GPU's share of the scan.
+/// The open files that the scan found for one GPU.
 pub struct OpenFiles {
     pub own: Vec<GpuFile>,
-    /// Those on a DRM node that sysfs gives to no card, such as an MI300's partitions.
+    /// The files open on a DRM node that sysfs assigns to no card, such as an MI300's partitions.
     pub ownerless: Vec<GpuFile>,
     /// The processes that have another GPU open.
     pub elsewhere: Vec<u32>,
@@ -32,7 +33,7 @@ pub struct OpenFiles {
 
 pub struct Scanner {
     descriptors: Descriptors,
-    /// Started by the first scan, as many machines need none.
+    /// The watch for opened GPUs. The first scan starts it, as many machines never need a scan.
     opens: Option<OpenWatch>,
     dev: Dir,
     contained: bool,

@@ -1,4 +1,4 @@
-//! Small kernel files, read so that every failure has a reason.
+//! Reads small kernel files, and turns every failure into a reason.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -16,10 +16,10 @@ use crate::snapshot::{Attempt, Fix, Reason, Why};
 const PAGE: usize = 4096;
 const MAX_FILE: u64 = 64 * 1024;
 const MAX_LIST: u64 = 4 << 20;
-/// From the kernel's `include/uapi/linux/magic.h`.
+/// The file system type of sysfs, from the kernel's `include/uapi/linux/magic.h`.
 const SYSFS_MAGIC: i128 = 0x6265_6572;
 
-/// Where `sys`, `proc` and `dev` are.
+/// The folder that holds `sys`, `proc` and `dev`: `/` by default, or the one given with `--root`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Root(Option<Arc<Path>>);
 
@@ -32,14 +32,14 @@ impl Root {
         self.0.is_none()
     }
 
-    /// Whether its devices are this kernel's, so that opening them means something.
+    /// Whether the root's devices belong to the running kernel, so that they can really be opened.
     pub fn is_live(&self) -> bool {
         let mounted = || rustix::fs::statfs(self.dir("sys").path());
         self.is_system() || mounted().is_ok_and(|fs| i128::from(fs.f_type) == SYSFS_MAGIC)
     }
 
     pub fn has_process(&self, pid: u32) -> bool {
-        // Signal 0 is never sent, and costs far less than a look into `/proc`.
+        // Signal 0 is never delivered, and it also finds a process that `/proc` hides.
         match i32::try_from(pid).ok().and_then(Pid::from_raw).filter(|_| self.is_system()) {
             Some(pid) => test_kill_process(pid) != Err(Errno::SRCH),
             None => self.dir(format!("proc/{pid}")).path().exists(),
@@ -90,7 +90,7 @@ impl Dir {
         fs::read_link(self.visit(name)).ok()
     }
 
-    /// The names in it, with `card2` before `card10`.
+    /// Lists the names in the folder, with `card2` before `card10`.
     pub fn names(&self) -> Vec<String> {
         let entries = fs::read_dir(self.visit("")).into_iter().flatten().flatten();
         let mut names: Vec<String> =
@@ -115,7 +115,7 @@ impl Dir {
         timed(path.display(), || read_up_to(&path, limit)).map_err(|error| explain(name, &error))
     }
 
-    /// The file's text, trimmed. A blank file has none.
+    /// Returns the file's text, trimmed. A blank file counts as unsupported.
     pub fn text(&self, name: &str) -> Attempt<String> {
         let bytes = self.bytes(name)?;
         match String::from_utf8_lossy(&bytes).trim_matches(|c: char| c == '\0' || c.is_whitespace())
@@ -131,7 +131,7 @@ impl Dir {
         Ok(String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect())
     }
 
-    /// A property of the device tree, whose strings each end in a NUL.
+    /// Reads a property of the device tree, which is a list of strings that each end in a NUL.
     pub fn strings(&self, name: &str) -> Vec<String> {
         self.text(name).iter().flat_map(|text| text.split('\0')).map(str::to_owned).collect()
     }
@@ -177,7 +177,7 @@ fn explain(name: &str, error: &io::Error) -> Why {
             let why = Reason::Permission.because(format!("reading {name} needs root"));
             return Why { fix: Some(Fix::RunAsRoot), ..why };
         }
-        // amdgpu's answers while it resets or suspends; neither is about privilege.
+        // amdgpu gives these errors while it resets or suspends. Neither is about privilege.
         Some(Errno::PERM | Errno::BUSY) => {
             (Reason::Failed, format!("{name} is unreadable while the card resets or sleeps"))
         }

@@ -1,4 +1,4 @@
-//! What holds a process up: a core, its cgroup's CPU quota, or the disk.
+//! Measures what holds a process up: a busy core, its cgroup's CPU quota, or the disk.
 
 use std::collections::HashMap;
 use std::fs;
@@ -9,9 +9,9 @@ use super::sysfs::{Dir, Root};
 use crate::platform::meter::Meter;
 use crate::snapshot::process::Waits;
 
-/// No more are read in one sample.
+/// The most threads that are read in one sample.
 const MAX_THREADS: usize = 2000;
-/// A thread that runs less is not asked how long it waited for a core.
+/// A thread's wait for a core is read only if the thread runs for at least this share of the time.
 const ACTIVE_PERCENT: f64 = 10.0;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ struct Periods {
     throttled: u64,
 }
 
-/// What one sample read, for the next to compare with.
+/// Keeps the counters of one sample, for the next sample to compare with.
 #[derive(Default)]
 pub struct WaitReader {
     threads: HashMap<u32, Thread>,
@@ -35,7 +35,7 @@ pub struct WaitReader {
 }
 
 impl WaitReader {
-    /// A process that is new to it has no entry yet.
+    /// Returns the waits by PID. A process that is read for the first time has no entry yet.
     pub fn read(&mut self, root: &Root, pids: &[u32]) -> HashMap<u32, Waits> {
         let mut earlier = std::mem::take(self);
         let mut waits_of = |pid: u32| {
@@ -66,7 +66,8 @@ impl WaitReader {
         Some((busiest?, on_disk))
     }
 
-    /// The quota may be on any cgroup above the process's own.
+    /// Returns the share of scheduling periods in which the process was throttled. The quota may be
+    /// set on its own cgroup or on any above, so the highest share counts.
     fn throttled_percent(&mut self, root: &Root, process: &Dir, earlier: &Self) -> f64 {
         let Some((mount, own)) = cpu_cgroup(root, process) else { return 0.0 };
         let share = |group: &Path| {
@@ -82,14 +83,16 @@ impl WaitReader {
 }
 
 impl Thread {
-    /// With more workers than cores, none runs all the time, though each would.
+    /// Returns the share of time that the thread waited for a core. With more workers than cores,
+    /// no worker runs all the time, although each wants to.
     fn queued_percent(&mut self, folder: &Dir) -> Option<f64> {
         let nanoseconds = folder.text("schedstat").ok()?.split(' ').nth(1)?.parse().ok()?;
         Some(self.queued.per_second(Ok(nanoseconds)).ok()? / 1e7)
     }
 }
 
-/// Where the CPU controller is mounted, in either cgroup version, and the process's path below it.
+/// Returns where the CPU controller is mounted, in either cgroup version, and the process's path
+/// below that.
 fn cpu_cgroup(root: &Root, process: &Dir) -> Option<(PathBuf, PathBuf)> {
     let text = process.text("cgroup").ok()?;
     let path_under = |wanted: &str| {

@@ -1,4 +1,5 @@
-//! macOS. Its processes and load come from the sysinfo crate, so they are tested on Linux too.
+//! Reads a Mac's `processes`, and the load and memory of its `host`. Both come from the sysinfo
+//! crate, so they are tested on Linux too.
 
 pub mod host;
 pub(super) mod processes;

@@ -1,4 +1,4 @@
-//! A Mac's processes. Of another user's, only root learns more than the name.
+//! Reads a Mac's processes. Only root learns more than the name of another user's process.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -28,12 +28,12 @@ const NO_ENVIRONMENT: Why = Why::new(Reason::Unsupported, "it is read only on Li
 
 pub struct Processes {
     system: Attempt<System>,
-    /// By PID and start time.
+    /// The CPU meters, by PID and start time.
     cpu: HashMap<(u32, u64), Meter>,
     user_names: UserNames,
 }
 
-/// One fresh look at a process.
+/// Reads one process afresh, without a table.
 pub fn look_up<T>(pid: u32, read: impl FnOnce(&Process) -> T) -> Option<T> {
     let (mut system, pid) = (open_system().ok()?, Pid::from_u32(pid));
     let only = ProcessesToUpdate::Some(&[pid]);

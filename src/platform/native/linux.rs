@@ -1,4 +1,4 @@
-//! What takes Linux's own system calls. `macos::native` has the same names.
+//! Linux's own system calls. The `macos` module beside this one has the same names.
 
 mod abstract_socket;
 pub mod capabilities;
@@ -13,7 +13,8 @@ pub use self::abstract_socket::{bind_name, holder_of_name};
 pub use self::cpu_clock::cpu_nanoseconds;
 pub use self::open_watch::OpenWatch;
 
-/// A descendant whose parent exits is then handed to us, and so stays a descendant.
+/// Makes this process the new parent of any descendant whose parent exits, so that the orphan stays
+/// a descendant.
 pub fn adopt_orphans() {
     let _ = set_child_subreaper(Some(getpid()));
 }
@@ -22,7 +23,7 @@ pub fn end_with_parent() -> io::Result<()> {
     Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
 }
 
-/// Whether no process sent the signal, as when it is typed.
+/// Whether the kernel sent the signal and no process did, as when the user types Ctrl-C.
 pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
     signal.si_code == libc::SI_KERNEL
 }

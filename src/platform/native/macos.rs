@@ -1,4 +1,5 @@
-//! What takes macOS's own system calls. `linux::native` has the same names, and explains them.
+//! macOS's own system calls. The `linux` module beside this one has the same names, and explains
+//! them.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixListener;
@@ -13,12 +14,12 @@ pub fn holder_of_name(_: &str) -> Option<SocketHolder> {
     None
 }
 
-/// macOS has no clock of another process.
+/// Returns `None`, as macOS offers no CPU clock of another process.
 pub fn cpu_nanoseconds(_: u32) -> Option<u64> {
     None
 }
 
-/// Only a capture is scanned here, and nothing opens its files.
+/// A watch that never fires. macOS scans only captures, whose files nothing opens.
 pub struct OpenWatch;
 
 impl OpenWatch {
@@ -31,7 +32,7 @@ impl OpenWatch {
     }
 }
 
-/// Orphans always go to launchd.
+/// Does nothing, as orphans always go to launchd.
 pub fn adopt_orphans() {}
 
 pub fn end_with_parent() -> io::Result<()> {
@@ -46,7 +47,7 @@ pub fn other_fatal_signals() -> Vec<libc::c_int> {
     Vec::new()
 }
 
-/// macOS has none to give up.
+/// macOS has no capabilities, so there are none to give up.
 pub mod capabilities {
     use std::io;
 

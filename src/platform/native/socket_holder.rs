@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy)]
 pub struct SocketHolder {
-    /// Unknown while so many have asked that the holder's backlog is full.
+    /// The holder's user. Like `pid`, it is unknown while the socket's backlog is full.
     pub uid: Option<u32>,
     pub pid: Option<u32>,
 }

@@ -35,7 +35,7 @@ const HARMLESS_WORDS: &[&str] =
 /// An option with one of these first words takes no value, as with `--no-auth`.
 const SWITCH_WORDS: &[&str] = &["no", "disable", "skip"];
 
-/// The words of a name in lower case, whether separators or capitals part them.
+/// Splits a name into lower-case words, at separators and at capitals.
 fn words_of(name: &str) -> Vec<String> {
     let has_lower_case = name.bytes().any(|byte| byte.is_ascii_lowercase());
     let mut spelled = String::new();

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::testing::seeded;
 
-/// `|` ends an argument.
+/// Returns the command line as it is shown. In `arguments`, `|` stands for the end of an argument.
 fn shown(arguments: &str) -> String {
     command_line(&arguments.replace('|', "\0")).to_string()
 }

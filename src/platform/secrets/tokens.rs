@@ -1,13 +1,15 @@
-//! Knows the tokens of well-known services by their prefixes.
+//! Recognises the tokens of well-known services by their prefixes.
 
-/// The prefixes that letters and digits follow, each with the least number of those.
+/// The prefixes of tokens that go on with only letters and digits, each with the least length of
+/// the rest.
 #[rustfmt::skip]
 pub const ALPHANUMERIC: &[(&str, usize)] = &[
     ("hf_", 20), ("api_org_", 20), ("sk-", 24), ("sk_live_", 16), ("ghp_", 20), ("gho_", 20),
     ("ghs_", 20), ("ghu_", 20), ("ghr_", 20), ("npm_", 30), ("dapi", 32), ("AKIA", 16),
     ("ASIA", 16), ("gsk_", 20), ("r8_", 20), ("xai-", 30),
 ];
-/// The prefixes of tokens that also have `-`, `_` or `.` in them, each with the least length of the rest.
+/// The prefixes of tokens that also have `-`, `_` or `.` in them, each with the least length of the
+/// rest.
 #[rustfmt::skip]
 pub const WITH_SEPARATORS: &[(&str, usize)] = &[
     ("sk-", 20), ("github_pat_", 20), ("glpat-", 16), ("xoxb-", 16), ("xoxp-", 16), ("xapp-", 16),

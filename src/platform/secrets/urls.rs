@@ -4,21 +4,23 @@ use std::ops::Range;
 
 use super::is_gap;
 
-/// Whoever knows the rest of such a URL may post to it.
+/// The starts of webhook URLs. The rest of such a URL is secret, as whoever knows it may post
+/// there.
 const SECRET_PATHS: &[&str] = &[
     "hooks.slack.com/services/",
     "discord.com/api/webhooks/",
     "discordapp.com/api/webhooks/",
     "api.telegram.org/bot",
 ];
-/// In a web address, a user with no password and a name of this length is a token.
+/// In a web address, a user name of at least this length with no password is taken for a token.
 const SHORTEST_TOKEN_AS_USER: usize = 20;
 /// These options take `user:password`, as curl's do.
 const LOGIN_OPTIONS: &[&str] = &["-u", "--user", "--proxy-user", "--login"];
-/// In `ubuntu:22.04@sha256:…`, the part before this is an image's tag and no password.
+/// Starts an image's digest. In `ubuntu:22.04@sha256:…`, the part before it is a tag, not a
+/// password.
 const DIGEST: &str = "@sha256:";
 
-/// The password, and the secret part of the path, of the URL whose `://` is at this place.
+/// Finds the password and the secret part of the path in the URL whose `://` is at `place`.
 pub fn in_url(line: &str, place: usize) -> [Option<Range<usize>>; 2] {
     let start = place + "://".len();
     let url = line[start..].split(is_gap).next().unwrap_or_default();
@@ -39,7 +41,7 @@ pub fn in_url(line: &str, place: usize) -> [Option<Range<usize>>; 2] {
     [in_login, path].map(|part| part.map(|part| start + part.start..start + part.end))
 }
 
-/// The password after this word, if the word is the user of a login that has no scheme.
+/// Finds the password after `word`, if that word is the user of a login that has no scheme.
 pub fn in_login(line: &str, word: &Range<usize>) -> Option<Range<usize>> {
     let (before, after) = (&line[..word.start], &line[word.end..]);
     let is_separator = |c: char| is_gap(c) || matches!(c, '=' | '"' | '\'');
@@ -56,8 +58,8 @@ pub fn in_login(line: &str, word: &Range<usize>) -> Option<Range<usize>> {
     Some(word.start + part.start..word.start + part.end)
 }
 
-/// The part before the host. People leave an `@` in a user's name, and `@` or `/` in a password,
-/// unescaped.
+/// Returns the part of an address before the host. People leave an `@` in a user's name, and an `@`
+/// or `/` in a password, unescaped.
 fn login_of(address: &str) -> Option<&str> {
     let first_at = address.find('@')?;
     let host_end = address[first_at..].find('/').map_or(address.len(), |slash| first_at + slash);

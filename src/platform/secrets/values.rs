@@ -9,7 +9,7 @@ use super::{END_OF_ARGUMENT, is_gap, is_in_word};
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "apikey", "api-key", "key", "bot"];
 const QUOTES: [char; 3] = ['"', '\'', '\\'];
 
-/// The value that follows this word, if the word names a secret. The forms are `--name value`,
+/// Finds the value that follows `word`, if the word names a secret. The forms are `--name value`,
 /// `name=value`, `name: value`, `"name": "value"`, `["name"] = "value"` and `["--name", "value"]`.
 pub fn named_value(line: &str, word: &Range<usize>) -> Option<Range<usize>> {
     let (before, name, after) = (&line[..word.start], &line[word.clone()], &line[word.end..]);
@@ -68,7 +68,8 @@ fn scheme_length(value: &str) -> usize {
     value.split_once(' ').map(|(first, _)| first).filter(is_scheme).map_or(0, |it| it.len() + 1)
 }
 
-/// The value at the start of this part of a script, a list or a line whose arguments are not told apart.
+/// Finds the value at the start of `text`, where no NUL marks its end: in a script, in a list, or
+/// in a line whose arguments are joined by spaces.
 fn value_in_text(text: &str) -> Range<usize> {
     let unescaped = text.trim_start_matches('\\');
     if let Some(opening @ ('"' | '\'' | '[')) = unescaped.chars().next() {
@@ -91,7 +92,8 @@ fn value_in_text(text: &str) -> Range<usize> {
     start..start + next_pair.map_or(value.len(), |(place, _)| place)
 }
 
-/// A key may start with one dash but is longer than a short option, and a PEM block starts with five.
+/// Whether `word` is an option and not a secret. A key may start with one dash but is longer than a
+/// short option, and a PEM block starts with five dashes.
 fn is_an_option(word: &str) -> bool {
     (word.starts_with("--") && !word.starts_with("---"))
         || (word.starts_with('-') && word.len() <= 4)

@@ -1,4 +1,4 @@
-//! Signals that cannot reach a later owner of a PID.
+//! Signals a process on Linux, in a way that cannot reach a later owner of its PID.
 
 use std::os::fd::OwnedFd;
 
@@ -9,9 +9,11 @@ use crate::platform::Root;
 use crate::platform::linux::namespace::own_pid;
 use crate::platform::linux::procfs_files::read_stat;
 
-/// The descriptor pins whichever process has the PID now, and its start time then proves that
-/// this is the one meant. Linux before 5.3 has no such descriptor, and old container runtimes
-/// forbid it. There the PID could be reused in the microseconds between the check and the signal.
+/// Signals `pid` if that process started at `start_ticks`.
+///
+/// A pidfd pins whichever process has the PID, and the start time then proves that it is the right
+/// one. Linux before 5.3 has no pidfd, and old container runtimes forbid it. Without one, the PID
+/// could be reused in the microseconds between the check and the signal.
 pub fn send_signal(pid: Pid, start_ticks: u64, signal: Signal) -> Result<(), NotSent> {
     send_through(pidfd_open(pid, PidfdFlags::empty()).ok(), pid, start_ticks, signal)
 }

@@ -5,7 +5,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::NotSent;
 use crate::platform::macos::processes::look_up;
 
-/// The PID could be reused in the microseconds between the check and the signal.
+/// Signals `pid` if that process started at `started`. The PID could still be reused in the
+/// microseconds between the check and the signal.
 pub fn send_signal(pid: Pid, started: u64, signal: Signal) -> Result<(), NotSent> {
     match look_up(pid.as_raw_pid().unsigned_abs(), sysinfo::Process::start_time) {
         None => Err(NotSent::Ended),

@@ -1,4 +1,5 @@
-//! IOReport, a private library. It is loaded at run time, so that its loss costs only its values.
+//! Reads IOReport, a private library of macOS. It is loaded at run time, so that a Mac without it
+//! loses only its values.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -50,7 +51,7 @@ struct Functions {
     state_time: unsafe extern "C" fn(&CFType, i32) -> i64,
 }
 
-/// A group can refuse a subscription, so each has its own.
+/// A subscription to one group of channels. Each group has its own, because a group can refuse.
 struct Group {
     subscription: CFRetained<CFType>,
     channels: CFRetained<CFDictionary>,
@@ -69,7 +70,7 @@ impl Subscription {
         Some(Self { functions, groups })
     }
 
-    /// The GPU's channels since the last call.
+    /// Returns how each of the GPU's channels has changed since the last call.
     pub fn changes(&mut self) -> BTreeMap<String, Channel> {
         let changes = self.groups.iter_mut().filter_map(|group| self.functions.changes(group));
         changes.flatten().filter(|(name, _)| name.starts_with("GPU")).collect()
@@ -78,8 +79,8 @@ impl Subscription {
 
 impl Functions {
     fn load() -> Option<Self> {
-        // SAFETY: it is the system's library and stays loaded. Apple publishes no header; these
-        // are the types that other monitors call it with.
+        // SAFETY: the library is the system's own, and stays loaded. Apple publishes no header, so
+        // these are the types that other monitors call it with.
         unsafe {
             let library = Box::leak(Box::new(Library::new(LIBRARY).ok()?));
             Some(Self {
@@ -129,9 +130,10 @@ impl Functions {
     }
 
     /// # Safety
-    /// `channel` must be one of a sample's.
+    /// `channel` must be a channel from an IOReport sample.
     unsafe fn read(&self, channel: &CFType) -> (String, Channel) {
-        // SAFETY: each getter is used on its own format, and names are copied while `channel` lives.
+        // SAFETY: each getter is used on its own format, and names are copied while `channel`
+        // lives.
         unsafe {
             let text = |name: Name| name.as_ref().map(CFString::to_string).unwrap_or_default();
             let format = (self.format)(channel);

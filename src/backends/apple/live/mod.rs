@@ -1,4 +1,5 @@
-//! Fetches raw samples from macOS.
+//! Fetches raw samples from macOS: load and power from `io_report`, memory and clients from the I/O
+//! `registry`, and temperatures from the `smc`.
 
 mod io_report;
 mod registry;
@@ -23,7 +24,7 @@ pub fn open() -> Attempt<Box<dyn Probe>> {
     let class = |entry: &Entry| entry.property::<Text>("IOClass");
     let is_apples = |entry: &Entry| class(entry).is_some_and(|it| it.starts_with("AGXAccelerator"));
     let accelerator = Entry::of_class(c"IOAccelerator").find(is_apples).ok_or(NO_GPU)?;
-    // The whole table of properties has 47 KB, so they are read one by one.
+    // The whole table of properties takes 47 KB, so they are read one by one.
     let chip = Chip {
         model: accelerator.property("model"),
         cores: accelerator.property("gpu-core-count"),
@@ -40,7 +41,7 @@ pub fn open() -> Attempt<Box<dyn Probe>> {
 struct Mac {
     accelerator: Entry,
     chip: Chip,
-    /// Discovery needs none of these, so they are opened for the first sample.
+    /// The sources of samples. Discovery needs none of them, so the first sample opens them.
     sources: Option<Sources>,
 }
 
@@ -65,7 +66,8 @@ impl Sources {
     }
 }
 
-/// Clients are not registered as services, so only their parent leads to them.
+/// Lists the GPU's clients. They are not registered as services, so they are found as children of
+/// the accelerator.
 fn clients(accelerator: &Entry) -> Clients {
     let client = |entry: Entry| {
         let usage = entry.property("AppUsage")?;

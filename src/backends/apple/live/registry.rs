@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 /// `kIOMainPortDefault`, whose symbol macOS 11 lacks.
 const DEFAULT_PORT: u32 = 0;
 
-/// An object of IOKit's, which is released when this is dropped.
+/// An IOKit object, which is released when this value is dropped.
 pub struct Entry(io_object_t);
 
 impl Drop for Entry {
@@ -27,7 +27,8 @@ impl Drop for Entry {
     }
 }
 
-/// A call that fails leaves its iterator at 0, which yields nothing.
+/// Yields the entries of an IOKit iterator. A call that fails leaves its iterator at 0, which
+/// yields nothing.
 fn each(iterator: Entry) -> impl Iterator<Item = Entry> {
     std::iter::from_fn(move || {
         Some(IOIteratorNext(iterator.port())).filter(|&it| it != 0).map(Entry)
@@ -73,7 +74,8 @@ impl Entry {
         (unsafe { IORegistryEntryGetRegistryEntryID(self.0, &raw mut id) } == 0).then_some(id)
     }
 
-    /// By way of JSON, so that it is parsed exactly as a capture is.
+    /// Reads a property. The value is converted through JSON, so that it is parsed exactly as in a
+    /// capture.
     pub fn property<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         let (key, format) = (CFString::from_str(key), CFPropertyListFormat::BinaryFormat_v1_0);
         // SAFETY: a property is a property list, and the pointer for an error may be null.

@@ -11,7 +11,7 @@ const METHOD: u32 = 2;
 const READ: u8 = 5;
 const KEY_AT_INDEX: u8 = 8;
 const KEY_INFO: u8 = 9;
-/// A Mac has a few thousand.
+/// The most keys that are searched. A Mac has a few thousand.
 const MAX_KEYS: u32 = 20_000;
 
 unsafe extern "C" {
@@ -19,7 +19,8 @@ unsafe extern "C" {
     safe static mach_task_self_: u32;
 }
 
-/// Both the question and the answer. A key and a type are four letters, the first in the top byte.
+/// A request to the SMC, or its reply. A key and a type are each four letters, with the first
+/// letter in the top byte.
 #[derive(Default)]
 #[repr(C)]
 struct Message {
@@ -40,7 +41,7 @@ const _: () = assert!(size_of::<Message>() == 80);
 
 pub struct Smc {
     connection: io_connect_t,
-    /// They differ from chip to chip.
+    /// The keys of the GPU's sensors, which differ from chip to chip.
     gpu_keys: Vec<u32>,
 }
 

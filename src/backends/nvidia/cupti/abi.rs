@@ -1,7 +1,7 @@
 //! CUPTI's parameter blocks, as its 12.9 headers lay them out.
 //!
-//! Each begins with its size and a null pointer, which [`Params`] adds. Each function has a type of
-//! its own, so a block cannot be passed to the wrong one.
+//! Every block begins with its size and a null pointer, which [`Params`] adds. Each function has
+//! its own block type, so a block cannot be passed to the wrong function.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_void};
@@ -22,7 +22,7 @@ pub const STOPPED_FULL: u32 = 1;
 
 #[repr(C)]
 pub struct Params<T> {
-    /// Up to the end of the last field, without the padding after it.
+    /// The block's size up to the end of its last field, without the padding after that.
     pub size: usize,
     pub private: Object,
     pub fields: T,
@@ -71,7 +71,8 @@ calls! {
     SampleInfo => "cuptiPmSamplingCounterDataGetSampleInfo",
 }
 
-// SAFETY: as above. This is the only block that ends in padding, which its size leaves out.
+// SAFETY: the block is laid out as the headers have it for this function. It is the only block that
+// ends in padding, which its size leaves out.
 unsafe impl Call for Decode {
     const FUNCTION: &'static str = "cuptiPmSamplingDecodeData";
     const SIZE: usize = offset_of!(Self, overflow) + 1;
@@ -108,7 +109,8 @@ pub struct Disable {
 pub struct DeviceSupported {
     pub device: c_int,
     pub overall: u32,
-    /// Architecture, SLI, vGPU, confidential computing, mining cards, WSL.
+    /// The support levels for the architecture, SLI, vGPU, confidential computing, mining cards and
+    /// WSL.
     pub features: [u32; 6],
     pub api: u32,
 }

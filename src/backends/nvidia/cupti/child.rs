@@ -19,21 +19,23 @@ use crate::snapshot::{Attempt, Text};
 
 /// The hardware's buffer is emptied this often, however rarely the parent asks.
 const DRAIN_EVERY: Duration = Duration::from_millis(250);
-/// The first answer covers about as long as the free counters' first does.
+/// How long to sample before the first answer. The first reading of the free counters covers about
+/// as long.
 const FIRST_WINDOW: Duration = Duration::from_millis(120);
-/// How long an answer waits for a sample, if it has none.
+/// How long an answer waits for a sample, if none has been taken yet.
 const SAMPLE_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// The parent's first line.
+/// The job that the parent sends as its first line.
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    /// Answered with a plan for each set.
+    /// Asks for a plan for each set of counters.
     Plan { chip: Text, sets: Vec<Vec<Want>> },
-    /// Answered with a report, as is each further line.
+    /// Starts sampling. The child answers this line and each further one with a report.
     Sample { uuid: Text, wants: Vec<Want> },
 }
 
-/// The socket that is this process's stdin. Whatever the libraries print goes elsewhere.
+/// The socket to the parent, which is this process's stdin. Whatever the libraries print goes to
+/// stdout or stderr, and so cannot corrupt an answer.
 struct Parent(BufReader<UnixStream>);
 
 enum Request {
@@ -60,10 +62,11 @@ impl Parent {
 }
 
 pub fn serve(library: Option<&Path>) -> io::Result<()> {
-    // The socket's closing would not end a child that is stuck in the library.
+    // The child must be killed with its parent, as closing the socket would not end a child that is
+    // stuck in the library.
     native::end_with_parent()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // This fails if the parent died before the signal was set, or if stdin is no socket.
+    // This fails if the parent died before the call above, or if stdin is not a socket.
     socket.peer_addr().and_then(|_| (&socket).write_all(b" "))?;
     let (mut parent, mut line) = (Parent(BufReader::new(socket)), String::new());
     parent.0.read_line(&mut line)?;
@@ -106,7 +109,8 @@ fn sample(parent: &mut Parent, library: Option<&Path>, uuid: &str, wants: &[Want
     }
 }
 
-/// Two questions can come close together, when the parent has fallen behind.
+/// Drains the sampler, and waits briefly if there is no sample yet. That happens when the parent
+/// has fallen behind, and sends two requests close together.
 fn drain_some(sampler: &mut Sampler<'_>, tally: &mut Tally<'_>) -> Attempt<()> {
     let deadline = Instant::now() + SAMPLE_TIMEOUT;
     sampler.drain(tally)?;

@@ -12,7 +12,7 @@ use super::{abi, library};
 
 use crate::snapshot::{Attempt, Reason, Text};
 
-/// Nanoseconds, or on the oldest chips cycles of a clock that runs near 1 GHz.
+/// The sampling period, in nanoseconds, or on the oldest chips in cycles of a clock near 1 GHz.
 const PERIOD: u64 = 10_000_000;
 const HARDWARE_BUFFER_BYTES: usize = 64 << 20;
 const SAMPLES_IN_AN_IMAGE: u32 = 64;
@@ -34,7 +34,8 @@ impl Drop for Profiler {
 }
 
 impl Device {
-    /// CUDA numbers GPUs in an order of its own, so NVML's UUID says which is meant.
+    /// Opens the GPU with this UUID from NVML. An index would not do, as CUDA numbers GPUs in its
+    /// own order.
     pub fn open(cupti: CuptiLibrary, uuid: &str) -> Attempt<Self> {
         let wanted = uuid.trim_start_matches("GPU-").replace('-', "");
         let mut devices = cuda_devices(library::cuda()?)?.into_iter().enumerate();
@@ -90,7 +91,7 @@ pub struct Sampler<'a> {
     host: Host<'a>,
     image: Vec<u8>,
     started: bool,
-    /// The first sample has no proper start.
+    /// Whether the first sample has been skipped. That sample has no proper start time.
     past_first: bool,
 }
 
@@ -171,7 +172,7 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Returns how many samples there were.
+    /// Adds the image's samples to the tally, and returns how many there were.
     fn read_image(&mut self, tally: &mut Tally) -> Result<usize, CallError> {
         let (image, size) = (self.image.as_ptr(), self.image.len());
         let asked = abi::CounterDataInfo { image, size, total: 0, populated: 0, completed: 0 };

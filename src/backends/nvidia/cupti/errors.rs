@@ -16,9 +16,9 @@ pub const TOO_OLD: Why =
 pub enum CallError {
     /// The library has no such function.
     Lacks(&'static str),
-    /// A function, and its `CUptiResult`.
+    /// The named CUPTI function failed with this `CUptiResult`.
     CuptiLibrary(&'static str, u32),
-    /// A `CUresult`.
+    /// A CUDA function failed with this `CUresult`.
     Cuda(u32),
 }
 

@@ -1,4 +1,4 @@
-//! Loading CUPTI and CUDA, and calling them. Only the child process comes here.
+//! Loads CUPTI and CUDA, and calls them. Only the child process runs this code.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
@@ -13,7 +13,7 @@ use crate::snapshot::Text;
 
 const MAX_CHIPS: usize = 1024;
 
-/// A library that stays loaded: CUPTI starts threads, and hooks the driver.
+/// A library that is never unloaded, because CUPTI starts threads and hooks the driver.
 #[derive(Clone, Copy)]
 pub struct Loaded(&'static Library);
 
@@ -78,7 +78,7 @@ unsafe fn text(string: *const c_char) -> Text {
     if string.is_null() {
         return Text::default();
     }
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller vouches for the string.
     Text::new(&unsafe { CStr::from_ptr(string) }.to_string_lossy())
 }
 
@@ -97,7 +97,7 @@ pub fn cuda_devices(cuda: Loaded) -> Result<Vec<(c_int, [u8; 16])>, CallError> {
         for ordinal in 0..count {
             let (mut device, mut uuid) = (0, [0; 16]);
             check(cuda.function::<Get>("cuDeviceGet")?(&mut device, ordinal))?;
-            // Unlike its _v2, this names the whole GPU under MIG, as NVML does.
+            // Unlike `cuDeviceGetUuid_v2`, this call names the whole GPU under MIG, as NVML does.
             check(cuda.function::<Uuid>("cuDeviceGetUuid")?(&mut uuid, device))?;
             devices.push((device, uuid));
         }

@@ -16,12 +16,13 @@ const ADD_METRICS: &str = abi::AddMetrics::FUNCTION;
 pub struct Chip {
     pub cupti: CuptiLibrary,
     pub name: Text,
-    /// Which counters a real card has. Empty where there is no card.
+    /// CUPTI's image of the counters that a real card has. It is empty when there is no card.
     pub availability: Vec<u8>,
 }
 
 impl Chip {
-    /// How many passes these metrics take together, or nothing if one cannot be sampled here.
+    /// Returns how many passes these metrics take together, or `None` if this chip cannot sample
+    /// one of them.
     pub fn passes(&self, metrics: &[Text]) -> Attempt<Option<usize>> {
         match Host::new(self, metrics).and_then(|mut host| host.passes()) {
             Ok(passes) => Ok(Some(passes)),
@@ -109,7 +110,8 @@ impl<'a> Host<'a> {
             count: self.names.len(),
             values: values.as_mut_ptr(),
         };
-        // SAFETY: the host is live, and there are `count` names and values, and `size` bytes of image.
+        // SAFETY: the host is live, and there are `count` names and values, and `size` bytes of
+        // image.
         unsafe { self.chip.cupti.call(asked) }?;
         Ok(values)
     }

@@ -1,4 +1,4 @@
-//! Where CUPTI is. It comes with the CUDA toolkit or a Python wheel, not with the driver.
+//! Finds and loads CUPTI, which comes with the CUDA toolkit or a Python wheel, not with the driver.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,8 @@ pub fn cupti(named: Option<&Path>) -> Attempt<CuptiLibrary> {
         let by_the_linker = NAMES.iter().find_map(|name| Loaded::open(Path::new(name)).ok());
         return by_the_linker.map(CuptiLibrary).ok_or(NOT_FOUND);
     };
-    // CUPTI asks for these by bare name, which finds them only if they are loaded already.
+    // CUPTI asks for these libraries by bare name, which finds them only if they are already
+    // loaded.
     for companion in ["libnvperf_host.so", "libnvperf_target.so"] {
         let _ = Loaded::open(&path.with_file_name(companion));
     }

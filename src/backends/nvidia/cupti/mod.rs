@@ -1,7 +1,10 @@
-//! Counters from CUPTI's PM sampling. Experimental: the device half has not run on a card.
+//! Reads counters through CUPTI's PM sampling. This is experimental: `device` has not run on a
+//! card.
 //!
-//! The library can crash or hang, so it is loaded only in child processes, one for each GPU.
-//! This file and `parent` are the parent; `child` and what it calls are the child.
+//! The library can crash or hang, so it is loaded only in child processes, one for each GPU. This
+//! file sends a job through `parent` to the `child`. There, `plan` chooses the metrics with the
+//! help of `host`, `device` samples them, and `tally` sums the samples up into a report. `library`,
+//! `ffi`, `abi` and `errors` are the binding to CUPTI.
 
 mod abi;
 mod child;
@@ -31,13 +34,14 @@ pub struct Cupti<'a> {
     library: Option<&'a Path>,
     /// How long a child may take to answer.
     timeout: Duration,
-    /// By the id of the GPU.
+    /// The sessions, by the id of their GPU.
     sessions: BTreeMap<Text, GpuSession>,
 }
 
 struct GpuSession {
     counters: Vec<Text>,
-    /// A child that has failed is not started again: it would fail again, and take as long.
+    /// The child, or why it failed. A failed child is not started again, as it would fail again and
+    /// take as long.
     process: Attempt<ChildProcess>,
     phase: Phase,
 }
@@ -45,9 +49,10 @@ struct GpuSession {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Starting,
-    /// CUDA can be slow to start, so the first answer is still looked for, but not waited for.
+    /// The first answer is late, as CUDA can be slow to start. It is still looked for, but not
+    /// waited for.
     Overdue,
-    /// From here on, silence ends the child.
+    /// The child has answered once. From here on, a child that does not answer is ended.
     Sampling,
 }
 
@@ -56,16 +61,17 @@ impl<'a> Cupti<'a> {
         Self { library, timeout, sessions: BTreeMap::new() }
     }
 
-    /// What would be sampled on a chip for each set of counters. It needs no GPU.
+    /// Returns what would be sampled on a chip for each set of counters. This needs no GPU.
     pub fn plan(&self, chip: Text, sets: &[Vec<Resolved<'_>>]) -> Attempt<Vec<Plan>> {
         let job = Job::Plan { chip, sets: sets.iter().map(wants).collect() };
         ChildProcess::start(self.library, &job)?.answer(Instant::now() + self.timeout)
     }
 
-    /// Those of the counters that are not free, since the last call, by the id of the GPU.
+    /// Samples the counters that the driver does not give for free. Returns their values since the
+    /// last call, by the id of the GPU.
     pub fn sample(&mut self, gpus: &[Gpu], counters: &[Resolved<'_>]) -> BTreeMap<Text, Sampled> {
         self.sessions.values_mut().for_each(GpuSession::ask);
-        // Only an active GPU is started on, so that a sleeping one is not kept awake.
+        // Sampling starts only on an active GPU, so that a sleeping one is not kept awake.
         for gpu in gpus.iter().filter(|g| g.vendor == Vendor::Nvidia && g.state == GpuState::Active)
         {
             if !self.sessions.contains_key(&gpu.id) {
@@ -80,7 +86,7 @@ impl<'a> Cupti<'a> {
 
 impl Drop for Cupti<'_> {
     fn drop(&mut self) {
-        // All at once, and then each process is waited for as it is dropped.
+        // All children are asked to exit together. Each is then waited for as it is dropped.
         self.sessions
             .values()
             .flat_map(|session| &session.process)

@@ -1,4 +1,4 @@
-//! The parent's end of a child process. Whatever goes wrong with it becomes a reason.
+//! The parent's end of a child process. Whatever goes wrong with the child becomes a reason.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::Shutdown;
@@ -26,7 +26,7 @@ pub struct ChildProcess {
 }
 
 impl ChildProcess {
-    /// The child dies with the thread that calls this.
+    /// Starts a child and sends it the job. The child dies when the calling thread ends.
     pub fn start(library: Option<&Path>, job: &Job) -> Attempt<Self> {
         Self::spawn(library, job).map_err(|error| {
             Reason::Failed.because(format!("cannot start a process for CUPTI: {error}"))
@@ -37,7 +37,7 @@ impl ChildProcess {
         let line = serde_json::to_string(job)? + "\n";
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_write_timeout(Some(GRACE))?;
-        // This very program, even if its file has since been replaced.
+        // This path runs the same program, even if its file has since been replaced.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("gputop").args(["counters", "--cupti", "--cupti-child"]);
         if let Some(library) = library {
@@ -74,7 +74,8 @@ impl ChildProcess {
             .because(format!("CUPTI crashed ({how}); try another version with --cupti-library"))
     }
 
-    /// Never for long: a process that is stuck in the driver outlives even SIGKILL.
+    /// Waits for the child to exit, but only briefly: a process that is stuck in the driver
+    /// outlives even SIGKILL.
     fn wait(&mut self) -> Option<ExitStatus> {
         let deadline = Instant::now() + GRACE;
         loop {

@@ -1,4 +1,5 @@
-//! Choosing CUPTI metrics that give the wanted counters in one pass, which is all that sampling has.
+//! Chooses CUPTI metrics that give the wanted counters in a single pass, since sampling has only
+//! one.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +39,7 @@ struct Table {
 
 impl Table {
     fn built_in() -> Self {
-        // The asset is ours, and a test reads it.
+        // The asset is built in and a test parses it, so the default is never used.
         toml_edit::de::from_str(include_str!("../../../../assets/cupti.toml")).unwrap_or_default()
     }
 }
@@ -48,11 +49,11 @@ impl Table {
 pub struct Want {
     pub name: Text,
     candidates: Vec<Recipe>,
-    /// A counter to suggest, on a chip that has it and lacks this one.
+    /// Another counter to suggest on a chip that has it and lacks this one.
     instead: Option<(Text, Vec<Recipe>)>,
 }
 
-/// Those of the counters that CUPTI can give.
+/// Returns a [`Want`] for each of the counters that CUPTI can give.
 pub fn wants<'a>(counters: impl IntoIterator<Item = &'a Resolved<'a>>) -> Vec<Want> {
     let table = Table::built_in();
     let want = |counter: &Resolved<'_>| {
@@ -70,17 +71,17 @@ pub fn wants<'a>(counters: impl IntoIterator<Item = &'a Resolved<'a>>) -> Vec<Wa
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Plan {
-    /// As CUPTI counts them for `metrics`; 0 if there are none.
+    /// How many passes CUPTI needs for `metrics`, or 0 if there are no metrics.
     pub passes: usize,
     pub metrics: Vec<Text>,
     pub counters: BTreeMap<Text, Attempt<Recipe>>,
 }
 
-/// Says how many passes some metrics take, or nothing if the chip cannot sample one of them.
+/// Returns how many passes some metrics take, or `None` if the chip cannot sample one of them.
 pub type Scheduler<'a> = &'a dyn Fn(&[Text]) -> Attempt<Option<usize>>;
 
 impl Plan {
-    /// Earlier counters have the first claim on the pass.
+    /// Fits as many of the counters as it can into one pass. Earlier counters take precedence.
     pub fn choose(wants: &[Want], passes: Scheduler<'_>) -> Attempt<Self> {
         let mut plan = Self::default();
         for want in wants {
@@ -143,7 +144,8 @@ mod tests {
 
     #[test]
     fn the_first_candidate_that_fits_is_taken_and_the_rest_are_explained() {
-        // A pass holds three letters, and no metric has a question mark.
+        // On this fake chip a pass holds three letters, and a metric with a question mark is
+        // unknown.
         let passes = |metrics: &[Text]| {
             let letters: String = metrics.iter().map(Text::to_string).collect();
             Ok((!letters.contains('?')).then(|| letters.len().div_ceil(3)))

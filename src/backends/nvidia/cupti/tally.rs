@@ -24,7 +24,7 @@ pub struct Report {
 pub struct Tally<'a> {
     plan: &'a Plan,
     nanoseconds: u64,
-    /// One for each of the plan's counters.
+    /// A sum for each of the plan's counters.
     sums: Vec<Sum>,
     pub overflowed: bool,
 }
@@ -51,7 +51,7 @@ impl<'a> Tally<'a> {
         self.nanoseconds as f64 / 1e9
     }
 
-    /// `values` are in the order of the plan's metrics.
+    /// Adds one sample. `values` are in the order of the plan's metrics.
     pub fn add(&mut self, nanoseconds: u64, values: &[f64]) {
         let value = |metric: &Text| {
             let mut all = self.plan.metrics.iter().zip(values);
@@ -64,7 +64,7 @@ impl<'a> Tally<'a> {
                 (Some(whole), _) => value(whole) / 100.0,
                 (_, Some(count)) => value(count),
                 _ if recipe.is_count() => 1.0,
-                // A ratio of nothing may come as NaN, and then that time says nothing about it.
+                // A ratio may be NaN when no work was done. Such a sample gets no weight.
                 _ if own.is_nan() => 0.0,
                 _ => nanoseconds as f64,
             };
@@ -114,7 +114,7 @@ impl<'a> Tally<'a> {
 mod tests {
     use super::*;
 
-    /// The value after samples of (nanoseconds, the metric, the count beside it).
+    /// Returns the counter's value after samples of (nanoseconds, the metric, the count beside it).
     fn after(recipe: &str, samples: &[(u64, f64, f64)]) -> Attempt<f64> {
         let recipe: Recipe = toml_edit::de::from_str(&recipe.replace(", ", "\n")).unwrap();
         let metrics = recipe.metrics().cloned().collect();

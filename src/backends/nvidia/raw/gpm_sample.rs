@@ -8,14 +8,15 @@ use super::{Handle, check, symbol};
 use crate::backends::nvidia::errors::Explain;
 use crate::snapshot::Attempt;
 
-/// The wrapper's borrows the library, so it cannot be kept beside the session.
+/// A GPM sample that owns its session. The wrapper's sample borrows the library, so it cannot be
+/// stored beside the session.
 pub struct GpmSample {
     handle: Handle,
     raw: nvmlGpmSample_t,
 }
 
 impl GpmSample {
-    /// Of the whole GPU, or of one of its GPU instances under MIG.
+    /// Samples the whole GPU, or one of its GPU instances under MIG.
     pub fn take(handle: &Handle, instance: Option<u32>) -> Attempt<Self> {
         symbol(&handle.lib().nvmlGpmSampleFree)?;
         let device = handle.device();
@@ -23,7 +24,8 @@ impl GpmSample {
         Ok(Self { handle: handle.clone(), raw: sample.explained()?.into_handle() })
     }
 
-    /// The metrics over the time since `earlier`, by position. Each can fail alone.
+    /// Returns the metrics over the time since `earlier`, in the order of `ids`. Each can fail
+    /// alone.
     pub fn since<const N: usize>(
         &self,
         earlier: &Self,

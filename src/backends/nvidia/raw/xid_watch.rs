@@ -8,7 +8,8 @@ use nvml_wrapper_sys::bindings::{nvmlEventData_t, nvmlEventSet_t, nvmlEventTypeX
 use super::{Handle, check, symbol};
 use crate::snapshot::Attempt;
 
-/// The wrapper's borrows the library, so it cannot be kept beside the session.
+/// An event set that owns its session. The wrapper's event set borrows the library, so it cannot be
+/// stored beside the session.
 pub struct XidWatch {
     handle: Handle,
     set: nvmlEventSet_t,

@@ -15,7 +15,7 @@ pub fn bind_name(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
 }
 
-/// Never waits, whatever the socket's holder does.
+/// Returns the process that has bound `name`, if any. This never blocks, whatever the holder does.
 pub fn holder_of_name(name: &str) -> Option<SocketHolder> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let socket = socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?;

@@ -1,4 +1,5 @@
-//! The capabilities that `setcap` may have given the binary, which its user does not have.
+//! Checks and gives up the capabilities that `setcap` may have given the binary, and that its user
+//! does not have.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -18,10 +19,10 @@ pub fn keep_only_perfmon() -> io::Result<()> {
     keep_only(CapabilitySet::PERFMON)
 }
 
-/// Gives up for good all but `kept`, on this thread and on any that it starts later.
-/// Root's own capabilities, and those that a service manager hands down, are left alone.
+/// Permanently gives up every capability but `kept`, on this thread and on any that it starts
+/// later. Root's own capabilities, and those that a service manager hands down, are left alone.
 fn keep_only(kept: CapabilitySet) -> io::Result<()> {
-    // SAFETY: it takes a plain number, and reads what the kernel left for this process.
+    // SAFETY: `getauxval` takes a plain number, and reads what the kernel left for this process.
     let raised_by_the_binary = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     if !raised_by_the_binary || rustix::process::getuid().is_root() {
         return Ok(());

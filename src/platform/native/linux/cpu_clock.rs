@@ -1,7 +1,8 @@
 //! The CPU-time clock of another process.
 #![allow(unsafe_code)]
 
-/// The CPU time of all its threads. Needs no privilege, and costs far less than a read of `/proc`.
+/// Returns the CPU time of all of a process's threads. This needs no privilege, and costs far less
+/// than a read of `/proc`.
 pub fn cpu_nanoseconds(pid: u32) -> Option<u64> {
     let mut clock = 0;
     // SAFETY: the call writes only to `clock`.
@@ -9,7 +10,8 @@ pub fn cpu_nanoseconds(pid: u32) -> Option<u64> {
         return None;
     }
     let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
-    // SAFETY: the call writes only to the variable that it is given, and zeros are a valid `timespec`.
+    // SAFETY: the call writes only to the variable that it is given, and zeros are a valid
+    // `timespec`.
     let time = unsafe {
         (libc::clock_gettime(clock, time.as_mut_ptr()) == 0).then(|| time.assume_init())?
     };

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, Reader, WatchFlags};
 
-/// It tells of nothing if the user has no inotify instance left.
+/// Watches folders for files being opened. It reports nothing if the user has no inotify instance
+/// left.
 pub struct OpenWatch(Option<OwnedFd>);
 
 impl OpenWatch {
@@ -18,7 +19,7 @@ impl OpenWatch {
         Self(instance)
     }
 
-    /// Since the last call.
+    /// Whether a file has been opened since the last call.
     pub fn saw_one(&mut self) -> bool {
         let Some(instance) = &self.0 else { return false };
         let mut buffer = [MaybeUninit::uninit(); 1024];

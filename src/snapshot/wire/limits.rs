@@ -4,7 +4,9 @@
 use std::cmp::Reverse;
 
 use crate::snapshot::reading::Explained;
-use crate::snapshot::{Engine, Gpu, Job, Process, Reading, Reason, Snapshot, Text, Verdict, Why};
+use crate::snapshot::{
+    Engine, Gpu, Job, Process, Reading, Reason, Snapshot, Text, Verdict, Why, Workload,
+};
 
 pub const MAX_LINE: u64 = 16 << 20;
 const MAX_PROCESSES: usize = 20_000;
@@ -71,8 +73,8 @@ pub fn enforce(snapshot: &mut Snapshot) -> Result<(), Text> {
 }
 
 fn on_job(job: &mut Job) -> Result<(), Text> {
-    let workload = job.workload.as_mut().map(|workload| &mut workload.id);
-    cut_names([Some(&mut job.id), job.user.value_mut(), workload]);
+    job.workload.iter_mut().for_each(on_workload);
+    cut_names([Some(&mut job.id), job.user.value_mut()]);
     at_most(MAX_ITEMS, job.gpus.len(), "GPUs in a job")?;
     cut_names(job.gpus.iter_mut().map(Some));
     on_verdict(&job.verdict)
@@ -91,6 +93,7 @@ fn on_gpu(gpu: &mut Gpu) -> Result<(), Text> {
     on_verdict(&gpu.verdict)?;
     at_most(MAX_ITEMS, gpu.hardware.nvlink_peers.len(), "NVLink peers of a GPU")?;
     at_most(MAX_ITEMS, gpu.hardware.xgmi_peers.len(), "XGMI peers of a GPU")?;
+    cut_names(gpu.hardware.nvlink_peers.iter_mut().chain(&mut gpu.hardware.xgmi_peers).map(Some));
     if let Some(health) = &gpu.health {
         let xids = health.xids.as_ref().map_or(0, Vec::len);
         at_most(MAX_ITEMS, health.counts.len() + xids, "counts on a GPU")?;
@@ -117,8 +120,8 @@ fn on_gpu(gpu: &mut Gpu) -> Result<(), Text> {
 }
 
 fn on_process(process: &mut Process) -> Result<(), Text> {
-    let workload = process.workload.as_mut().map(|workload| &mut workload.id);
-    cut_names([process.user.value_mut(), process.name.value_mut(), workload, process.job.as_mut()]);
+    process.workload.iter_mut().for_each(on_workload);
+    cut_names([process.user.value_mut(), process.name.value_mut(), process.job.as_mut()]);
     cut_names([process.partition.as_mut()]);
     if let Some(inference) = &mut process.inference {
         at_most(MAX_ITEMS, inference.models.len(), "models in a server")?;
@@ -126,6 +129,13 @@ fn on_process(process: &mut Process) -> Result<(), Text> {
         cut_names(inference.models.iter_mut().map(|model| Some(&mut model.name)));
     }
     on_engines(process.engines.items_mut())
+}
+
+fn on_workload(workload: &mut Workload) {
+    cut_names([Some(&mut workload.id)]);
+    if let Some(pod) = &mut workload.pod {
+        cut_names([Some(&mut pod.name), Some(&mut pod.namespace), pod.container.as_mut()]);
+    }
 }
 
 fn on_engines(engines: &mut [Engine]) -> Result<(), Text> {
@@ -139,4 +149,30 @@ fn cut_names<'a>(names: impl IntoIterator<Item = Option<&'a mut Text>>) {
 
 fn at_most(limit: usize, count: usize, what: &str) -> Result<(), Text> {
     if count <= limit { Ok(()) } else { Err(format!("it has more than {limit} {what}").into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::WorkloadKind;
+    use crate::snapshot::process::Pod;
+    use crate::testing::demo_snapshot;
+
+    #[test]
+    fn the_names_of_pods_and_peers_are_cut_like_any_other() {
+        let (mut snapshot, long) = (demo_snapshot(0), Text::from("n".repeat(1000)));
+        let pod =
+            Pod { name: long.clone(), namespace: long.clone(), container: Some(long.clone()) };
+        let workload = Workload {
+            pod: Some(pod.into()),
+            ..Workload::new(WorkloadKind::Kubernetes, long.clone())
+        };
+        snapshot.jobs[0].workload = Some(workload.clone());
+        snapshot.gpus[0].processes.items_mut()[0].workload = Some(workload);
+        snapshot.gpus[0].hardware.nvlink_peers = vec![long.clone()];
+        snapshot.gpus[0].hardware.xgmi_peers = vec![long];
+        enforce(&mut snapshot).unwrap();
+        let line = serde_json::to_string(&snapshot).unwrap();
+        assert_eq!(line.matches(&format!("\"{}…\"", "n".repeat(253))).count(), 10);
+    }
 }

@@ -1,4 +1,6 @@
-//! `gputop` without a command, where it prints snapshots: `--once`, `--json`, `--csv`, `--brief` and `--format`.
+//! `gputop` without a command, where it prints snapshots: `--once`, `--json`, `--csv`, `--brief`
+//! and `--format`. A `Feed` yields the snapshots, through a `Tee` if they are recorded too, and a
+//! `Printer` writes them.
 
 use std::path::Path;
 

@@ -17,7 +17,7 @@ pub fn completions(mut cli: Command, shell: Shell) -> Result<Exit> {
     emit(&script)
 }
 
-/// One page with every command in it. clap_mangen would refer to a page for each.
+/// Prints one page with every command in it, where clap_mangen would refer to a page for each.
 pub fn man(cli: Command) -> Result<Exit> {
     let mut cli = cli.disable_help_subcommand(true);
     cli.build();

@@ -1,5 +1,8 @@
-//! The command line: gathers each feature's subcommand, and runs the one that is named. The man page
-//! and the completions are made from the same definitions.
+//! The command line: gathers each feature's subcommand, and runs the one that is named.
+//!
+//! `order` moves the command's name to the front, clap parses the flags that the command declares,
+//! and the command gets a `Context` made from them. `source` opens the source that the flags name.
+//! `manual` makes the man page and the completions from the same definitions.
 
 mod manual;
 mod order;

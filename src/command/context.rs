@@ -24,8 +24,8 @@ use crate::sources::periodic::{FirstSnapshot, Periodic};
 use crate::sources::{Source, Waker};
 use crate::specs::SpecFile;
 
-/// Starts the source that the flags name. `cli` supplies this function, as a source draws on several
-/// features, and those features need a context themselves.
+/// Starts the source that the flags name. `cli` supplies this function, as a source draws on
+/// several features, and those features need a context themselves.
 pub type OpenSource =
     fn(&Context, &Options, Demand, FirstSnapshot, Waker) -> Result<Box<dyn Source>>;
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use syn::visit::{self, Visit};
 use syn::{ItemMod, ItemUse, UseTree};
@@ -113,17 +114,17 @@ fn home(path: &[String], files: &BTreeMap<Route, File>) -> Route {
 }
 
 /// Each file's module, with the modules that it imports from.
-fn imports() -> BTreeMap<Route, BTreeSet<Route>> {
+static IMPORTS: LazyLock<BTreeMap<Route, BTreeSet<Route>>> = LazyLock::new(|| {
     let mut files = BTreeMap::new();
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[], &mut files);
     let homes = |file: &File| file.paths.iter().map(|path| home(path, &files)).collect();
     files.iter().map(|(module, file)| (module.clone(), homes(file))).collect()
-}
+});
 
 /// The imports between entries of one folder. A file and the parts in its own folder are one entry.
 fn imports_among_siblings() -> BTreeMap<Route, BTreeSet<Route>> {
     let mut edges = BTreeMap::<Route, BTreeSet<Route>>::new();
-    for (from, targets) in imports().iter().filter(|(from, _)| *from != &["testing"]) {
+    for (from, targets) in IMPORTS.iter().filter(|(from, _)| *from != &["testing"]) {
         for to in targets {
             if let Some(fork) = from.iter().zip(to).position(|(one, other)| one != other) {
                 edges.entry(from[..=fork].to_vec()).or_default().insert(to[..=fork].to_vec());
@@ -141,7 +142,7 @@ fn every_file_imports_only_from_its_own_layer_and_those_below() {
         layer.unwrap_or_else(|| panic!("{top} is in no layer"))
     };
     let mut upwards = Vec::new();
-    for (from, targets) in imports().iter().filter(|(from, _)| *from != &["testing"]) {
+    for (from, targets) in IMPORTS.iter().filter(|(from, _)| *from != &["testing"]) {
         let own = layer(from);
         let higher = targets.iter().filter(|to| layer(to) < own);
         upwards.extend(higher.map(|to| format!("{} uses {}", from.join("/"), to.join("/"))));

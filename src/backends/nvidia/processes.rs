@@ -17,8 +17,8 @@ use crate::snapshot::{Attempt, Engine, EngineClass, Fix, Gpu, Process, Reading, 
 /// a second and omits idle processes, so a short silence means nothing.
 const HOLD: Duration = Duration::from_millis(1500);
 const FIRST_WINDOW_MICROSECONDS: u64 = 2_000_000;
-/// A program that draws, and holds less than this, is taken for part of the desktop.
-const DESKTOP_BYTES: u64 = GIB;
+/// A program that both computes and draws counts as a compute job only from this much memory on.
+const DRAWING_JOB_BYTES: u64 = GIB;
 
 const NO_MEMORY: Why =
     Why::new(Reason::Unsupported, "the driver gives no memory per process here, as under WSL2");
@@ -44,7 +44,8 @@ impl Holding {
     /// Whether the process is a compute job. The compute list alone does not tell, because a
     /// desktop's programs are in it as well as in the graphics list.
     fn is_compute_job(&self) -> bool {
-        self.compute && !(self.graphics && self.bytes.is_some_and(|bytes| bytes < DESKTOP_BYTES))
+        self.compute
+            && !(self.graphics && self.bytes.is_some_and(|bytes| bytes < DRAWING_JOB_BYTES))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::units::MIB;
 use crate::snapshot::{Gpu, GpuState, Process, Snapshot, Text, WorkloadKind};
 
-/// A process that neither computes nor has a load is billed for a GPU only from this much memory on.
+/// A process that neither computes nor has a load holds a GPU only from this much memory on.
 const HOLDER_BYTES: u64 = 512 * MIB;
 /// Where processes are hidden, more memory in use than this shows that someone holds the GPU.
 const HIDDEN_HOLDER_BYTES: u64 = 2048 * MIB;

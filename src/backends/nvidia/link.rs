@@ -50,7 +50,9 @@ impl LinkReader {
         // The first sample skips the blocking measurement, to be quick.
         let may_block = if is_first {
             Err(Why::NEEDS_TWO_SAMPLES)
-        } else if is_shown || (may_be_link_bound(gpu, &width) && self.is_check_due(gpu)) {
+        } else if is_shown
+            || (may_be_link_bound(gpu, &width) && self.is_check_due(gpu, Instant::now()))
+        {
             Ok(())
         } else {
             Err(Why::NOT_SHOWN)
@@ -77,10 +79,10 @@ impl LinkReader {
         pcie
     }
 
-    fn is_check_due(&self, gpu: &Gpu) -> bool {
+    fn is_check_due(&self, gpu: &Gpu, now: Instant) -> bool {
         let Some((checked, was_quiet)) = self.last_check else { return true };
         let uses_memory = gpu.memory_busy_percent.get() >= Some(WORKING_MEMORY_PERCENT);
-        checked.elapsed() >= if was_quiet && uses_memory { QUIET_CHECK_GAP } else { CHECK_GAP }
+        now - checked >= if was_quiet && uses_memory { QUIET_CHECK_GAP } else { CHECK_GAP }
     }
 }
 
@@ -90,4 +92,23 @@ fn may_be_link_bound(gpu: &Gpu, width: &Attempt<u64>) -> bool {
     let is_narrow = width.as_ref().is_ok_and(|&lanes| lanes <= NARROW_LINK);
     gpu.work_percent().is_some_and(|work| work > 0.0)
         && (is_narrow || gpu.has_compute_job() || gpu.processes.items().is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::Reading;
+
+    #[test]
+    fn a_link_is_checked_every_5_seconds_or_every_15_while_it_is_quiet_and_the_memory_works() {
+        let checked = Instant::now();
+        for (was_quiet, memory_busy, gap) in [(true, 40.0, 15), (true, 0.0, 5), (false, 40.0, 5)] {
+            let last_check = Some((checked, was_quiet));
+            let reader = LinkReader { max_generation: Ok(4), max_width: Ok(16), last_check };
+            let gpu = Gpu { memory_busy_percent: Reading::Value(memory_busy), ..Gpu::default() };
+            let is_due =
+                |&seconds: &u64| reader.is_check_due(&gpu, checked + Duration::from_secs(seconds));
+            assert_eq!((0..60).find(is_due), Some(gap));
+        }
+    }
 }

@@ -218,7 +218,9 @@ mod tests {
 
     #[test]
     fn a_line_for_a_recording_is_one_that_can_be_read() {
-        for (count, command_bytes, kept) in [(3000, 4096, 3000), (30_000, 10, 7500)] {
+        // The first line is just too long, as each quote takes two bytes. The second has too many
+        // processes.
+        for (count, command_bytes, kept) in [(2050, 4096, 2050), (30_000, 10, 7500)] {
             let process = |pid| Process {
                 command: Reading::Value("\"".repeat(command_bytes).into()),
                 ..Process::new(pid)

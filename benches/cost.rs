@@ -26,7 +26,7 @@ fn measure(label: &str, host: &mut Host, view: &mut View, rounds: usize) {
     let (mut refreshes, mut frames) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
         host.churn();
-        refreshes.push(cpu_time(|| view.refresh()));
+        refreshes.push(cpu_time(|| view.refresh(1)));
         frames.push(cpu_time(|| view.frame(200, 50).unwrap()));
     }
     let [refresh, frame] = [refreshes, frames].map(|mut times| {

@@ -33,13 +33,14 @@ impl View {
         Ok(Self { local, state: State::default(), seconds: 0, terminal })
     }
 
-    /// Samples the machine, dates the snapshot one second after the previous one, and returns how
-    /// many processes it found.
-    pub fn refresh(&mut self) -> usize {
+    /// Samples the machine, dates the snapshot `step_seconds` after the previous one, and returns
+    /// how many processes it found.
+    pub fn refresh(&mut self, step_seconds: u32) -> usize {
         let long = Duration::from_secs(60);
         let timeouts = Timeouts { start: long, answer: long, servers: Duration::ZERO };
-        let mut snapshot = self.local.sample(Demand::gauges(Duration::from_secs(1)), timeouts);
-        self.seconds += 1;
+        let demand = Demand::gauges(Duration::from_secs(step_seconds.into()));
+        let mut snapshot = self.local.sample(demand, timeouts);
+        self.seconds += i64::from(step_seconds);
         snapshot.time = Timestamp::from_second(self.seconds).unwrap_or(snapshot.time);
         let processes = snapshot.gpus.iter().map(|gpu| gpu.processes.items().len()).sum();
         self.state.take_in(snapshot);

@@ -14,8 +14,11 @@ use gputop::bench::View;
 
 use self::host::Host;
 
-/// Each refresh counts as a second, and the history is full after an hour.
-const UNTIL_FULL: usize = 4000;
+/// The time that a refresh stands for.
+const STEP_SECONDS: u32 = 3;
+/// After this many refreshes the charts have their hour of history, and the judge has the 1200
+/// samples that it keeps at most.
+const UNTIL_FULL: usize = 1340;
 
 static BYTES: AtomicUsize = AtomicUsize::new(0);
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
@@ -51,15 +54,20 @@ struct Footprint {
     allocations_per_refresh: usize,
 }
 
+fn draw(view: &mut View, tick: usize) {
+    view.frame(30 + (tick % 61) as u16, 8 + (tick % 19) as u16).unwrap();
+}
+
 /// Every fourth refresh is drawn, each time at another size.
 fn run(host: &mut Host, view: &mut View, refreshes: usize) -> Footprint {
     let before = ALLOCATIONS.load(Relaxed);
-    for tick in 0..refreshes {
+    // Counting down, every run ends with the same sizes, and so with the same layouts in the cache.
+    for tick in (0..refreshes).rev() {
         host.churn();
         nvml::follow(host);
-        assert_eq!(view.refresh(), 4 + 4);
+        assert_eq!(view.refresh(STEP_SECONDS), 4 + 4);
         if tick % 4 == 0 {
-            view.frame(30 + (tick % 61) as u16, 8 + (tick % 19) as u16).unwrap();
+            draw(view, tick);
         }
     }
     // The screen's buffers are counted too, so they must be of one size each time.
@@ -79,6 +87,9 @@ fn stays_flat(refreshes: usize) {
     // SAFETY: this test is running alone, and has started no worker yet.
     let library = unsafe { nvml::install(&host) };
     let mut view = View::of_root(host.root(), Some(library)).unwrap();
+    // The table of ratatui's layout cache doubles once, after some 400 frames of different sizes.
+    view.refresh(STEP_SECONDS);
+    (0..800).for_each(|frame| draw(&mut view, frame * 4));
     let early = run(&mut host, &mut view, UNTIL_FULL);
     let late = run(&mut host, &mut view, refreshes);
     println!("{early:?}\n{late:?}");

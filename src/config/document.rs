@@ -57,7 +57,7 @@ impl TomlFile {
         let crlf = text.contains("\r\n");
         let mut text = statements::lower_booleans(&text.replace("\r\n", "\n"));
         let mut skipped = Vec::new();
-        if bad_line == BadLine::Skip {
+        if bad_line == BadLine::Skip && Document::parse(&*text).is_err() {
             for (statement, error) in statements::broken(&text) {
                 skipped.push(format!("{}; the line is ignored", describe(path, &text, &error)));
                 let blank =

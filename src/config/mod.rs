@@ -292,6 +292,13 @@ mod tests {
             ("hidden_gpus = ['03:00']", ":2: hidden_gpus: expected PCI addresses"),
             ("sort = 'pid'", ":2: duplicate key"),
             ("theme: dark", ":2: "),
+            ("theme = 'nord'\u{a0}", ":2: "),
+            ("\u{feff}theme = 'nord'", ":2: "),
+            ("theme = 'nord'\rx", ":2: "),
+            ("theme = {", ":2: "),
+            ("on_event = echo ${HOME", ":2: "),
+            ("'sort' = 'pid'", ":2: duplicate key"),
+            ("sort.x = 1", ":2: duplicate key"),
             ("counters.metrics.x = { header = 'X'", ":2: unclosed inline table"),
             ("charts = [\n  'busy',\n  fan,\n]", ":4: text needs quotes, as in \"fan\""),
             ("counters.metric.x = {}", "counters: metric: expected the tables metrics and suites"),
@@ -305,6 +312,13 @@ mod tests {
             let kept = Settings { sort: Column::Cpu, mouse: false, ..Settings::default() };
             assert_eq!((config.settings, config.counters.suites.len()), (kept, 1), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_list_that_is_left_open_spares_the_table_after_it() {
+        let config = with_file("mouse = false\ncharts = ['busy'\n[counters.suites]\nmine = []").2;
+        assert!(config.problem.unwrap().contains(":2: unclosed array"));
+        assert_eq!((config.settings.mouse, config.counters.suites.len()), (false, 1));
     }
 
     #[test]

@@ -4,7 +4,7 @@
 //! open. So the lexer splits the file into statements here, and the parser judges each statement
 //! alone.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use toml_edit::{Document, TomlError};
@@ -55,20 +55,22 @@ pub fn broken(text: &str) -> Vec<(Range<usize>, Mistake)> {
     {
         return Vec::new();
     }
-    let (mut broken, mut keys) = (Vec::new(), HashSet::new());
+    let (mut broken, mut keys) = (Vec::new(), Keys::default());
     for statement in split(text) {
-        let source = text[statement.clone()].trim_end();
+        // With the newline before it, a byte order mark is an error here, as it is within a file.
+        let start = statement.start.saturating_sub(1);
+        let source = text[start..statement.end].trim_end_matches('\n');
         // A heading is never left out, as the keys below it would move to another table.
         if source.lines().any(|line| line.trim_start().starts_with('[')) {
-            keys.clear();
+            keys = Keys::default();
             continue;
         }
         let mistake = match Document::parse(source) {
-            Err(error) => Mistake::of(&error, statement.start),
-            Ok(document) if !document.is_empty() && !keys.insert(key_of(source)) => {
+            Err(error) => Mistake::of(&error, start),
+            Ok(document) if keys.add(&document) => continue,
+            Ok(_) => {
                 Mistake { span: statement.start..statement.start, cause: "duplicate key".into() }
             }
-            Ok(_) => continue,
         };
         broken.push((statement, mistake));
         if broken.len() == MAX_BROKEN {
@@ -78,32 +80,46 @@ pub fn broken(text: &str) -> Vec<(Range<usize>, Mistake)> {
     broken
 }
 
-fn key_of(statement: &str) -> &str {
-    statement.split_once('=').map_or(statement, |(key, _)| key).trim()
+/// The dotted keys that have been set under one heading, each with whether it names a table.
+#[derive(Default)]
+struct Keys(HashMap<Vec<String>, bool>);
+
+impl Keys {
+    /// Returns false if the statement's key clashes with an earlier one.
+    fn add(&mut self, statement: &Document<&str>) -> bool {
+        let Some((key, _)) = statement.get_values().pop() else { return true };
+        let key: Vec<String> = key.iter().map(|part| part.get().into()).collect();
+        let are_tables = (1..key.len()).all(|end| *self.0.entry(key[..end].into()).or_insert(true));
+        let is_new = are_tables && !self.0.contains_key(&key);
+        if is_new {
+            self.0.insert(key, false);
+        }
+        is_new
+    }
 }
 
-/// Splits the text into statements. A statement ends with the first line at whose end no bracket is
-/// open. If a bracket is never closed, the statement ends before the next line that has a key.
+/// A statement ends with the first line at whose end no bracket is open. A bracket that is never
+/// closed lasts until a line that looks like the start of another statement.
 fn split(text: &str) -> Vec<Range<usize>> {
-    let (mut starts, mut open) = (vec![0], Vec::new());
-    // Within brackets, a key may only follow the brace or a comma of an inline table.
-    let (mut line_start, mut expects_key) = (0, false);
+    let (mut starts, mut open, mut line_start) = (vec![0], Vec::new(), 0);
     for (token, span) in tokens(text) {
+        let starts_statement = match token {
+            Token::Atom | Token::LeftSquareBracket => span.start == line_start,
+            Token::Equals => open.last() == Some(&Token::LeftSquareBracket),
+            _ => false,
+        };
+        if starts_statement && !open.is_empty() {
+            open.clear();
+            starts.push(line_start);
+        }
         match token {
-            Token::Newline => {
+            Token::Newline if text[span.clone()].ends_with('\n') => {
                 line_start = span.end;
                 starts.extend(open.is_empty().then_some(line_start));
             }
             Token::LeftSquareBracket | Token::LeftCurlyBracket => open.push(token),
             Token::RightSquareBracket | Token::RightCurlyBracket => _ = open.pop(),
-            Token::Equals if !open.is_empty() && !std::mem::take(&mut expects_key) => {
-                open.clear();
-                starts.push(line_start);
-            }
             _ => {}
-        }
-        if matches!(token, Token::LeftCurlyBracket | Token::Comma) {
-            expects_key = open.last() == Some(&Token::LeftCurlyBracket);
         }
     }
     starts.push(text.len());

@@ -30,7 +30,8 @@ pub fn man(cli: Command) -> Result<Exit> {
     append(&mut page, ".SH DESCRIPTION", &whole, Man::render_extra_section)?;
     page.extend(b".SH COMMANDS\n");
     for command in cli.get_subcommands() {
-        let hide_if_shared = |arg: Arg| if is_shared(&cli, &arg) { arg.hide(true) } else { arg };
+        let hide_if_shared =
+            |arg: Arg| if is_shared(&cli, &arg) { arg.hide(true) } else { arg }.help_heading(None);
         let part = Man::new(command.clone().mut_args(hide_if_shared));
         let name = command.get_name();
         append(&mut page, &format!(".SS {name}"), &part, Man::render_synopsis_section)?;

@@ -18,8 +18,8 @@ pub fn command_first(
         flags.allow_external_subcommands(true).args_override_self(true).ignore_errors(true);
     let found = finder.try_get_matches_from(&words).unwrap_or_default();
     let Some((name, after)) = found.subcommand() else { return words };
-    if is_command(name) {
-        let end = words.len() - after.get_raw("").map_or(0, |rest| rest.len());
+    let end = words.len() - after.get_raw("").map_or(0, |rest| rest.len());
+    if is_command(name) && !words[..end].iter().any(|word| word == "--") {
         words[1..end].rotate_right(1);
     } else if Scene::from_str(name, true).is_ok() && words.iter().any(|word| word == "--demo") {
         clap::Error::raw(ErrorKind::NoEquals, format!("write --demo={name}\n")).exit();

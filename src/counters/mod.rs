@@ -45,7 +45,7 @@ pub struct CountersArgs {
     #[arg(long, hide = true)]
     pub cupti_child: bool,
     /// Print JSON, one object per line
-    #[arg(long)]
+    #[arg(long, help_heading = "Output")]
     pub json: bool,
     #[command(flatten)]
     pub count: SampleCount,

@@ -19,7 +19,7 @@ use serde::Serialize;
 use self::findings::Subject;
 use self::fixes::{ThisMachine, quoted};
 use crate::backends::Demand;
-use crate::command::flags::{Answer, Flags, Hosts, LocalFlags};
+use crate::command::flags::{Answer, Flags, Hosts, LocalFlags, ProcessFilter};
 use crate::command::{Context, Exit, Feed, emit_json, ignore_broken_pipe, warn};
 use crate::platform::linux::capture_log;
 use crate::snapshot::Vendor;
@@ -43,11 +43,13 @@ pub struct DoctorArgs {
     pub local: LocalFlags,
     #[command(flatten)]
     pub hosts: Hosts,
+    #[command(flatten)]
+    pub processes: ProcessFilter,
 }
 
 impl DoctorArgs {
     pub fn flags(&self) -> Flags {
-        Flags { hosts: self.hosts.clone(), ..self.local.flags() }
+        Flags { hosts: self.hosts.clone(), processes: self.processes.clone(), ..self.local.flags() }
     }
 }
 

@@ -42,6 +42,8 @@ fn the_man_page_describes_every_command_and_each_option_where_it_belongs() {
             assert!(describes(section, option), "{command} --{option}");
         }
     }
+    let commands = &page[page.find(".SH COMMANDS").unwrap()..page.rfind("\n.SS ").unwrap()];
+    assert_eq!(commands.matches(".SH ").count(), 1);
     assert!(!page.contains("cupti-child") && !page.contains("gputop-specs"));
 }
 

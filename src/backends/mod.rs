@@ -19,10 +19,10 @@ pub mod nvidia;
 mod tests;
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use crate::platform::worker::lock;
 use crate::platform::{Clients, Device, Root};
 use crate::snapshot::{Attempt, BackendStatus, Gpu, Reason, Text, Vendor};
 
@@ -92,22 +92,26 @@ pub struct Options {
     pub timeout: Duration,
 }
 
-/// Whether sleeping GPUs are read too, and idle ones are never left to rest. All clones share the
-/// setting, so a caller can stop waking GPUs once it has chosen among them.
+/// Says which vendors' sleeping GPUs are read too, and never left to rest while they are idle.
 #[derive(Clone, Default)]
-pub struct Wake(Arc<AtomicBool>);
+pub struct Wake {
+    all: bool,
+    /// The vendor among whose GPUs a caller is choosing now. Every clone shares this value.
+    choosing: Arc<Mutex<Option<Vendor>>>,
+}
 
 impl Wake {
-    pub fn new(is_on: bool) -> Self {
-        Self(Arc::new(is_on.into()))
+    pub fn new(all: bool) -> Self {
+        Self { all, ..Self::default() }
     }
 
-    pub fn is_on(&self) -> bool {
-        self.0.load(Relaxed)
+    pub fn is_on_for(&self, vendor: Vendor) -> bool {
+        self.all || *lock(&self.choosing) == Some(vendor)
     }
 
-    pub fn set(&self, is_on: bool) {
-        self.0.store(is_on, Relaxed);
+    /// Returns the vendor that was being chosen among until now.
+    pub fn set_choosing(&self, vendor: Option<Vendor>) -> Option<Vendor> {
+        std::mem::replace(&mut lock(&self.choosing), vendor)
     }
 }
 
@@ -135,6 +139,9 @@ pub struct Demand {
     pub peers: bool,
     /// Whether the user lets inference servers be asked.
     pub servers: bool,
+    /// The vendor among whose GPUs the caller is choosing. Its sleeping GPUs are read too, and the
+    /// samples taken meanwhile count towards no later verdict.
+    pub choosing: Option<Vendor>,
 }
 
 impl Demand {
@@ -147,6 +154,7 @@ impl Demand {
             relatives: false,
             peers: false,
             servers: false,
+            choosing: None,
         }
     }
 

@@ -54,7 +54,6 @@ pub struct Feed {
     unmatched: Option<Unmatched>,
     status: c_int,
     listener: Option<Box<dyn Listener>>,
-    wake: Wake,
 }
 
 impl Feed {
@@ -65,24 +64,37 @@ impl Feed {
         })
     }
 
-    /// Opens a feed for choosing among GPUs, which has every process whatever the filters, and
-    /// wakes sleeping GPUs.
-    pub fn for_choosing(context: &Context, vendors: &[Vendor], demand: Demand) -> Result<Self> {
+    /// Reads these vendors' GPUs, sleeping ones too, with every process, whatever the filters.
+    pub fn of_vendors(context: &Context, vendors: &[Vendor], demand: Demand) -> Result<Self> {
         let options =
             Options { vendors: vendors.into(), wake: Wake::new(true), ..context.options.clone() };
-        let feed = Self::new(context, demand, None, |demand, first_snapshot, waker| {
-            context.open(&options, demand, first_snapshot, waker)
-        })?;
-        let filter = Filter { vendors: options.vendors, ..Filter::default() };
-        Ok(Self { filter, wake: options.wake, ..feed.awaiting_processes() })
+        Self::unfiltered(context, &options, vendors.into(), demand)
+    }
+
+    /// Yields the GPUs that `demand` chooses among, with every process. The feed also reads the
+    /// other vendors in `probed`, for [`Self::after_choosing`].
+    pub fn for_choosing(context: &Context, probed: &[Vendor], demand: Demand) -> Result<Self> {
+        let options = Options { vendors: probed.into(), ..context.options.clone() };
+        Self::unfiltered(context, &options, Vec::from_iter(demand.choosing), demand)
     }
 
     /// Turns a feed for choosing into one that heeds the flags, and drops its earlier snapshots.
     pub fn after_choosing(mut self, context: &Context, demand: Demand) -> Self {
-        self.wake.set(context.flags.machine.wake);
         self.source.demand(demand);
         self.source.poll();
         Self { filter: context.filter.clone(), ..self }
+    }
+
+    fn unfiltered(
+        context: &Context,
+        options: &Options,
+        vendors: Vec<Vendor>,
+        demand: Demand,
+    ) -> Result<Self> {
+        let feed = Self::new(context, demand, None, |demand, first_snapshot, waker| {
+            context.open(options, demand, first_snapshot, waker)
+        })?;
+        Ok(Self { filter: Filter { vendors, ..Filter::default() }, ..feed.awaiting_processes() })
     }
 
     /// Like [`Self::open`], for a caller that starts the source itself.
@@ -112,7 +124,6 @@ impl Feed {
             unmatched: Some(Unmatched::of(&context.filter)),
             status: 0,
             listener: None,
-            wake: Wake::default(),
         })
     }
 

@@ -98,6 +98,11 @@ impl Judge {
         Self { spec_files, ..Self::default() }
     }
 
+    /// Makes later verdicts rest only on later samples.
+    pub fn forget_samples(&mut self) {
+        (self.records, self.jobs) = Default::default();
+    }
+
     pub fn spec_files(&self) -> &[SpecFile] {
         &self.spec_files
     }

@@ -76,7 +76,7 @@ pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
         UsageError("CUDA knows MIG instances only by UUID; leave out --indices".into())
     );
     let among = if args.partition { Among::Partitions } else { Among::Gpus };
-    let (taken, _) = take(context, &args.need, among, reserve)?;
+    let (taken, _) = take(context, &args.need, among, reserve, &[vendor])?;
     let line = if args.indices { indices(&taken)? } else { taken.uuids()? };
     let mut within = [HIP, CUDA].into_iter().filter(|name| env::var_os(name).is_some());
     if let Some(name) = within.next().filter(|_| vendor == Vendor::Amd) {

@@ -55,7 +55,7 @@ pub struct RunArgs {
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
     /// Write the report as JSON
-    #[arg(long)]
+    #[arg(long, help_heading = "Output")]
     pub json: bool,
     #[command(flatten)]
     pub interval: Interval,
@@ -100,7 +100,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     let interval = context.interval();
     let demand = if recorder.is_some() { Demand::everything } else { Demand::gauges };
 
-    let (reserved, chooser) = reserve(context, &args.need, &mut command)?.unzip();
+    let (reserved, chooser) = reserve(context, &args.need, &mut command)?;
     crash_handler::install();
     let mut feed = match chooser {
         Some(feed) => feed.after_choosing(context, demand(interval.min(pick::SAMPLE_INTERVAL))),
@@ -120,7 +120,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         drop_earlier_report(path, file);
     }
     feed.demand(Demand { servers: context.servers(), ..demand(interval) });
-    let mut observer = Observer::new(reserved.unwrap_or_default(), recorder, Notifier::of(context));
+    let mut observer = Observer::new(reserved, recorder, Notifier::of(context));
     let interval_seconds = interval.as_secs_f64();
     let mut add = |snapshot| observer.add(Snapshot { interval_seconds, ..snapshot });
     first.into_iter().chain(feed.by_ref().flatten()).for_each(&mut add);
@@ -179,24 +179,25 @@ fn cannot_run(
     Exit(status)
 }
 
-/// Reserves the GPUs that the flags ask for, until gputop exits, and confines `command` to them.
-/// Returns their ids, and the feed by which they were chosen.
+/// Returns the ids of the GPUs, which stay reserved until gputop exits. If they had to be searched
+/// for, it also returns the feed that watched them.
 fn reserve(
     context: &Context,
     need: &NeedArgs,
     command: &mut Command,
-) -> Result<Option<(Vec<Text>, Feed)>> {
-    let taken = if need.is_given() {
-        Some(pick::take(context, need, pick::Among::Gpus, Reserve::Yes)?)
+) -> Result<(Vec<Text>, Option<Feed>)> {
+    let (taken, feed) = if need.is_given() {
+        Some(pick::take(context, need, pick::Among::Gpus, Reserve::Yes, &context.filter.vendors)?)
+            .unzip()
     } else if context.filter.gpus.is_empty() {
-        None
+        (None, None)
     } else {
-        pick::take_named(context)?
+        (pick::take_named(context)?, None)
     };
-    let Some((taken, feed)) = taken else { return Ok(None) };
+    let Some(taken) = taken else { return Ok((Vec::new(), None)) };
     command.envs(taken.environment()?);
     taken.held.keep()?;
-    Ok(Some((taken.gpus.into_iter().map(|gpu| gpu.id).collect(), feed)))
+    Ok((taken.gpus.into_iter().map(|gpu| gpu.id).collect(), feed))
 }
 
 /// Opens the report's file without emptying it, so that an earlier report stays until the command

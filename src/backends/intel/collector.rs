@@ -12,7 +12,9 @@ use crate::platform::linux::node::open_render_node;
 use crate::platform::linux::pmu::Pmu;
 use crate::platform::{Device, Root};
 use crate::snapshot::gpu::{Counters, SystemMemory};
-use crate::snapshot::{Attempt, Engine, Gpu, GpuKind, Pcie, Reading, Reason, Section, Unit, Why};
+use crate::snapshot::{
+    Attempt, Engine, Gpu, GpuKind, Pcie, Reading, Reason, Section, Unit, Vendor, Why,
+};
 
 const SUM_IN_VIEW: &str = "the sum of the processes in view; ";
 const ON_BATTERY: Why = Why::new(
@@ -44,7 +46,8 @@ impl IntelCollector {
         let integrated =
             regions.map_or_else(|| looks_integrated(device), |regions| regions.vram_bytes == 0);
         let gts = Gt::all(device);
-        let spare_battery = driver == Driver::Xe && !options.wake.is_on() && has_battery(root);
+        let spare_battery =
+            driver == Driver::Xe && !options.wake.is_on_for(Vendor::Intel) && has_battery(root);
         let pmu = if spare_battery {
             Err(ON_BATTERY)
         } else {

@@ -194,14 +194,15 @@ impl Nvidia {
     }
 
     fn must_not_wake(&self, device: &Device) -> bool {
-        !self.options.wake.is_on() && device.is_suspended()
+        !self.options.wake.is_on_for(Vendor::Nvidia) && device.is_suspended()
     }
 
     /// Whether NVML must stay unloaded because the NVIDIA cards are bound to another driver or to
     /// none. NVML cannot use such a card, and its start runs `nvidia-modprobe`, which can wake one.
     /// With no card at all NVML is still tried, as the system may be WSL2.
     fn must_not_load_for(&self, others: &[Device]) -> bool {
-        let asked = self.options.wake.is_on() || self.options.nvml_library.is_some();
+        let asked =
+            self.options.wake.is_on_for(Vendor::Nvidia) || self.options.nvml_library.is_some();
         !asked && others.iter().any(|device| device.vendor() == Vendor::Nvidia)
     }
 

@@ -400,3 +400,19 @@ fn a_power_flag_that_comes_and_goes_does_not_make_the_verdict_flicker() {
     });
     assert!(verdicts.iter().all(|gpus| gpus[0].kind == PowerCapped));
 }
+
+#[test]
+fn forgotten_samples_count_towards_no_verdict() {
+    let last_verdicts = |seconds, forgets: bool| {
+        let (mut judge, mut run) = (super::Judge::default(), crate::testing::demo_run(seconds));
+        let mut last = run.pop().unwrap();
+        run.iter_mut().for_each(|snapshot| judge.judge(snapshot));
+        if forgets {
+            judge.forget_samples();
+        }
+        judge.judge(&mut last);
+        Vec::from_iter(last.gpus.into_iter().map(|gpu| gpu.verdict))
+    };
+    assert_eq!(last_verdicts(0..30, true), last_verdicts(29..30, false));
+    assert_ne!(last_verdicts(0..30, false), last_verdicts(29..30, false));
+}

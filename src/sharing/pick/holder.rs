@@ -42,7 +42,7 @@ pub fn run(context: &Context, args: &PickArgs) -> Result<Exit> {
     // Release the GPUs once the job has started on them. The job itself then keeps others off, and
     // the next caller need not wait after it has ended.
     let (deadline, mut unused) = (Instant::now() + IMPLIED_TIME, args.hold.clone());
-    let feed = Feed::for_choosing(context, &[vendor_of(context)?], Demand::gauges(INTERVAL))?;
+    let feed = Feed::of_vendors(context, &[vendor_of(context)?], Demand::gauges(INTERVAL))?;
     for snapshot in feed.flatten() {
         let gpus = if args.partition { partitions::of(&snapshot.gpus) } else { snapshot.gpus };
         let is_used = |gpu: &&Gpu| gpu.processes.items().iter().any(|process| process.compute);

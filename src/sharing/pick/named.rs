@@ -17,9 +17,9 @@ use crate::snapshot::{Gpu, GpuKind, Vendor};
 /// Reserves the named GPUs. As the user has chosen them, a GPU that is in use is taken too, with a
 /// warning, but a broken or reserved GPU is refused. Returns `None` for GPUs to which no variable
 /// can confine a program, such as Intel's.
-pub fn take_named(context: &Context) -> Result<Option<(Taken, Feed)>> {
+pub fn take_named(context: &Context) -> Result<Option<Taken>> {
     let demand = Demand::gauges(Duration::from_secs(1));
-    let mut feed = Feed::for_choosing(context, &context.filter.vendors, demand)?.silent();
+    let mut feed = Feed::of_vendors(context, &context.filter.vendors, demand)?.silent();
     let mut snapshot = feed.next().and_then(|mut batch| batch.pop()).context("sampling stopped")?;
     let mut unmatched = Unmatched::of_gpus(&context.filter);
     unmatched.see(&snapshot);
@@ -54,7 +54,7 @@ pub fn take_named(context: &Context) -> Result<Option<(Taken, Feed)>> {
             for (gpu, why) in objections(&gpus, |gpu| check(gpu, None)) {
                 warn(format_args!("GPU {} is not free: {why}", gpu.index));
             }
-            Ok(Some((Taken::new(&taken, held, machine), feed)))
+            Ok(Some(Taken::new(&taken, held, machine)))
         }
         Outcome::TooFew(claimed) => {
             let summary =

@@ -19,7 +19,7 @@ use crate::command::{Context, Feed, warn};
 use crate::input::quantity;
 use crate::input::values::{longest_wait, positive};
 use crate::snapshot::units::span;
-use crate::snapshot::{Gpu, GpuKind};
+use crate::snapshot::{Gpu, GpuKind, Vendor};
 
 /// A GPU must be free for this long: one sample could fall between two bursts.
 const IDLE_TIME: Duration = Duration::from_secs(2);
@@ -64,18 +64,24 @@ impl NeedArgs {
 
 /// Takes the GPUs that `need` asks for, waiting if it allows. Also returns the feed of samples, for
 /// a caller that goes on reading the GPUs.
+/// That feed reads the vendors in `probed`, or all vendors if there are none.
 pub fn take(
     context: &Context,
     need: &NeedArgs,
     among: Among,
     reserve: Reserve,
+    probed: &[Vendor],
 ) -> Result<(Taken, Feed)> {
     let choice = Choice::new(context, vendor_of(context)?, among);
     let wanted = need.number.unwrap_or(1) as usize;
     let mut claimant = Claimant::new(choice.reservations(), reserve, wanted);
     let mut watch = SharedWatch::new(choice.reservations());
-    let demand = |interval| Demand { peers: wanted > 1, ..Demand::gauges(interval) };
-    let mut feed = Feed::for_choosing(context, &[choice.vendor], demand(SAMPLE_INTERVAL))?;
+    let demand = |interval| Demand {
+        peers: wanted > 1,
+        choosing: Some(choice.vendor),
+        ..Demand::gauges(interval)
+    };
+    let mut feed = Feed::for_choosing(context, probed, demand(SAMPLE_INTERVAL))?;
     let (started, mut recent, mut has_said_so) = (Instant::now(), Recent::new(), false);
     let time_left = || need.max_wait.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
     loop {
@@ -120,7 +126,7 @@ pub fn take(
             drop(feed);
             rest(&mut claimant, &mut watch, &recent[0].1, need, time_left().min(LONGEST_REST));
             recent.clear();
-            feed = Feed::for_choosing(context, &[choice.vendor], while_waiting)?.silent();
+            feed = Feed::for_choosing(context, probed, while_waiting)?.silent();
         } else {
             feed.demand(while_waiting);
         }

@@ -113,7 +113,11 @@ impl GpuSampler {
         if gpu.hardware.virtual_function_of.is_some() && !gpu.name.ends_with(" VF") {
             gpu.name = format!("{} VF", gpu.name).into();
         }
-        let device = self.found.device.as_ref().filter(|_| !self.options.wake.is_on());
+        let device = self
+            .found
+            .device
+            .as_ref()
+            .filter(|_| !self.options.wake.is_on_for(self.backend.vendor()));
         SampleResponse {
             gpu,
             watches_holders: device.is_some_and(|device| self.rest.watches_holders(device, now)),
@@ -127,7 +131,11 @@ impl GpuSampler {
         request: &SampleRequest,
         now: Instant,
     ) -> Option<(GpuState, Why)> {
-        let device = self.found.device.as_ref().filter(|_| !self.options.wake.is_on())?;
+        let device = self
+            .found
+            .device
+            .as_ref()
+            .filter(|_| !self.options.wake.is_on_for(self.backend.vendor()))?;
         if device.is_suspended() {
             self.rest = Rest::default();
             return Some((GpuState::Asleep, ASLEEP));
@@ -197,7 +205,9 @@ impl GpuSampler {
             return cause.clone();
         }
         let cause = match self.found.device.as_ref()?.awake_cause() {
-            Some(AwakeCause::Clients) if self.options.wake.is_on() => Some(AwakeCause::WakeFlag),
+            Some(AwakeCause::Clients) if self.options.wake.is_on_for(self.backend.vendor()) => {
+                Some(AwakeCause::WakeFlag)
+            }
             cause => cause,
         };
         self.awake_cause = Some((now, cause.clone()));

@@ -26,7 +26,7 @@ use self::gpu_sampler::SampleRequest;
 use self::inspection::Inspection;
 use self::registry::GpuRegistry;
 use super::periodic::{Sampler, StartUp, Timeouts};
-use crate::backends::{self, Demand, Options};
+use crate::backends::{self, Demand, Options, Wake};
 use crate::diagnosis::jobs::find_jobs;
 use crate::diagnosis::jobs::ids::JobIds;
 use crate::diagnosis::judge::Judge;
@@ -56,6 +56,7 @@ pub struct Local {
     inspection: Inspection,
     extensions: Vec<Box<dyn Extension>>,
     judge: Judge,
+    wake: Wake,
 }
 
 impl Local {
@@ -71,6 +72,7 @@ impl Local {
             inspection: Inspection::new(&options.root),
             extensions,
             judge,
+            wake: options.wake.clone(),
         }
     }
 
@@ -133,6 +135,9 @@ impl Local {
 
 impl Sampler for Local {
     fn sample(&mut self, demand: Demand, timeouts: Timeouts) -> Snapshot {
+        if self.wake.set_choosing(demand.choosing) != demand.choosing {
+            self.judge.forget_samples();
+        }
         self.registry.refresh(Instant::now(), timeouts.start);
         let mut snapshot = self.read(demand, timeouts.answer, || timeouts.answer);
         for extension in &mut self.extensions {

@@ -100,3 +100,13 @@ fn on_amd_all_three_variables_are_heeded_and_set_to_agree() {
         message.contains("HIP_VISIBLE_DEVICES='2' within ROCR_VISIBLE_DEVICES='2' names no GPU")
     );
 }
+
+#[test]
+fn run_reads_every_vendor_through_the_sampler_that_chose_its_gpus() {
+    let machine = Machine::new();
+    let (nvml, file) = (idle(&machine, 1), machine.path("run.jsonl"));
+    with(&nvml, "run -n 1 --record").arg(&file).arg("true").text();
+    assert_eq!(nvml.count("nvmlInit"), 1);
+    let recording = std::fs::read_to_string(file).unwrap();
+    assert!(recording.lines().next().unwrap().contains(r#""vendor":"amd""#), "{recording}");
+}

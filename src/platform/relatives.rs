@@ -22,7 +22,7 @@ pub struct TreeRequest {
     /// Whether to read the relatives of every process, and not only of compute jobs.
     pub all_relatives: bool,
     /// The processes whose threads are read too, for what they wait on.
-    pub slow: Vec<u32>,
+    pub slow: BTreeSet<u32>,
 }
 
 #[derive(Default)]

@@ -11,11 +11,13 @@ use crate::snapshot::{
 };
 
 const LEFTOVER: &str = "(leftover)";
+pub const GPU_BOUND: &str = "GPU-bound";
+pub const CPU_BOUND: &str = "CPU-bound";
 
 /// The word for a GPU's verdict, or for the state that keeps it from having a verdict.
 pub fn state_word(gpu: &Gpu) -> &'static str {
     match (gpu.state, gpu.verdict.value()) {
-        (GpuState::Active, Some(verdict)) => verdict.kind.word(),
+        (GpuState::Active, Some(verdict)) => verdict.word(),
         (GpuState::Active, None) => DASH,
         (GpuState::Unavailable, _) => "unreadable",
         (state, _) => state.into(),
@@ -106,6 +108,7 @@ impl VerdictKind {
             Self::CommunicationBound => "comm-bound",
             Self::Underused => "underused",
             Self::Spilling => "spilling",
+            Self::FrameCapped => "fps-capped",
             Self::Busy => "busy",
         }
     }
@@ -118,19 +121,30 @@ impl VerdictKind {
             Self::Thermal => "heat holds its clock down",
             Self::PowerCapped => "its power limit holds its clock down",
             Self::MemoryBound => "its memory's bandwidth is the limit",
-            Self::ComputeBound => "its arithmetic is the limit: well used",
+            Self::ComputeBound => "its arithmetic is the limit",
             Self::LinkBound => "it waits for copies over PCIe",
             Self::Fault => "it reports an error, or is lost",
             Self::Stalled => "it reads as busy, and does no work",
             Self::CommunicationBound => "it waits for other GPUs",
             Self::Underused => "its job is far from every limit",
             Self::Spilling => "VRAM is full; it works from system RAM",
+            Self::FrameCapped => "a frame cap or vsync holds a game back",
             Self::Busy => "it works, and no one limit shows",
         }
     }
 }
 
 impl Verdict {
+    /// The verdict's word on screen. A game is told which part limits its frame rate.
+    pub fn word(&self) -> &'static str {
+        use VerdictKind::*;
+        match self.kind {
+            ComputeBound | MemoryBound | Busy if self.game => GPU_BOUND,
+            Underused if self.game => CPU_BOUND,
+            kind => kind.word(),
+        }
+    }
+
     /// The evidence as it is shown beside the verdict's word, with a mark if that is inferred.
     pub fn explanation(&self, units: Units) -> String {
         let evidence = self.evidence_in(units);

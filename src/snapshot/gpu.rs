@@ -76,6 +76,10 @@ pub struct Gpu {
     /// after it are not stored or sent.
     #[serde(skip)]
     pub busy_steps: Vec<f64>,
+    /// What the driver remembers of the time before `busy_steps`, the oldest second first. Only a
+    /// GPU's first reading has it.
+    #[serde(skip)]
+    pub past: Vec<PastSecond>,
     /// Whether the GPU had a compute process before its processes were filtered.
     #[serde(skip)]
     pub had_compute_process: bool,
@@ -88,6 +92,16 @@ pub struct Gpu {
     /// out.
     #[serde(skip)]
     pub nvml_index: Option<u32>,
+}
+
+/// A second from before gputop started to watch a GPU. Loads are in percent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PastSecond {
+    /// How long before the reading this second ended.
+    pub seconds_ago: f64,
+    /// The load in the driver's own steps, of which there is at least one.
+    pub busy_steps: Vec<f64>,
+    pub memory_busy_percent: Option<f64>,
 }
 
 /// Hardware counters by their short name, each in its base unit.

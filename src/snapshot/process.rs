@@ -11,7 +11,7 @@ use super::inference::Inference;
 use super::moment::Moment;
 use super::notes::Notes;
 use super::reading::Explained;
-use super::{Engine, Reading, Text};
+use super::{Engine, EngineClass, Reading, Text};
 
 /// The names of compositors and display servers, as the kernel gives them in at most 15 bytes.
 const COMPOSITORS: [&str; 20] = [
@@ -98,7 +98,7 @@ pub struct Process {
     pub environment: Reading<Arc<Environment>>,
     #[serde(skip)]
     pub lineage: Lineage,
-    /// What held the process up, which is read only while its job gives a GPU too little to do.
+    /// What held the process up, which is read only while it gives a GPU too little to do.
     #[serde(skip)]
     pub waits: Option<Waits>,
     /// When the process started, in the system's own unit, which distinguishes it from a later
@@ -178,9 +178,31 @@ impl Process {
     /// give such programs a compute context too.
     pub fn is_desktop_program(&self) -> bool {
         let command = self.command.value().map_or("", |command| command);
-        self.name.value().is_some_and(|name| COMPOSITORS.contains(&&**name))
-            || command.contains("--type=gpu-process")
+        self.is_compositor_or_browser()
             || (command.get(1..3) == Some(":\\") && command.contains(".exe"))
+    }
+
+    pub fn is_compositor_or_browser(&self) -> bool {
+        self.name.value().is_some_and(|name| COMPOSITORS.contains(&&**name))
+            || self.command.value().is_some_and(|command| command.contains("--type=gpu-process"))
+    }
+
+    /// Whether the process counts as a compute job. Most programs that both compute and draw are
+    /// games, so of those only Python counts.
+    pub fn is_compute_job(&self) -> bool {
+        self.compute && (!self.draws || self.is_python())
+    }
+
+    /// Returns the process's load, if its busiest engine is one that draws. NVML has one figure for
+    /// the cores, which counts as drawing for a process with a graphics context.
+    pub fn drawing_percent(&self) -> Option<f64> {
+        let load = self.busy_percent.get()?;
+        let draws = |class: EngineClass| match self.draws {
+            true => class.uses_cores(),
+            false => class == EngineClass::Render,
+        };
+        let mut engines = self.engines.items().iter();
+        engines.any(|it| draws(it.class) && it.busy_percent.get() >= Some(load)).then_some(load)
     }
 
     /// Calls `visit` with the dotted path of every reading.

@@ -35,6 +35,10 @@ pub struct Verdict {
     /// ranks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lagging: bool,
+    /// Whether the verdict says what limits a game's frame rate, so that it is shown in a gamer's
+    /// words.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub game: bool,
 }
 
 impl Verdict {
@@ -48,6 +52,7 @@ impl Verdict {
             cause: None,
             since: None,
             lagging: false,
+            game: false,
         }
     }
 
@@ -55,8 +60,14 @@ impl Verdict {
         Self { likely, ..self }
     }
 
-    pub fn advising(self, advice: &'static str) -> Self {
+    pub fn advising(self, advice: impl Into<Text>) -> Self {
         Self { advice: Some(advice.into()), ..self }
+    }
+
+    /// Whether the threads of the GPU's job may tell why it gives the GPU too little to do.
+    pub fn may_wait_for_host(&self) -> bool {
+        matches!(self.kind, VerdictKind::Starved | VerdictKind::Underused)
+            && self.cause != Some(Cause::Turns)
     }
 
     /// Adds words to the end of the evidence.
@@ -122,6 +133,8 @@ pub enum Cause {
     Cpu,
     CpuQuota,
     Disk,
+    /// The job's GPUs take turns, as in a model that is split by layers.
+    Turns,
     /// A cause from a later version.
     #[serde(other)]
     Other,
@@ -146,14 +159,9 @@ pub enum VerdictKind {
     CommunicationBound,
     Underused,
     Spilling,
+    FrameCapped,
     #[serde(other)]
     Busy,
-}
-
-impl VerdictKind {
-    pub fn may_have_cause(self) -> bool {
-        matches!(self, Self::Starved | Self::Underused)
-    }
 }
 
 #[cfg(test)]

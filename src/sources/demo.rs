@@ -117,7 +117,16 @@ impl Sampler for Demo {
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::demo_run;
+    use crate::testing::{demo_run, gaming_run};
+
+    #[test]
+    fn the_game_is_limited_by_the_gpu_the_cpu_a_cap_and_heat_in_turn() {
+        let run = gaming_run(0..180);
+        let mut words: Vec<_> =
+            run[100..].iter().map(|it| it.gpus[0].verdict.value().unwrap().word()).collect();
+        words.dedup();
+        assert_eq!(words, ["GPU-bound", "CPU-bound", "fps-capped", "GPU-bound", "hot"]);
+    }
 
     #[test]
     fn each_gpu_keeps_its_verdict_and_none_leaks() {

@@ -33,7 +33,7 @@ impl Level {
             Holding | Starved | LinkBound | CommunicationBound | Underused | Spilling => {
                 Self::Warning
             }
-            PowerCapped | MemoryBound | ComputeBound | Busy => Self::Working,
+            PowerCapped | MemoryBound | ComputeBound | FrameCapped | Busy => Self::Working,
             Idle => Self::Quiet,
         }
     }

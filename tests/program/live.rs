@@ -59,8 +59,9 @@ fn costly_values_are_read_only_while_a_pane_shows_them() {
     let nvml = Nvml::new(&machine, (0..8).map(Gpu::h100));
     let mut pty = Pty::start(nvml.gputop().args(["--interval", "50ms"]), 80, 24);
     pty.shows("free").until("five refreshes", |_| nvml.count("GetUtilizationRates") > 40);
-    assert_eq!(nvml.count("PcieThroughput") + nvml.count("NvLinkState"), 0);
-    pty.press("d").until("the costly calls", |_| nvml.count("NvLinkState") > 0);
+    // Each GPU's first link is asked once, at start-up.
+    assert_eq!([nvml.count("PcieThroughput"), nvml.count("NvLinkState")], [0, 8]);
+    pty.press("d").until("the costly calls", |_| nvml.count("NvLinkState") > 8);
 }
 
 #[test]

@@ -85,6 +85,10 @@ impl AmdCollector {
                     .as_ref()
                     .and_then(|chip| chip.memory_megatransfers(arch.as_deref().ok())),
                 cache_bytes: of_chip(|chip| chip.cache_bytes),
+                stock_power_limit_watts: hwmon.power_limit(&["power1_cap_default"]).ok(),
+                lowest_memory_clock_mhz: detail::clock_range(&device.dir, "mclk")
+                    .ok()
+                    .map(|(lowest, _)| lowest),
                 xgmi_peers: xgmi_peers(&device.dir),
                 ..Hardware::default()
             },

@@ -104,6 +104,9 @@ impl NvidiaCollector {
         // NVML's memory clock is half the data rate, for GDDR and HBM alike.
         let memory_clock = ranged(device.max_clock_info(Clock::Memory), 1, 50_000);
         gpu.hardware.memory_megatransfers_per_second = memory_clock.ok().map(|mhz| mhz * 2);
+        gpu.hardware.stock_power_limit_watts =
+            watts(device.power_management_limit_default()).ok().filter(|&watts| watts > 0.0);
+        gpu.hardware.has_nvlink = device.link_wrapper_for(0).is_active().unwrap_or(false);
         if with_peers {
             gpu.hardware.nvlink_peers = nvlink_peers(handle);
         }
@@ -195,8 +198,8 @@ impl Collector for NvidiaCollector {
         // A slow driver stretches the interval.
         let last = self.sampled_at.replace(context.started);
         let elapsed = last.map_or(Duration::ZERO, |last| context.started - last);
-        let interval = elapsed.max(self.interval);
-        timed_call("load samples", &id, || load::read(&self.handle, load, interval, gpu));
+        let (interval, is_first) = (elapsed.max(self.interval), last.is_none());
+        timed_call("load samples", &id, || load::read(&self.handle, load, interval, is_first, gpu));
         timed_call("sensors", &id, || self.read_sensors(&info, gpu));
         let is_stored = context.demand.wants_health() || context.demand.link_rates;
         gpu.throttle =
@@ -227,7 +230,7 @@ impl Collector for NvidiaCollector {
             // The meters start afresh, so that no rate spans the time in which it was not shown.
             self.detail = Detail::default();
         }
-        let (is_shown, is_first) = (context.demand.link_rates, last.is_none());
+        let is_shown = context.demand.link_rates;
         gpu.pcie =
             timed_call("link", &id, || self.link.read(&self.handle, gpu, is_shown, is_first));
         self.info = Some(info);

@@ -9,9 +9,11 @@ use std::collections::HashMap;
 
 use self::cause::WaitHistory;
 use self::ranks::Member;
+use super::group::Lag;
+use super::purpose::Purpose;
 use super::rules::held_without_work;
 use super::sample::SHORT_WINDOW;
-use super::{RecordedIdleness, spill};
+use super::{RecordedIdleness, advice, spill};
 use crate::snapshot::{Gpu, Job, Reading, Snapshot, Text, Verdict, VerdictKind};
 
 /// Below this load, a job takes no part in what a shared GPU does.
@@ -24,6 +26,9 @@ pub struct GpuSummary {
     pub seconds: f64,
     /// The GPU's mean load over the short window.
     pub busy: f64,
+    pub has_small_kernels: bool,
+    pub purpose: Purpose,
+    pub lag: Option<Lag>,
 }
 
 #[derive(Default)]
@@ -56,8 +61,8 @@ impl JobJudge {
             record.extend_idle_time(job, gpus, past);
             record.waits.observe(job, tree, now);
             for gpu in gpus.iter_mut().filter(|gpu| record.is_at_work(job, gpu, now)) {
-                let busy = summary_of(gpu).busy;
-                record.waits.explain(gpu, busy);
+                let summary = summary_of(gpu);
+                record.waits.explain(gpu, summary);
             }
             job.verdict = record.decide(job, gpus, now, summary_of);
             let kind = job.verdict.value().map(|verdict| verdict.kind);
@@ -65,7 +70,26 @@ impl JobJudge {
             if let Some(spilling) = spill::of_job(job, gpus).filter(|_| !is_graver) {
                 job.verdict = Reading::Value(spilling);
             }
+            point_at_trouble(job, gpus);
             self.records.insert(job.id.clone(), record);
+        }
+    }
+}
+
+/// Has the healthy GPUs of a job point at the rank that lags, or at the memory that runs out. Advice
+/// on how to make those GPUs faster would not help the job.
+fn point_at_trouble(job: &Job, gpus: &mut [Gpu]) {
+    let is_its_own = |gpu: &Gpu| gpu.main_process().is_some_and(|process| job.has(process));
+    let filling = gpus.iter().find(|gpu| gpu.memory.runs_out_soon() && is_its_own(gpu));
+    let pointer: Text = match (job.verdict.value().filter(|verdict| verdict.lagging), filling) {
+        (Some(verdict), _) => format!("its job is held back: {}", verdict.evidence).into(),
+        (_, Some(gpu)) => format!("its job will run out of memory on GPU {}", gpu.index).into(),
+        (None, None) => return,
+    };
+    for gpu in gpus.iter_mut().filter(|gpu| is_its_own(gpu) && !gpu.memory.runs_out_soon()) {
+        let gives_way = |it: &&mut Verdict| !it.lagging && advice::gives_way(it.kind);
+        if let Some(verdict) = gpu.verdict.value_mut().filter(gives_way) {
+            verdict.advice = Some(pointer.clone());
         }
     }
 }
@@ -110,10 +134,8 @@ impl Record {
         summary_of: &dyn Fn(&Gpu) -> GpuSummary,
     ) -> Reading<Verdict> {
         let at_work: Vec<&Gpu> = gpus.iter().filter(|gpu| self.is_at_work(job, gpu, now)).collect();
-        let members: Vec<Member<'_>> = at_work
-            .iter()
-            .filter_map(|gpu| Member::of(job, gpu, summary_of(gpu).seconds))
-            .collect();
+        let members: Vec<Member<'_>> =
+            at_work.iter().filter_map(|gpu| Member::of(job, gpu, summary_of(gpu))).collect();
         match (ranks::verdict(job, &members), at_work.first()) {
             (Some(verdict), _) => Reading::Value(verdict),
             (None, Some(unjudged)) => unjudged.verdict.clone(),

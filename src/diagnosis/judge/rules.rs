@@ -2,37 +2,49 @@
 //! threshold rests on.
 
 mod bottleneck;
+mod busy;
+mod clock;
+mod game;
 mod health;
+mod rest;
+mod stall;
 mod transfer;
 mod waiting;
 
-use super::window::{GpuWindow, clauses};
+use super::sample::LONG_WINDOW;
+use super::window::GpuWindow;
 use super::{IDLE_PERCENT, spill};
 use crate::snapshot::reading::Explained;
-use crate::snapshot::{Reading, Throttle, Verdict, VerdictKind};
+use crate::snapshot::units::rough_span;
+use crate::snapshot::{Reading, Verdict, VerdictKind};
 
+pub use self::game::may_be_game_with_spare_gpu;
 pub use self::health::reported_fault;
-pub use self::waiting::held_without_work;
+pub use self::rest::held_without_work;
+
+/// A shorter watch than this may have caught only one burst of a job, or one gap.
+const LEAST_WATCH_SECONDS: f64 = 5.0;
 
 type Rule = fn(&GpuWindow<'_>) -> Option<Verdict>;
 
-const RULES: [Rule; 17] = [
+const RULES: [Rule; 18] = [
     health::slowed_by_hardware,
     health::thermal,
     |window| spill::of_gpu(window.gpu),
     transfer::spilling,
     transfer::link_bound,
-    waiting::holding,
+    rest::holding,
     waiting::starved,
-    waiting::idle,
-    bottleneck::slowed_far_by_power,
+    rest::idle,
+    clock::power_limit_is_low,
+    game::frame_rate,
     bottleneck::by_counters,
-    waiting::stalled,
+    stall::stalled,
     transfer::only_copies,
     transfer::communication_bound,
     bottleneck::by_memory_load_and_power,
-    bottleneck::power_capped,
-    held_by_clock_setting,
+    clock::at_unknown_power_limit,
+    clock::held_down,
     waiting::underused,
 ];
 
@@ -41,41 +53,36 @@ pub fn decide(window: &GpuWindow<'_>) -> Reading<Verdict> {
     match (found, window.gpu.busy_percent.partial().cloned()) {
         // The visible processes do no work, but hidden processes may, so no verdict is given.
         (None, Some(hidden)) if window.work < IDLE_PERCENT => Reading::Missing(hidden),
-        (found, caveat) => Reading::with_caveat(found.unwrap_or_else(|| busy(window)), caveat),
+        (found, caveat) => {
+            let verdict = found.unwrap_or_else(|| busy::busy(window));
+            Reading::with_caveat(admit_short_watch(verdict, window), caveat)
+        }
     }
 }
 
-/// Matches a GPU whose clock is held down by a setting. Such a GPU draws little power, which would
-/// otherwise read as too little work.
-fn held_by_clock_setting(window: &GpuWindow<'_>) -> Option<Verdict> {
-    let below_max = window.gpu.clock_mhz.get() < window.gpu.max_clock_mhz.get();
-    if !below_max || !window.is_throttled(VerdictKind::Busy, &[Throttle::Setting]) {
-        return None;
-    }
-    let setting = Some("held down by a clock setting".into());
-    let evidence = clauses([window.busy_text(), setting, window.clock_text()]);
-    Some(
-        Verdict::new(VerdictKind::Busy, evidence)
-            .advising("if the low clock is not meant, reset the locked or application clocks"),
-    )
+/// Whether a GPU's load is steady and its clock is not held down, so that a low power means that it
+/// has little to compute.
+pub fn is_free_running(window: &GpuWindow<'_>) -> bool {
+    window.is_steady_for(VerdictKind::CommunicationBound) && clock::held_down(window).is_none()
 }
 
-fn busy(window: &GpuWindow<'_>) -> Verdict {
-    let side_engine = window.gpu.busiest_side_engine().filter(|&(_, load)| load >= window.busy);
-    let evidence = match side_engine {
-        Some((name, load)) if load >= IDLE_PERCENT => format!("{name} engine at {load:.0}%"),
-        _ if let Some(awake) = window.gpu.unexplained_media_percent() => {
-            format!("its media GT is awake {awake:.0}% of the time")
+/// Says in the evidence if a verdict rests on a job's load, and that load was not watched for long
+/// enough. A load that swings needs the long window, in which slow bursts show as such.
+fn admit_short_watch(verdict: Verdict, window: &GpuWindow<'_>) -> Verdict {
+    use VerdictKind::*;
+    let needed = match verdict.kind {
+        Busy if !window.is_steady() => LONG_WINDOW - LEAST_WATCH_SECONDS,
+        Idle | Busy | Underused | Stalled | ComputeBound | MemoryBound | FrameCapped => {
+            LEAST_WATCH_SECONDS
         }
-        _ if window.gpu.busy_percent.partial().is_some() => {
-            format!("at least {:.0}% busy", window.work)
-        }
-        _ => clauses([
-            Some(window.work_text()),
-            window.busiest_pipe_text(),
-            window.memory_text(),
-            window.power_text(),
-        ]),
+        _ => return verdict,
     };
-    Verdict::new(VerdictKind::Busy, evidence)
+    let watched = window.watched_seconds();
+    match window.subject.process(window.gpu) {
+        Some(_) if watched < needed => verdict.saying(format_args!(
+            "; watched for {}, too short to be sure",
+            rough_span(watched.max(1.0))
+        )),
+        _ => verdict,
+    }
 }

@@ -1,10 +1,20 @@
 //! The figures that the rules keep from each snapshot of a GPU, and means over several samples.
 
+use jiff::Timestamp;
+
+use super::purpose::{Purpose, Subject};
+use crate::snapshot::gpu::PastSecond;
 use crate::snapshot::{Gpu, Throttle};
 
 /// The seconds of samples that most rules look at. The search for bursts uses [`LONG_WINDOW`].
 pub const SHORT_WINDOW: f64 = 10.0;
 pub const LONG_WINDOW: f64 = 60.0;
+/// Below this share of its power limit, a card's cores do next to nothing.
+pub const RESTING_POWER_PERCENT: f64 = 45.0;
+/// Below this memory load, a GPU moves next to nothing.
+pub const RESTING_MEMORY_PERCENT: f64 = 5.0;
+/// From this load on, the GPU is what its program waits for.
+pub const FULL_LOAD_PERCENT: f64 = 90.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pipe {
@@ -40,6 +50,7 @@ impl Pipe {
 }
 
 /// One GPU's figures at one time. Loads and shares are in percent.
+#[derive(Default)]
 pub struct Sample {
     pub time: f64,
     pub busy: f64,
@@ -50,7 +61,8 @@ pub struct Sample {
     /// `work` in the driver's own, shorter steps where it has them, else as one step.
     pub steps: Vec<f64>,
     pub clock_mhz: Option<f64>,
-    pub throttle: Vec<Throttle>,
+    /// What slowed the GPU, or `None` in a sample of the driver's past, which does not tell.
+    pub throttle: Option<Vec<Throttle>>,
     pub watts: Option<f64>,
     /// The share of the time in which memory was in use, which is not the share of its bandwidth.
     pub memory_load: Option<f64>,
@@ -62,17 +74,22 @@ pub struct Sample {
     pub pcie: Option<f64>,
     /// NVLink traffic in the busier direction.
     pub nvlink_bytes_per_second: Option<f64>,
+    /// The load on one core of a game's busiest thread, while the game's threads are read.
+    pub game_thread: Option<f64>,
 }
 
 impl Sample {
     /// Returns `None` if the GPU's load is unknown.
-    pub fn of(gpu: &Gpu, time: f64, peak_bandwidth: Option<f64>) -> Option<Self> {
+    pub fn of(gpu: &Gpu, subject: Subject, time: f64, peak_bandwidth: Option<f64>) -> Option<Self> {
         let (busy, work) = (gpu.busy_percent.get()?, gpu.work_percent()?);
-        let side_work = gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
+        if only_seems_busy(gpu, subject) {
+            return Some(Self { time, busy, steps: vec![0.0], ..Self::default() });
+        }
         let steps = match gpu.busy_steps.as_slice() {
             [] => vec![work],
-            steps => steps.iter().map(|step| step.max(side_work)).collect(),
+            steps => with_side_work(steps, gpu),
         };
+        let game = subject.process(gpu).filter(|_| subject.purpose == Purpose::Game);
         let moved =
             || Some(gpu.counter("dram_read_throughput")? + gpu.counter("dram_write_throughput")?);
         let nvlink = ["nvlink_rx", "nvlink_tx"].into_iter().filter_map(|name| gpu.counter(name));
@@ -83,7 +100,7 @@ impl Sample {
             work_at_most: gpu.work_at_most_percent(),
             steps,
             clock_mhz: gpu.clock_mhz.get().map(|mhz| mhz as f64),
-            throttle: gpu.throttle.items().to_vec(),
+            throttle: Some(gpu.throttle.items().to_vec()),
             watts: gpu.power_watts.get(),
             memory_load: gpu.memory_busy_percent.get(),
             dram: gpu
@@ -93,12 +110,55 @@ impl Sample {
             pipes: Pipe::ALL.map(|pipe| gpu.counter(pipe.counter())),
             pcie: gpu.pcie.traffic_percent(),
             nvlink_bytes_per_second: nvlink.reduce(f64::max),
+            game_thread: game.and_then(|game| Some(game.waits?.core_percent)),
         })
+    }
+
+    /// Makes a sample of a second that the driver remembers. The driver keeps no past of the video
+    /// engines, so they are taken to have worked as they do `now`.
+    pub fn of_past(second: &PastSecond, gpu: &Gpu, now: f64) -> Self {
+        let mean = |loads: &[f64]| loads.iter().sum::<f64>() / loads.len() as f64;
+        let steps = with_side_work(&second.busy_steps, gpu);
+        Self {
+            time: now - second.seconds_ago,
+            busy: mean(&second.busy_steps),
+            work: mean(&steps),
+            work_at_most: mean(&steps),
+            steps,
+            memory_load: second.memory_busy_percent,
+            ..Self::default()
+        }
     }
 
     pub fn pipe(&self, pipe: Pipe) -> Option<f64> {
         self.pipes[pipe as usize]
     }
+}
+
+fn with_side_work(steps: &[f64], gpu: &Gpu) -> Vec<f64> {
+    let side_work = gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
+    steps.iter().map(|step| step.max(side_work)).collect()
+}
+
+/// Whether a Radeon reads as fully busy only because ROCm has queues open on it (llama.cpp's pull
+/// request 24237). The card then draws little, and leaves its memory at the lowest clock. A rank
+/// that spins in a collective may look the same, so a job with several ranks is left out, as
+/// are the Instinct cards, which are of the gfx9 family.
+pub fn only_seems_busy(gpu: &Gpu, subject: Subject) -> bool {
+    let memory_clocks = gpu.memory_clock_mhz.get().zip(gpu.hardware.lowest_memory_clock_mhz);
+    let power = gpu.power_watts.get().zip(gpu.power_limit_watts.get());
+    subject.is_compute_job()
+        && (subject.purpose.serves() || !subject.has_peers)
+        && gpu.busy_percent.get() >= Some(FULL_LOAD_PERCENT)
+        && gpu.arch.value().is_none_or(|arch| !arch.starts_with("gfx9"))
+        && memory_clocks.is_some_and(|(mhz, lowest)| mhz <= lowest)
+        && power.is_some_and(|(watts, limit)| watts / limit * 100.0 < RESTING_POWER_PERCENT)
+        && gpu.memory_busy_percent.get().is_none_or(|load| load < RESTING_MEMORY_PERCENT)
+}
+
+/// Returns a time in Unix seconds, as samples keep it.
+pub fn seconds(time: Timestamp) -> f64 {
+    time.as_millisecond() as f64 / 1e3
 }
 
 /// The samples of the last ten seconds.

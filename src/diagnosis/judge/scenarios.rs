@@ -1,5 +1,11 @@
 //! Tests each verdict with a scenario that earns it, and a near miss that must not.
 
+mod cards;
+mod games;
+mod groups;
+mod purposes;
+mod short_watch;
+
 use jiff::Timestamp;
 
 use super::Judge;
@@ -73,8 +79,8 @@ fn counters(gpu: &mut Gpu, dram: f64, tensor: f64) {
 #[test]
 fn idle_and_busy() {
     assert_eq!(kind(|gpu, _| gpu.busy_percent = Value(1.0)), Idle);
-    assert_eq!(kind(|gpu, _| gpu.busy_percent = Value(55.0)), Busy);
-    assert_eq!(after(1, |_, _| ()).evidence, "99% busy, 690 of 700 W");
+    assert_eq!(kind(|gpu, _| gpu.busy_percent = Value(75.0)), Busy);
+    assert_eq!(after(9, |_, _| ()).evidence, "99% busy, 690 of 700 W");
 }
 
 #[test]
@@ -119,7 +125,7 @@ fn starved_is_bursts_and_gaps_not_a_start_or_a_half_load() {
         Starved
     );
     assert_eq!(kind(|gpu, t| gpu.busy_percent = Value(if t < 25 { 0.0 } else { 98.0 })), Busy);
-    assert_eq!(kind(|gpu, t| gpu.busy_percent = Value(40.0 + (t % 7) as f64)), Busy);
+    assert_eq!(kind(|gpu, t| gpu.busy_percent = Value(40.0 + (t % 7) as f64)), Underused);
 }
 
 #[test]
@@ -210,7 +216,7 @@ fn an_apus_memory_traffic_is_set_against_its_peak_but_only_while_the_gpu_works()
             gpu.busy_percent = Value(busy);
         })
     };
-    assert_eq!([streaming(95.0), streaming(20.0)], [MemoryBound, Busy]);
+    assert_eq!([streaming(95.0), streaming(20.0)], [MemoryBound, Underused]);
 }
 
 #[test]
@@ -218,37 +224,6 @@ fn a_verdict_does_not_flicker_at_its_threshold() {
     let verdicts =
         run(1, 300, |gpu, _, t| counters(gpu, 55.0 + 4.0 * (t as f64 / 5.0).sin(), 10.0));
     assert!(verdicts.iter().all(|gpus| gpus[0].kind == MemoryBound));
-}
-
-#[test]
-fn the_slow_gpu_of_a_job_is_pointed_out_but_not_that_of_another_job() {
-    let lagging = |script: &dyn Fn(&mut Gpu)| {
-        let last = run(4, 20, |gpu, n, _| {
-            if n == 2 {
-                script(gpu)
-            }
-        })
-        .pop()
-        .unwrap();
-        last.iter().map(|verdict| verdict.lagging).collect::<Vec<_>>()
-    };
-    assert_eq!(lagging(&|gpu| gpu.clock_mhz = Value(1200)), [false, false, true, false]);
-    assert_eq!(lagging(&|gpu| gpu.busy_percent = Value(55.0)), [false, false, true, false]);
-    assert_eq!(lagging(&|gpu| gpu.clock_mhz = Value(1900)), [false; 4]);
-    let other_job = |gpu: &mut Gpu| {
-        gpu.clock_mhz = Value(1200);
-        gpu.processes.items_mut()[0].pid = 2;
-    };
-    assert_eq!(lagging(&other_job), [false; 4]);
-}
-
-#[test]
-fn a_laggard_does_not_flicker_at_its_threshold() {
-    let verdicts = run(4, 200, |gpu, n, t| {
-        let share = if n == 2 { 0.845 + 0.02 * (t as f64 / 5.0).sin() } else { 1.0 };
-        gpu.clock_mhz = Value((1980.0 * share) as u64);
-    });
-    assert!(verdicts.iter().all(|gpus| gpus[2].lagging));
 }
 
 /// A workload's means: busy, memory load and watts, and where there are counters, SM, tensor and
@@ -296,13 +271,13 @@ fn measured_workloads_keep_their_verdicts_when_their_figures_are_a_tenth_off() {
             let (sure, inferred) = (means.verdict(scale), Means(means.0, None).verdict(scale));
             assert_eq!([sure.kind, inferred.kind], [with_counters, without], "{:?}", means.0);
             assert_eq!([sure.likely, inferred.likely], [means.1.is_none(), without != Busy]);
-            assert_eq!(sure.advice.is_some(), with_counters != Busy);
+            assert!(sure.advice.is_some() && inferred.advice.is_some());
         }
     }
 }
 
 #[test]
-fn a_power_cap_is_evidence_until_the_clock_has_fallen_far() {
+fn a_limit_that_may_be_the_stock_one_is_only_evidence_until_the_clock_is_low() {
     let capped = |mhz| {
         after(20, |gpu, _| {
             counters(gpu, 37.0, 59.0);
@@ -310,7 +285,7 @@ fn a_power_cap_is_evidence_until_the_clock_has_fallen_far() {
             gpu.clock_mhz = Value(mhz);
         })
     };
-    assert_eq!([capped(1700).kind, capped(1100).kind], [ComputeBound, PowerCapped]);
+    assert_eq!([capped(1700).kind, capped(800).kind], [ComputeBound, PowerCapped]);
     assert!(capped(1700).evidence.ends_with("at its power limit, 690 of 700 W"));
 }
 

@@ -1,5 +1,6 @@
 //! One GPU's last seconds, as every rule sees them, and the phrases that several rules quote.
 
+use super::purpose::Subject;
 use super::sample::{Pipe, Sample, mean};
 use crate::snapshot::text::join;
 use crate::snapshot::units::plain;
@@ -7,6 +8,15 @@ use crate::snapshot::{Gpu, Throttle, Unit, VerdictKind};
 
 pub const IDLE_PERCENT: f64 = 5.0;
 pub const LOADED_PERCENT: f64 = 50.0;
+/// From this share of its power limit on, a busy card works flat out. Consumer cards do so at 60%,
+/// and cards that wait for each other draw a third.
+pub const FLAT_OUT_POWER_PERCENT: f64 = 55.0;
+/// Below this load, a GPU waits for so long that nothing on it can be the limit.
+pub const MOSTLY_BUSY_PERCENT: f64 = 65.0;
+/// Below this share of the busy time, the SMs are mostly empty while kernels run.
+const FILLED_SM_SHARE: f64 = 0.6;
+/// Below this share of the busy time, the memory is hardly used while kernels run.
+const USED_MEMORY_SHARE: f64 = 0.1;
 /// The factor that eases the thresholds of the previous verdict, so that a verdict does not flicker
 /// at its threshold.
 const MARGIN: f64 = 0.9;
@@ -14,13 +24,15 @@ const THROTTLED_PERCENT: f64 = 50.0;
 /// Below this share of its power limit, a card is not held back by that limit, whatever flag it
 /// raises.
 const NEAR_POWER_LIMIT_PERCENT: f64 = 70.0;
-/// If the load or the power varies by more percentage points than these within the window, a job is
-/// starting or stopping.
+/// If the load, the memory load or the power varies by more percentage points than these within the
+/// window, a job is starting or stopping.
 const STEADY_WORK_RANGE: f64 = 60.0;
+const STEADY_MEMORY_RANGE: f64 = 30.0;
 const STEADY_POWER_RANGE: f64 = 30.0;
 
 pub struct GpuWindow<'a> {
     pub gpu: &'a Gpu,
+    pub subject: Subject,
     /// The samples of the long window.
     pub samples: &'a [Sample],
     /// The samples of the short window.
@@ -55,19 +67,46 @@ impl GpuWindow<'_> {
         mean(self.recent, value)
     }
 
-    /// Whether the window shows one state, so that its means are not a blend of two. The previous
-    /// verdict needs no such proof.
-    pub fn is_steady(&self, kind: VerdictKind) -> bool {
+    /// Whether the window shows one state, so that its means are not a blend of two.
+    pub fn is_steady(&self) -> bool {
         let work = range(self.recent.iter().flat_map(|sample| sample.steps.iter().copied()));
+        let memory = range(self.recent.iter().filter_map(|sample| sample.memory_load));
         let watts = range(self.recent.iter().filter_map(|sample| sample.watts));
-        let power_is_steady =
-            self.power().is_none_or(|(_, limit)| watts / limit * 100.0 <= STEADY_POWER_RANGE);
-        self.previous_verdict == Some(kind) || (work <= STEADY_WORK_RANGE && power_is_steady)
+        work <= STEADY_WORK_RANGE
+            && memory <= STEADY_MEMORY_RANGE
+            && self.power().is_none_or(|(_, limit)| watts / limit * 100.0 <= STEADY_POWER_RANGE)
+    }
+
+    /// Whether the window is steady enough for a verdict. The previous verdict needs no such proof.
+    pub fn is_steady_for(&self, kind: VerdictKind) -> bool {
+        self.previous_verdict == Some(kind) || self.is_steady()
+    }
+
+    /// How far back the samples reach.
+    pub fn watched_seconds(&self) -> f64 {
+        self.samples.first().map_or(0.0, |oldest| self.now - oldest.time)
+    }
+
+    /// Whether a video or copy engine does much of the GPU's work. A transcode has a compute
+    /// context, but little use for the cores.
+    pub fn has_side_work(&self) -> bool {
+        let side_work = self.gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
+        side_work >= (self.busy / 2.0).max(IDLE_PERCENT)
+    }
+
+    /// Whether the GPU is far from full even while it is busy. If not, a low load comes from the
+    /// gaps between the job's steps, and a larger batch would lengthen those too.
+    pub fn has_small_kernels(&self) -> bool {
+        let is_under = |value: Option<f64>, share: f64| value.map(|it| it < self.busy * share);
+        is_under(self.mean(|sample| sample.sm), FILLED_SM_SHARE).unwrap_or_else(|| {
+            is_under(self.memory_percent(), USED_MEMORY_SHARE) == Some(true)
+                || is_under(self.power_percent(), FLAT_OUT_POWER_PERCENT / 100.0) == Some(true)
+        })
     }
 
     pub fn is_throttled(&self, kind: VerdictKind, causes: &[Throttle]) -> bool {
         let share = self.mean(|sample| {
-            let throttled = sample.throttle.iter().any(|cause| causes.contains(cause));
+            let throttled = sample.throttle.as_ref()?.iter().any(|cause| causes.contains(cause));
             Some(if throttled { 100.0 } else { 0.0 })
         });
         // The previous verdict needs only half the share, as a card at its limit raises and clears
@@ -102,6 +141,12 @@ impl GpuWindow<'_> {
             None if self.is_power_capped() => Some("at its power limit".into()),
             figures => figures,
         }
+    }
+
+    /// The mean clock, as a share of the highest.
+    pub fn clock_percent(&self) -> Option<f64> {
+        let highest = self.gpu.max_clock_mhz.get().filter(|&mhz| mhz > 0)?;
+        Some(self.mean(|sample| sample.clock_mhz)? / highest as f64 * 100.0)
     }
 
     pub fn clock_text(&self) -> Option<String> {

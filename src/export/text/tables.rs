@@ -10,7 +10,7 @@ use crate::presentation::table::Table;
 use crate::presentation::text::ranges;
 use crate::snapshot::text::join;
 use crate::snapshot::units::Units;
-use crate::snapshot::{Snapshot, Unit};
+use crate::snapshot::{Snapshot, Unit, Verdict};
 
 /// The process columns that a narrow terminal may drop, the least useful first.
 const SPARE_OF_PROCESSES: [Column; 6] = [
@@ -122,7 +122,7 @@ fn jobs(snapshot: &Snapshot, units: Units) -> Table {
             figure(&job.busy_percent, Unit::Percent, units),
             figure(&job.memory_bytes, Unit::Bytes, units),
             figure(&job.cpu_percent, Unit::Percent, units),
-            job.verdict.value().map_or(DASH, |verdict| verdict.kind.word()).into(),
+            job.verdict.value().map_or(DASH, Verdict::word).into(),
             job.label(),
         ]);
     }

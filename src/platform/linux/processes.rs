@@ -362,7 +362,7 @@ mod tests {
         ];
         let rank = crate::testing::fuzz_files(&files, |folder| {
             let (root, mut waits) = (Root::at(folder.path()), WaitReader::default());
-            drop([0, 1].map(|_| waits.read(&root, &[42])));
+            drop([0, 1].map(|_| waits.read(&root, &[42].into())));
             let reported = ReportedPid { pid: 42, compute: true, device_files: &[] };
             let mut process = crate::snapshot::Process::new(42);
             Processes::new(&root).inspect(&[reported]).remove(&42)?.apply_to(&mut process);

@@ -1,6 +1,6 @@
 //! Measures what holds a process up: a busy core, its cgroup's CPU quota, or the disk.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -36,7 +36,7 @@ pub struct WaitReader {
 
 impl WaitReader {
     /// Returns the waits by PID. A process that is read for the first time has no entry yet.
-    pub fn read(&mut self, root: &Root, pids: &[u32]) -> HashMap<u32, Waits> {
+    pub fn read(&mut self, root: &Root, pids: &BTreeSet<u32>) -> HashMap<u32, Waits> {
         let mut earlier = std::mem::take(self);
         let mut waits_of = |pid: u32| {
             let process = root.dir(format!("proc/{pid}"));

@@ -72,11 +72,8 @@ impl Gpu {
         firmware.into_iter().chain(loads).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    /// Returns the processes that count as compute jobs. Most programs that both compute and draw
-    /// are games, so of those only Python counts.
     pub fn compute_processes(&self) -> impl Iterator<Item = &Process> {
-        let processes = self.processes.items().iter();
-        processes.filter(|process| process.compute && (!process.draws || process.is_python()))
+        self.processes.items().iter().filter(|process| process.is_compute_job())
     }
 
     pub fn has_compute_job(&self) -> bool {

@@ -23,6 +23,12 @@ pub struct Hardware {
     /// The size of the last-level cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_bytes: Option<u64>,
+    /// The power limit that the card has unless someone changes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stock_power_limit_watts: Option<f64>,
+    /// The memory clock of an AMD card at rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lowest_memory_clock_mhz: Option<u64>,
     /// ROCm's number for the GPU.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rocm_index: Option<u32>,
@@ -39,6 +45,9 @@ pub struct Hardware {
     /// read only to choose several GPUs, or to show the GPU's details.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nvlink_peers: Vec<Text>,
+    /// Whether the GPU's first NVLink is up. This field is not stored or sent.
+    #[serde(skip)]
+    pub has_nvlink: bool,
     /// The addresses of the other GPUs in this GPU's XGMI hive.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub xgmi_peers: Vec<Text>,

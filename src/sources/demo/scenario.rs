@@ -55,10 +55,23 @@ pub struct GpuScenario {
     pub throttle: Option<Throttle>,
     #[serde(default)]
     pub bursts: bool,
-    /// Whether the GPU runs a game, which stutters at times and whose throttling comes and goes.
+    /// The scenes of the game that is the GPU's first process, if it runs one. They take the place of
+    /// `busy` and `throttle`.
     #[serde(default)]
-    pub game: bool,
+    pub scenes: Vec<GameScene>,
     pub processes: Vec<Program>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GameScene {
+    pub seconds: f64,
+    pub busy: f64,
+    /// The share of a core that the game's busiest thread takes, in percent.
+    pub thread: f64,
+    /// The temperature that the card has reached at the end of the scene.
+    pub celsius: f64,
+    pub throttle: Option<Throttle>,
 }
 
 #[derive(Deserialize)]

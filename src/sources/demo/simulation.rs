@@ -2,12 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::scenario::{GpuScenario, Model, Program, Service};
+use super::scenario::{GameScene, GpuScenario, Model, Program, Service};
 use crate::backends::Demand;
 use crate::snapshot::gpu::Temperature;
 use crate::snapshot::health::{Count, Health};
 use crate::snapshot::inference::Inference;
 use crate::snapshot::moment::Moment;
+use crate::snapshot::process::Waits;
 use crate::snapshot::reading::tenths;
 use crate::snapshot::tree::ProcessTree;
 use crate::snapshot::units::MIB;
@@ -16,10 +17,6 @@ use crate::snapshot::{
     Vendor, Why, Workload,
 };
 use crate::specs::{Spec, Specs};
-
-/// A game's card goes from cool to throttled and back in this time.
-const HEAT_CYCLE_SECONDS: f64 = 100.0;
-const STUTTER_EVERY_SECONDS: f64 = 17.0;
 
 /// Returns a value that wanders smoothly between -1 and 1, on a different path for each `seed`.
 pub fn noise(seconds: f64, seed: f64) -> f64 {
@@ -33,32 +30,41 @@ pub fn noise(seconds: f64, seed: f64) -> f64 {
 }
 
 impl GpuScenario {
+    /// Returns the game's scene at this time, and the card's temperature, which moves evenly from the
+    /// previous scene's.
+    fn scene(&self, seconds: f64) -> Option<(&GameScene, f64)> {
+        let mut into = seconds.rem_euclid(self.scenes.iter().map(|scene| scene.seconds).sum());
+        let mut before = self.scenes.last()?.celsius;
+        for scene in &self.scenes {
+            if into < scene.seconds {
+                return Some((scene, before + (scene.celsius - before) * into / scene.seconds));
+            }
+            (into, before) = (into - scene.seconds, scene.celsius);
+        }
+        None
+    }
+
     fn load(&self, seconds: f64, seed: f64) -> f64 {
         let waiting = self.bursts && (seconds + 1.5 * noise(seconds, seed)).rem_euclid(9.0) > 4.5;
-        let stutters = self.game && seconds.rem_euclid(STUTTER_EVERY_SECONDS) < 1.0;
-        let mean = match (waiting, stutters) {
-            (true, _) => 6.0,
-            (_, true) => 45.0,
-            _ => self.busy,
+        let (mean, most_noise) = match self.scene(seconds) {
+            Some((scene, _)) => (scene.busy, 6.0),
+            None => (if waiting { 6.0 } else { self.busy }, 30.0),
         };
-        (mean + noise(seconds, seed) * mean.min(100.0 - mean).min(30.0)).round()
+        (mean + noise(seconds, seed) * mean.min(100.0 - mean).min(most_noise)).round()
     }
 
     pub fn simulate(&self, model: &Model, index: u32, seconds: f64, demand: Demand) -> Gpu {
         let seed = f64::from(index);
         let (busy, drift) = (self.load(seconds, seed), noise(seconds / 4.0, seed));
         let effort = busy / 100.0;
-        // Warmth falls from 1 to 0, rises again, and stays at 1 for the last two fifths of the
-        // cycle.
-        let phase = seconds.rem_euclid(HEAT_CYCLE_SECONDS) / HEAT_CYCLE_SECONDS;
-        let warmth = ((phase - 0.3).abs() / 0.3).min(1.0);
-        let throttle = self.throttle.filter(|_| !self.game || warmth == 1.0);
-        let (heat, watts, clock) = match throttle {
-            Some(_) if self.game => (84.0, 0.76 * effort, 0.72 + 0.04 * drift),
-            None if self.game => (62.0 + 22.0 * warmth, 0.12 + 0.84 * effort, 0.8 + 0.18 * effort),
-            Some(Throttle::Thermal) => (88.0, 0.68, 0.62 + 0.04 * drift),
-            Some(_) => (74.0, 0.99, 0.9 + 0.02 * drift),
-            None => match self.power {
+        let scene = self.scene(seconds);
+        let throttle = scene.map_or(self.throttle, |(scene, _)| scene.throttle);
+        let (heat, watts, clock) = match (scene, throttle) {
+            (Some((_, heat)), Some(_)) => (heat, 0.76 * effort, 0.72 + 0.04 * drift),
+            (Some((_, heat)), None) => (heat, 0.3 + 0.66 * effort, 0.8 + 0.18 * effort),
+            (None, Some(Throttle::Thermal)) => (88.0, 0.68, 0.62 + 0.04 * drift),
+            (None, Some(_)) => (74.0, 0.99, 0.9 + 0.02 * drift),
+            (None, None) => match self.power {
                 Some(percent) => (36.0 + percent * 0.4, percent / 100.0, 1.0),
                 None => (36.0 + self.busy * 0.36, 0.14 + 0.74 * effort, 1.0),
             },
@@ -66,11 +72,15 @@ impl GpuScenario {
         let no_fan = || Reason::Unsupported.because("this card has no fan of its own");
         let fan =
             model.fan_rpm.map(|top| (top, (heat + 2.0 * drift - 20.0).round())).ok_or_else(no_fan);
-        let processes: Vec<Process> = self
+        let mut processes: Vec<Process> = self
             .processes
             .iter()
             .map(|program| program.simulate(model, busy, noise(seconds, seed)))
             .collect();
+        if let Some((game, (scene, _))) = processes.first_mut().zip(scene) {
+            game.waits = Some(Waits { core_percent: scene.thread, ..Waits::default() });
+            game.cpu_percent = Reading::Value(tenths(scene.thread * 4.0 + 9.0 * drift));
+        }
         let mut gpu = Gpu {
             id: format!("0000:{:02x}:00.0", 0x10 + index).into(),
             index,
@@ -98,7 +108,7 @@ impl GpuScenario {
         gpu.memory_temperature_celsius = Reading::Value((heat - 4.0).round());
         if gpu.vendor == Vendor::Amd {
             gpu.hardware.rocm_id = gpu.uuid.value().cloned();
-            let above_edge = if self.game { 26.0 } else { 11.0 * effort };
+            let above_edge = if scene.is_some() { 26.0 * effort } else { 11.0 * effort };
             let celsius = (heat + above_edge).round();
             gpu.hotspot_celsius = Reading::Value(celsius);
             gpu.temperatures =

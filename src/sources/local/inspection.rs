@@ -1,16 +1,18 @@
 //! Adds what the operating system knows to a snapshot: the host's load, and each process with its
 //! relatives.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::PROC_BLOCKED;
 use crate::backends::Demand;
+use crate::diagnosis::judge::may_be_game_with_spare_gpu;
 use crate::platform::worker::Worker;
 use crate::platform::{
     self, FOREIGN, Facts, Inspected, ReportedPid, Root, TreeReader, TreeRequest,
 };
 use crate::snapshot::reading::Explained;
-use crate::snapshot::{GpuState, Host, Job, Snapshot, Why};
+use crate::snapshot::{GpuState, Host, Job, Snapshot, Verdict, Why};
 
 struct Question {
     asked: Instant,
@@ -27,7 +29,7 @@ pub struct Inspection {
     worker: Worker<Question, Answer>,
     latest: Answer,
     /// The processes of the jobs that gave a GPU too little to do in the last sample.
-    slow: Vec<u32>,
+    slow: BTreeSet<u32>,
     /// Whether gputop sees only the processes of a container.
     contained: bool,
 }
@@ -49,7 +51,7 @@ impl Inspection {
             processes: Inspected::default(),
         };
         let worker = Worker::spawn("processes", move || answerer(&root));
-        Self { worker, latest, slow: Vec::new(), contained }
+        Self { worker, latest, slow: BTreeSet::new(), contained }
     }
 
     pub fn fill_in(
@@ -59,7 +61,8 @@ impl Inspection {
         demand: Demand,
         timeout: Duration,
     ) {
-        let slow = std::mem::take(&mut self.slow);
+        let mut slow = std::mem::take(&mut self.slow);
+        slow.extend(snapshot.gpus.iter().flat_map(may_be_game_with_spare_gpu).map(|it| it.pid));
         let processes = TreeRequest { reported, all_relatives: demand.relatives, slow };
         let failure = self.ask(Question { asked: Instant::now(), processes }, timeout);
         let Answer { host, processes, .. } = &mut self.latest;
@@ -102,7 +105,7 @@ impl Inspection {
     pub fn watch_slow_jobs(&mut self, judged: &Snapshot) {
         let is_slow = |job: &&Job| {
             let mut verdicts = judged.gpus_of(job).filter_map(|gpu| gpu.verdict.value());
-            verdicts.any(|verdict| verdict.kind.may_have_cause())
+            verdicts.any(Verdict::may_wait_for_host)
         };
         let subtrees =
             judged.jobs.iter().filter(is_slow).map(|job| judged.tree.subtrees(&job.roots));

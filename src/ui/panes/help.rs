@@ -4,6 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use strum::IntoEnumIterator;
 
+use crate::presentation::phrases::{CPU_BOUND, GPU_BOUND};
 use crate::presentation::text::wrap;
 use crate::snapshot::VerdictKind;
 use crate::snapshot::text::join;
@@ -45,7 +46,13 @@ fn verdicts(view: &View<'_>, width: u16) -> Section {
     let entry = |kind: VerdictKind| {
         (kind.word().to_owned(), Level::of_verdict(kind).style(&view.theme), kind.meaning())
     };
-    section(view, "Verdicts", kinds.into_iter().map(entry), MEANINGS.0, width)
+    let of_games = [
+        (GPU_BOUND, Level::Working, "the GPU limits a game's frame rate"),
+        (CPU_BOUND, Level::Warning, "the CPU limits a game's frame rate"),
+    ];
+    let of_games =
+        of_games.map(|(word, level, meaning)| (word.to_owned(), level.style(&view.theme), meaning));
+    section(view, "Verdicts", kinds.into_iter().map(entry).chain(of_games), MEANINGS.0, width)
 }
 
 fn marks(view: &View<'_>, width: u16) -> Section {
@@ -56,7 +63,7 @@ fn marks(view: &View<'_>, width: u16) -> Section {
         ("lags", theme.warning, "it holds back the other GPUs of its job"),
         ("asleep", theme.muted, "left alone to save power, as is resting"),
         ("stale", theme.warning, "its driver has not answered in time"),
-        ("(likely)", theme.strong, "inferred, as the GPU has no counters"),
+        ("(likely)", theme.strong, "inferred, as no counter measures it"),
         ("(leftover)", theme.strong, "a worker whose launcher has ended"),
         ("!", theme.warning, "needs attention: memory is or will be full"),
         ("-", theme.strong, "missing; d says why"),

@@ -111,7 +111,7 @@ fn text(state: &State, column: Column, row: &Row<'_>) -> Option<String> {
             state.on_host(gpu_ref, ranges(&indices))
         }
         (Column::Gpu, _) => state.on_host(gpu_ref, gpu_ref.gpu.place_of(process_ref.process)),
-        (Column::State, _) => verdict(row).map_or("", |verdict| verdict.kind.word()).into(),
+        (Column::State, _) => verdict(row).map_or("", Verdict::word).into(),
         _ => process_ref.cell(column, state.settings.units),
     })
 }

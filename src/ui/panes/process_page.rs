@@ -51,10 +51,7 @@ fn draw_facts(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
     if let Some(job) = host.snapshot.job_of(process)
         && let Some(verdict) = job.verdict.value()
     {
-        sheet.pair(
-            "its job",
-            &format!("{}: {}", verdict.kind.word(), verdict.explanation(view.units)),
-        );
+        sheet.pair("its job", &format!("{}: {}", verdict.word(), verdict.explanation(view.units)));
         verdict.advice.iter().for_each(|advice| sheet.pair("", &format!("→ {advice}")));
     }
     server::describe(&mut sheet, view, process_ref);

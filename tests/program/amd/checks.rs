@@ -76,14 +76,47 @@ fn video_is_work_though_the_load_file_leaves_it_out() {
 
 #[test]
 fn a_model_that_works_from_system_memory_is_spilling_only_while_vram_is_full() {
-    for (used, kind) in [(16300, "spilling"), (9000, "busy")] {
+    for (used, kind) in [(16300, "spilling"), (9000, "underused")] {
         let machine = bare();
         machine.put(&format!("{CARD}/gpu_busy_percent"), 62);
         set_pool(&machine, "vram", used * MIB, 16 * GIB);
-        let gpu = under_load(&machine, "compute", 60, |gpu| gpu["processes"][0]["compute"] == true);
+        let gpu = under_load(&machine, "compute", 60, is_compute_job);
         assert_eq!(gpu["processes"][0]["system_memory_bytes"], 6200 * MIB);
         assert_eq!(gpu["verdict"]["kind"], kind);
     }
+}
+
+#[test]
+fn a_radeon_that_reads_100_under_a_waiting_job_is_idle_only_at_its_lowest_memory_clock() {
+    for (hertz, kind) in [(96_000_000, "idle"), (1_258_000_000, "stalled")] {
+        let gpu = under_load(&radeon(0, 44, 160, hertz), "compute", 1, is_compute_job);
+        assert_eq!(gpu["verdict"]["kind"], kind);
+    }
+}
+
+#[test]
+fn a_power_cap_under_its_default_is_named_with_both() {
+    let gpu = under_load(&radeon(40, 119, 120, 1_258_000_000), "compute", 90, is_compute_job);
+    assert_eq!(gpu["verdict"]["kind"], "power_capped");
+    let advice = gpu["verdict"]["advice"].as_str().unwrap();
+    assert!(advice.starts_with("its limit is 120 W, and 160 W at stock"), "{advice}");
+}
+
+/// A fully busy card whose stock limit is 160 W.
+fn radeon(memory_load: u64, watts: u64, limit: u64, memory_hertz: u64) -> Machine {
+    let machine = bare();
+    machine.put(&format!("{CARD}/gpu_busy_percent"), 100);
+    machine.put(&format!("{CARD}/mem_busy_percent"), memory_load);
+    machine.put(&format!("{CARD}/pp_dpm_mclk"), "0: 96Mhz *\n1: 456Mhz\n2: 1258Mhz");
+    machine.put(&format!("{HWMON}/freq2_input"), memory_hertz);
+    for (file, watts) in [("average", watts), ("cap", limit), ("cap_default", 160)] {
+        machine.put(&format!("{HWMON}/power1_{file}"), watts * 1_000_000);
+    }
+    machine
+}
+
+fn is_compute_job(gpu: &Value) -> bool {
+    gpu["processes"][0]["compute"] == true
 }
 
 #[test]

@@ -41,11 +41,13 @@ fn bursts_much_shorter_than_the_interval_read_starved() {
 
 #[test]
 fn a_busy_encoder_is_work_but_no_part_of_the_load() {
-    let gpu = read(Gpu { encoder: 97, ..Gpu::geforce(0).running(1, GIB, 1) });
+    let load_steps = [vec![1], vec![0]];
+    let gpu = read(Gpu { encoder: 97, load_steps, ..Gpu::geforce(0).running(1, GIB, 1) });
     assert_eq!(gpu["busy_percent"], 1.0);
     assert_eq!(
         gpu["verdict"],
-        json!({"kind": "busy", "evidence": "encode engine at 97%", "cause": null})
+        json!({"kind": "busy", "evidence": "encode engine at 97%", "cause": null,
+               "advice": "that engine is the limit, and not the GPU's cores"})
     );
 }
 
@@ -97,7 +99,7 @@ fn a_clock_setting_counts_only_under_load() {
     let working = locked(80);
     assert_eq!(working["throttle"], json!(["setting"]));
     let evidence = "80% busy, held down by a clock setting, 210 of 3165 MHz";
-    assert_eq!(working["verdict"]["evidence"], evidence);
+    assert!(working["verdict"]["evidence"].as_str().unwrap().starts_with(evidence), "{working}");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn every_gauge_comes_in_the_unit_that_its_key_names() {
         "pcie": {"generation": 3, "width": 8, "max_generation": 4, "max_width": 16,
                  "tx_bytes_per_second": 1_024_000, "rx_bytes_per_second": 3_072_000},
         "hardware": {"pci_id": "10de:2702", "fp32_lanes": 10240, "memory_bus_bits": 256,
-                     "memory_megatransfers_per_second": 23002},
+                     "memory_megatransfers_per_second": 23002, "stock_power_limit_watts": 320.0},
         "processes": [], "throttle": [], "faults": [],
     });
     for (key, value) in expected.as_object().unwrap() {

@@ -34,9 +34,12 @@ fn the_demo_shows_most_verdicts_and_the_gpu_that_lags() {
 
 #[cfg(feature = "nvidia")]
 mod nvidia {
+    use serde_json::Value;
+
     use crate::specs::with_card;
+    use crate::support::host::Host;
     use crate::support::nvml::{Gpu, Nvml};
-    use crate::support::{Machine, Run};
+    use crate::support::{Machine, Run, eventually};
 
     /// These numbers are from `nvmlClocksEventReason*` and `nvmlGpmMetricId_t`.
     const POWER_CAP: u64 = 0x4;
@@ -62,17 +65,23 @@ mod nvidia {
             &machine,
             [
                 Gpu { throttle_bits: THERMAL_SLOWDOWN, celsius: 88, ..flat_out(0) },
-                Gpu { throttle_bits: POWER_CAP, milliwatts: 698_000, ..flat_out(1) },
+                Gpu {
+                    throttle_bits: POWER_CAP,
+                    milliwatts: 498_000,
+                    limit_milliwatts: 500_000,
+                    stock_milliwatts: Some(700_000),
+                    ..flat_out(1)
+                },
                 counting(2, DRAM, 91.0),
                 counting(3, TENSOR, 78.0),
                 Gpu { link: [3, 4], ..counting(4, PCIE_IN, 3000.0) },
-                Gpu { busy: 99, memory_busy: 99, link: [4, 16], ..Gpu::geforce(5) },
+                Gpu { busy: 99, memory_busy: 99, link: [4, 16], mhz: [2700; 4], ..Gpu::geforce(5) },
                 Gpu { throttle_bits: POWER_CAP, ..Gpu::geforce(6) },
             ],
         );
         let expected = [
             ("thermal", "slowed by heat, core at 88°C, 1980 of 1980 MHz"),
-            ("power_capped", "at its power limit, 698 of 700 W, 1980 of 1980 MHz"),
+            ("power_capped", "at its power limit, 498 of 500 W, 1980 of 1980 MHz"),
             ("memory_bound", "DRAM at 91% of 3.35 TB/s, tensor cores at 0%"),
             ("compute_bound", "tensor cores at 78%, DRAM at 0% of 3.35 TB/s"),
             ("link_bound", "PCIe at 80% of its 3.94 GB/s, linked at 3 x4 of a possible 5 x16"),
@@ -84,6 +93,34 @@ mod nvidia {
             let verdict = &snapshot["gpus"][number]["verdict"];
             assert_eq!([&verdict["kind"], &verdict["evidence"]], [kind, evidence]);
             assert!(kind == "idle" || text.contains(evidence), "{evidence}: {text}");
+        }
+    }
+
+    #[test]
+    fn one_snapshot_sees_the_bursts_that_the_driver_remembers_in_the_same_two_calls() {
+        let machine = Machine::new();
+        machine.process(42, "python train.py");
+        // The job works for 0.4 s of every 3 s.
+        let load_steps = [[vec![99; 2], vec![0; 13]].concat(), vec![0]];
+        let nvml =
+            Nvml::new(&machine, [Gpu { load_steps, ..Gpu::h100(0).running(42, 1 << 30, 0) }]);
+        assert_eq!(nvml.once()["gpus"][0]["verdict"]["kind"], "starved");
+        assert_eq!(nvml.count("GetSamples"), 2 * nvml.count("GetUtilizationRates"));
+    }
+
+    #[test]
+    fn a_real_games_busiest_thread_tells_the_cpu_from_a_cap() {
+        for (script, kind, word) in [
+            ("while :; do :; done", "underused", "CPU-bound"),
+            ("sleep 600", "frame_capped", "fps-capped"),
+        ] {
+            let mut host = Host::new();
+            let game = host.script("game.sh", script);
+            host.place(&[game], 55)
+                .edit_gpu(0, |gpu| gpu.graphics = std::mem::take(&mut gpu.compute));
+            let has_kind = |it: &Value| it["gpus"][0]["verdict"]["kind"] == kind;
+            host.gputop().stream("200ms").until(kind, has_kind);
+            eventually(word, || host.gputop().arg("--once").text().contains(word).then_some(()));
         }
     }
 

@@ -146,7 +146,8 @@ calls! {
         put(out, nth(&THRESHOLDS, which)?);
     nvmlDeviceGetPowerUsage(out: *mut u32) |gpu| put(out, gpu.milliwatts);
     nvmlDeviceGetEnforcedPowerLimit(out: *mut u32) |gpu| put(out, gpu.limit_milliwatts);
-    nvmlDeviceGetPowerManagementDefaultLimit(out: *mut u32) |gpu| put(out, gpu.limit_milliwatts);
+    nvmlDeviceGetPowerManagementDefaultLimit(out: *mut u32) |gpu|
+        put(out, gpu.stock_milliwatts.unwrap_or(gpu.limit_milliwatts));
     nvmlDeviceGetNumFans(out: *mut u32) |gpu| put(out, gpu.fans.len() as u32);
     nvmlDeviceGetFanSpeed_v2(fan: u32, out: *mut u32) |gpu| put(out, nth(&gpu.fans, fan)?[0]);
     nvmlDeviceGetFanSpeedRPM(out: *mut FanSpeed) |gpu| {

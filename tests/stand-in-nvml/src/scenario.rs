@@ -59,6 +59,8 @@ pub struct Gpu {
     pub celsius: u32,
     pub milliwatts: u32,
     pub limit_milliwatts: u32,
+    /// The default power limit, if the limit in force is another.
+    pub stock_milliwatts: Option<u32>,
     /// The percent and the RPM of each fan.
     pub fans: Vec<[u32; 2]>,
     /// The graphics, SM, memory and video clocks.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::GpuSummary;
 use crate::diagnosis::judge::sample::SHORT_WINDOW;
 use crate::snapshot::tree::ProcessTree;
 use crate::snapshot::verdict::Cause;
@@ -12,6 +13,11 @@ use crate::snapshot::{Gpu, Job, Process, Verdict};
 const LEAST_SAMPLES: usize = 3;
 const KEPT_SAMPLES: usize = 10;
 const SATURATED_PERCENT: f64 = 85.0;
+/// A thread that sleeps while the GPU works is the cause if it runs for this share of the GPU's
+/// gaps. It must also run for [`BEYOND_SPINNING`] points longer than the GPU works, as a thread that
+/// spins while the GPU works and sleeps in the gaps would run for just as long.
+const GAP_SHARE: f64 = 0.75;
+const BEYOND_SPINNING: f64 = 15.0;
 const THROTTLED_PERCENT: f64 = 25.0;
 const ON_DISK_PERCENT: f64 = 40.0;
 /// No cause is named from this load upwards. Such a GPU does not wait for the host, and the thread
@@ -57,12 +63,11 @@ impl WaitHistory {
         }
     }
 
-    /// Adds a cause and its advice to a GPU's verdict, if the samples show one. `busy` is the GPU's
-    /// mean load.
-    pub fn explain(&self, gpu: &mut Gpu, busy: f64) {
-        let applies = |verdict: &Verdict| verdict.kind.may_have_cause() && verdict.cause.is_none();
-        let wanted = busy < NOT_WAITING_PERCENT && gpu.verdict.value().is_some_and(applies);
-        let found = wanted.then(|| self.cause(gpu)).flatten();
+    /// Adds a cause and its advice to a GPU's verdict, if the samples show one.
+    pub fn explain(&self, gpu: &mut Gpu, summary: GpuSummary) {
+        let applies = |verdict: &Verdict| verdict.may_wait_for_host() && verdict.cause.is_none();
+        let wanted = summary.busy < NOT_WAITING_PERCENT && gpu.verdict.value().is_some_and(applies);
+        let found = wanted.then(|| self.cause(gpu, summary)).flatten();
         if let Some((verdict, (cause, evidence, advice))) = gpu.verdict.value_mut().zip(found) {
             verdict.cause = Some(cause);
             verdict.lead_with(&evidence);
@@ -70,7 +75,7 @@ impl WaitHistory {
         }
     }
 
-    fn cause(&self, gpu: &Gpu) -> Option<(Cause, String, &'static str)> {
+    fn cause(&self, gpu: &Gpu, summary: GpuSummary) -> Option<(Cause, String, &'static str)> {
         let count = Some(self.0.len()).filter(|&count| count >= LEAST_SAMPLES)? as f64;
         let mean =
             |value: &dyn Fn(&WaitSample) -> f64| self.0.iter().map(value).sum::<f64>() / count;
@@ -81,6 +86,9 @@ impl WaitHistory {
         let own = |sample: &WaitSample| {
             sample.main.iter().find(|(pid, _)| is_own(*pid)).map_or(0.0, |it| it.1)
         };
+        let own = mean(&own);
+        let fills_gaps = ((100.0 - summary.busy) * GAP_SHARE).max(summary.busy + BEYOND_SPINNING);
+        let helper = if summary.purpose.serves() { "its front end" } else { "a loader worker" };
         Some(if throttled >= THROTTLED_PERCENT {
             (
                 Cause::CpuQuota,
@@ -90,8 +98,8 @@ impl WaitHistory {
         } else if mean(&|sample| sample.helper) >= SATURATED_PERCENT {
             (
                 Cause::Cpu,
-                "a loader worker has no CPU time to spare".into(),
-                "give the loader more workers and cores, or prepare the data beforehand",
+                format!("{helper} has no CPU time to spare"),
+                summary.purpose.if_helper_is_slow(),
             )
         } else if on_disk >= ON_DISK_PERCENT {
             (
@@ -99,11 +107,11 @@ impl WaitHistory {
                 format!("it waits on the disk {on_disk:.0}% of the time"),
                 "copy the data to a local SSD, pack small files, or read further ahead",
             )
-        } else if mean(&own) >= SATURATED_PERCENT {
+        } else if own >= fills_gaps.min(SATURATED_PERCENT) {
             (
                 Cause::Cpu,
-                "one thread saturates a core".into(),
-                "load data in workers, or launch less often: larger batches, CUDA graphs",
+                format!("one thread takes {own:.0}% of a core"),
+                summary.purpose.if_own_thread_is_slow(summary.has_small_kernels),
             )
         } else {
             return None;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::GpuSummary;
+use crate::diagnosis::judge::group::Lag;
 use crate::snapshot::text::join;
 use crate::snapshot::units::span;
 use crate::snapshot::{Gpu, Job, Verdict, VerdictKind as Kind};
@@ -17,12 +19,13 @@ pub struct Member<'a> {
     verdict: &'a Verdict,
     /// How long the GPU has had that verdict.
     seconds: f64,
+    lag: Option<Lag>,
     rank: Option<u32>,
 }
 
 impl<'a> Member<'a> {
     /// Returns `None` if the GPU has no verdict.
-    pub fn of(job: &Job, gpu: &'a Gpu, seconds: f64) -> Option<Self> {
+    pub fn of(job: &Job, gpu: &'a Gpu, summary: GpuSummary) -> Option<Self> {
         // The rank is that of the process with the most memory, as every rank may have a small
         // context on the first GPU.
         let main = job.processes_on(gpu).max_by_key(|process| process.memory_bytes.get())?;
@@ -30,7 +33,8 @@ impl<'a> Member<'a> {
         Some(Self {
             gpu,
             verdict: gpu.verdict.value()?,
-            seconds,
+            seconds: summary.seconds,
+            lag: summary.lag,
             rank: main.rank.filter(|_| has_others),
         })
     }
@@ -68,11 +72,9 @@ pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
             .or_else(|| stall(members))
             .or_else(|| wait(members))
             .or_else(|| {
-                blaming(
-                    having(&|member| member.verdict.lagging),
-                    "lags behind the others",
-                    "lag behind the others",
-                )
+                let lag = members.iter().find_map(|member| member.lag)?;
+                let lagging = having(&|member| member.lag.is_some());
+                blaming(lagging, lag.predicate(), "lag behind the others")
             })
     };
     blaming(of_kind(Kind::Fault), "has a fault", "have faults")
@@ -142,12 +144,12 @@ fn wait(members: &[Member<'_>]) -> Option<Verdict> {
     })
 }
 
-/// Returns the most common verdict, preferring members that work to idle members.
+/// Returns the most common verdict. A member whose memory runs out comes first, and idle members
+/// last.
 fn most_common(members: &[Member<'_>]) -> Option<Verdict> {
     let count = |kind| members.iter().filter(|member| member.is(kind)).count();
-    let typical = members
-        .iter()
-        .rev()
-        .max_by_key(|member| (!member.is_idle(), count(member.verdict.kind)))?;
+    let typical = members.iter().rev().max_by_key(|member| {
+        (member.gpu.memory.runs_out_soon(), !member.is_idle(), count(member.verdict.kind))
+    })?;
     Some(Verdict { lagging: false, ..typical.verdict.clone() })
 }

@@ -134,6 +134,10 @@ fn the_cause_is_what_the_jobs_processes_wait_for() {
     assert_eq!(cause("quick_bursts", None, saturated, reading), Some(Cause::Disk));
     assert_eq!(cause("quick_bursts", None, limited, limited), Some(Cause::CpuQuota));
     assert_eq!(cause("quick_bursts", None, calm, calm), None);
+    // A thread may sleep while the GPU works and fill the gaps, or spin then and sleep in the gaps.
+    let running = |core_percent| Waits { core_percent, ..calm };
+    assert_eq!(cause("quick_bursts", Some(40.0), running(60.0), calm), Some(Cause::Cpu));
+    assert_eq!(cause("quick_bursts", Some(50.0), running(52.0), calm), None);
     // A thread that waits for a busy GPU spins too.
     assert_eq!(cause("small_model", Some(88.0), saturated, calm), None);
 }
@@ -158,6 +162,33 @@ fn a_jobs_verdict_says_when_its_memory_will_be_full() {
     assert_eq!(snapshot.gpus[0].memory.full_in_seconds, Some(540));
     let evidence = &snapshot.jobs[0].verdict.value().unwrap().evidence;
     assert!(evidence.starts_with("memory full in about 9m; "), "{evidence}");
+}
+
+#[test]
+fn no_gpu_of_a_job_whose_memory_runs_out_is_well_used() {
+    let snapshot = after(71, &["training"; 3], |snapshot, t| {
+        snapshot.gpus[1].memory.set_pool(Ok(61_000 << 20), Value((t as u64 * 100) << 20));
+    });
+    let advice = |verdict: &Reading<Verdict>| verdict.value().unwrap().advice.clone().unwrap();
+    assert!(advice(&snapshot.jobs[0].verdict).starts_with("it will run out of memory"));
+    assert_eq!(advice(&snapshot.gpus[1].verdict), advice(&snapshot.jobs[0].verdict));
+    assert_eq!(advice(&snapshot.gpus[0].verdict), "its job will run out of memory on GPU 1");
+}
+
+#[test]
+fn a_straggler_is_named_with_what_it_does() {
+    let with = |change: fn(&mut Gpu, usize)| {
+        let each =
+            |it: &mut Snapshot, _| it.gpus.iter_mut().zip(0..).for_each(|(g, n)| change(g, n));
+        verdict(&["training"; 3], each).evidence
+    };
+    let heavy = with(|gpu, n| {
+        let sm = Value(if n == 2 { 88.0 } else { 63.0 });
+        gpu.counters.value_mut().unwrap().insert("sm_activity".into(), sm);
+    });
+    assert_eq!(heavy, "rank 6 has more work than the others, which wait for it, on GPU 2");
+    let slow = with(|gpu, n| gpu.busy_percent = Value(if n == 1 { 80.0 } else { 100.0 }));
+    assert_eq!(slow, "rank 5 spends time off its GPU, and the others wait for it, on GPU 1");
 }
 
 #[test]

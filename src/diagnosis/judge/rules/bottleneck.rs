@@ -1,44 +1,26 @@
-//! Rules for a GPU that works as hard as its memory, its arithmetic units or its power limit allow.
+//! Rules for a GPU that works as hard as its memory or its arithmetic units allow.
 
-use crate::diagnosis::judge::sample::{Pipe, Sample};
-use crate::diagnosis::judge::window::{GpuWindow, LOADED_PERCENT, clauses, pipe_text};
+use super::clock::noting_low_clock;
+use crate::diagnosis::judge::sample::{FULL_LOAD_PERCENT, Pipe};
+use crate::diagnosis::judge::window::{
+    FLAT_OUT_POWER_PERCENT, GpuWindow, LOADED_PERCENT, MOSTLY_BUSY_PERCENT, clauses, pipe_text,
+};
 use crate::snapshot::{Verdict, VerdictKind as Kind};
 
 const SATURATED_DRAM_PERCENT: f64 = 55.0;
 const SATURATED_TENSOR_PERCENT: f64 = 40.0;
 const SATURATED_PIPE_PERCENT: f64 = 60.0;
-const SATURATED_MEMORY_LOAD_PERCENT: f64 = 70.0;
-const FULL_LOAD_PERCENT: f64 = 90.0;
+/// Memory is the limit if its load is this share of the GPU's. Training has up to 0.5, and decoding
+/// from 0.62.
+const SATURATED_MEMORY_SHARE: f64 = 0.56;
+/// From this share of its limit on, only arithmetic explains the power of a card whose memory is
+/// not saturated.
 const FULL_POWER_PERCENT: f64 = 80.0;
-/// Below this share of its highest clock, a GPU is slowed far by power. Healthy training at its
-/// power limit keeps a higher clock.
-const FALLEN_CLOCK_PERCENT: f64 = 70.0;
-/// The same threshold where memory is saturated. It is lower, as cores that wait for memory lose
-/// little by a lower clock.
-const FALLEN_CLOCK_AT_FULL_MEMORY_PERCENT: f64 = 50.0;
-
-pub fn slowed_far_by_power(window: &GpuWindow<'_>) -> Option<Verdict> {
-    let highest = window.gpu.max_clock_mhz.get()? as f64;
-    let percent = window.mean(|sample| sample.clock_mhz)? / highest * 100.0;
-    let saturation = |sample: &Sample| match sample.dram {
-        Some(dram) => Some(dram / SATURATED_DRAM_PERCENT),
-        None => Some(sample.memory_load? / SATURATED_MEMORY_LOAD_PERCENT),
-    };
-    let threshold = match window.mean(saturation) >= Some(1.0) {
-        true => FALLEN_CLOCK_AT_FULL_MEMORY_PERCENT,
-        false => FALLEN_CLOCK_PERCENT,
-    };
-    power_capped(window).filter(|_| window.is_under(Kind::PowerCapped, percent, threshold))
-}
-
-pub fn power_capped(window: &GpuWindow<'_>) -> Option<Verdict> {
-    let kind = Kind::PowerCapped;
-    let loaded = window.reaches(kind, window.busy, LOADED_PERCENT);
-    (loaded && window.is_power_capped() && window.is_steady(kind)).then(|| {
-        Verdict::new(kind, clauses([window.power_text(), window.clock_text()]))
-            .advising("raise its power limit if it was lowered; else this is the card's full speed")
-    })
-}
+/// Arithmetic also explains a lower power, if its share of the limit is this many times the memory
+/// load. GPUs that wait for each other have 1.5, and prefill and training from 2.
+const POWER_PER_MEMORY_LOAD: f64 = 1.7;
+/// Where the SMs are counted, arithmetic is inferred only if they are this active.
+const ACTIVE_SM_PERCENT: f64 = 70.0;
 
 /// Names DRAM or the arithmetic units as the bottleneck, whichever is furthest past its threshold.
 pub fn by_counters(window: &GpuWindow<'_>) -> Option<Verdict> {
@@ -65,20 +47,28 @@ pub fn by_counters(window: &GpuWindow<'_>) -> Option<Verdict> {
     window.reaches(verdict.kind, window.busy, LOADED_PERCENT).then_some(verdict)
 }
 
-/// Infers the bottleneck for a GPU without counters. Memory load follows bandwidth, and only
-/// arithmetic draws full power while the memory load is low.
+/// Infers the bottleneck where no counter shows it. The rule compares the card's figures with each
+/// other, as their ratios carry from one model of card to the next and their levels do not.
 pub fn by_memory_load_and_power(window: &GpuWindow<'_>) -> Option<Verdict> {
-    if window.mean(|sample| sample.dram).is_some() {
-        return None;
-    }
     // A memory load of zero is ignored, as a sensor that never leaves zero under load may be stuck.
     let memory = window.mean(|sample| sample.memory_load).filter(|&percent| percent > 0.0)?;
-    let verdict = if window.reaches(Kind::MemoryBound, memory, SATURATED_MEMORY_LOAD_PERCENT) {
-        let loaded = window.reaches(Kind::MemoryBound, window.busy, LOADED_PERCENT);
-        loaded.then(|| memory_bound(window, clauses([window.memory_text(), window.power_text()])))
+    let verdict = if window.reaches(Kind::MemoryBound, memory, window.busy * SATURATED_MEMORY_SHARE)
+    {
+        window
+            .reaches(Kind::MemoryBound, window.busy, MOSTLY_BUSY_PERCENT)
+            .then(|| memory_bound(window, clauses([window.memory_text(), window.power_text()])))
     } else {
-        let flat_out = window.reaches(Kind::ComputeBound, window.busy, FULL_LOAD_PERCENT)
-            && window.reaches(Kind::ComputeBound, window.power_percent()?, FULL_POWER_PERCENT);
+        let reaches = |value, threshold| window.reaches(Kind::ComputeBound, value, threshold);
+        // A kernel that waits for another GPU draws power and moves nothing, as arithmetic does.
+        let needed = match window.subject.spans_gpus {
+            true => FULL_POWER_PERCENT,
+            false => {
+                (memory * POWER_PER_MEMORY_LOAD).clamp(FLAT_OUT_POWER_PERCENT, FULL_POWER_PERCENT)
+            }
+        };
+        let flat_out = reaches(window.busy, FULL_LOAD_PERCENT)
+            && reaches(window.power_percent()?, needed)
+            && window.mean(|sample| sample.sm).is_none_or(|sm| reaches(sm, ACTIVE_SM_PERCENT));
         flat_out
             .then(|| compute_bound(window, clauses([window.power_text(), window.memory_text()])))
     };
@@ -86,15 +76,11 @@ pub fn by_memory_load_and_power(window: &GpuWindow<'_>) -> Option<Verdict> {
 }
 
 fn memory_bound(window: &GpuWindow<'_>, evidence: String) -> Verdict {
-    Verdict::new(Kind::MemoryBound, evidence).advising(match window.gpu.has_compute_job() {
-        true => "move fewer bytes: quantise the weights, batch requests, or fuse kernels",
-        false => "for more speed, lower the resolution or the texture quality",
-    })
+    let advice = window.subject.purpose.if_memory_bound();
+    noting_low_clock(Verdict::new(Kind::MemoryBound, evidence).advising(advice), window)
 }
 
 fn compute_bound(window: &GpuWindow<'_>, evidence: String) -> Verdict {
-    Verdict::new(Kind::ComputeBound, evidence).advising(match window.gpu.has_compute_job() {
-        true => "it is well used; more speed takes lower precision or more GPUs",
-        false => "it is well used; for more speed, lower the resolution or the quality",
-    })
+    let advice = window.subject.purpose.if_compute_bound();
+    noting_low_clock(Verdict::new(Kind::ComputeBound, evidence).advising(advice), window)
 }

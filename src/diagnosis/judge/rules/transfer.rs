@@ -1,6 +1,7 @@
 //! Rules for a GPU that waits for data from the host or from other GPUs.
 
 use crate::diagnosis::judge::IDLE_PERCENT;
+use crate::diagnosis::judge::sample::{RESTING_MEMORY_PERCENT, RESTING_POWER_PERCENT};
 use crate::diagnosis::judge::window::{GpuWindow, LOADED_PERCENT, clauses};
 use crate::snapshot::units::{GIB, plain};
 use crate::snapshot::verdict::Figure;
@@ -19,8 +20,6 @@ pub const COPYING_PERCENT: f64 = 10.0;
 /// reaches more.
 const PINNED_PERCENT: f64 = 50.0;
 const RESTING_SM_PERCENT: f64 = 20.0;
-const RESTING_POWER_PERCENT: f64 = 45.0;
-const RESTING_MEMORY_PERCENT: f64 = 5.0;
 const HEAVY_NVLINK_BYTES_PER_SECOND: f64 = 20e9;
 const WAITING_SM_PERCENT: f64 = 70.0;
 
@@ -44,7 +43,7 @@ pub fn spilling(window: &GpuWindow<'_>) -> Option<Verdict> {
             .saying(" of ")
             .quoting(Figure::bytes(total))
             .saying(" VRAM in use")
-            .advising("free some VRAM, or use a smaller model, context or texture size")
+            .advising(window.subject.purpose.if_spilling())
     })
 }
 

@@ -1,0 +1,122 @@
+//! The advice that depends on what a GPU is used for. Where the purpose is unknown, the advice
+//! names no remedy that suits only some jobs. A line has at most 76 characters, to fit 80 columns.
+
+use super::purpose::Purpose::{self, *};
+use crate::snapshot::VerdictKind;
+
+/// From this many requests at once, a server counts as batching.
+const BATCHED_REQUESTS: u64 = 4;
+
+pub const GPU_BOUND_GAME: &str = "for more frames, lower the resolution or the quality, or upscale";
+
+/// Whether a verdict's advice is only about going faster. Such advice gives way when the job has a
+/// graver problem, such as a rank that lags.
+pub fn gives_way(kind: VerdictKind) -> bool {
+    use VerdictKind::*;
+    matches!(kind, ComputeBound | MemoryBound | CommunicationBound | Underused | Busy)
+}
+
+impl Purpose {
+    pub fn if_memory_bound(self) -> &'static str {
+        match self {
+            Game => "for more frames, lower the resolution or the texture quality",
+            Serving { is_quantised: false, .. } => {
+                "each token reads all the weights: quantise them, if they are still 16-bit"
+            }
+            Serving { requests: Some(..BATCHED_REQUESTS), .. } => {
+                "one answer is near its top speed; more requests at once cost little more"
+            }
+            Serving { .. } => "for faster answers, try speculative decoding or a smaller model",
+            Training { has_mixed_precision: true } => "fuse its kernels, as torch.compile does",
+            Training { .. } => "fuse its kernels, as torch.compile does, and use mixed precision",
+            Mining => "the memory clock sets the hash rate, so a lower core clock saves power",
+            Unknown => "more speed takes less traffic to memory, or a card with faster memory",
+        }
+    }
+
+    pub fn if_compute_bound(self) -> &'static str {
+        match self {
+            Game => GPU_BOUND_GAME,
+            Serving { .. } => {
+                "it is well used; for more speed, shorten prompts or cache their prefixes"
+            }
+            Training { has_mixed_precision: false } => {
+                "it is well used; more speed takes lower precision or more GPUs"
+            }
+            Training { .. } | Mining | Unknown => {
+                "it is well used; more speed takes a faster GPU, or more of them"
+            }
+        }
+    }
+
+    /// The advice for a GPU that works hard while it has work, and waits in between.
+    pub fn if_waiting(self) -> &'static str {
+        match self {
+            Game => "the game stutters: check whether the CPU or the disk holds it up",
+            Serving { .. } => {
+                "it waits for requests or for the CPU, and has room for more requests"
+            }
+            Training { .. } => {
+                "check what feeds it: the data loader, the CPU, the disk or the network"
+            }
+            Mining | Unknown => "check what feeds it: the CPU, the disk or the network",
+        }
+    }
+
+    /// The advice for a GPU whose kernels are too small to fill it.
+    pub fn if_kernels_are_small(self) -> &'static str {
+        match self {
+            Serving { .. } => "it has room for more requests at once, or for a second model",
+            Mining => "raise the miner's intensity",
+            Game | Training { .. } | Unknown => {
+                "give it more at once: a larger batch, or a second job"
+            }
+        }
+    }
+
+    /// The advice for a job whose own thread keeps the GPU waiting.
+    pub fn if_own_thread_is_slow(self, has_small_kernels: bool) -> &'static str {
+        match self {
+            Serving { .. } => "run more requests at once, and leave CUDA graphs on",
+            _ if has_small_kernels => {
+                "launch fewer, larger kernels: a larger batch, or CUDA graphs"
+            }
+            Training { .. } => "load data in workers, ahead of the step; else profile that thread",
+            _ => "move that thread's work to other threads, or run it ahead of the GPU",
+        }
+    }
+
+    /// The advice for a job with a saturated process that uses no GPU.
+    pub fn if_helper_is_slow(self) -> &'static str {
+        match self {
+            Serving { .. } => "give the server's front end more processes, or faster cores",
+            _ => "give the loader more workers and cores, or prepare the data beforehand",
+        }
+    }
+
+    pub fn if_spilling(self) -> &'static str {
+        match self {
+            Game => "lower the texture quality, or close other programs that use VRAM",
+            Serving { .. } => "use a shorter context or a smaller quantization, or free some VRAM",
+            Training { .. } => "free some VRAM, or use a smaller batch",
+            Mining | Unknown => "free some VRAM, or have the program keep less there",
+        }
+    }
+
+    pub fn if_memory_runs_out(self) -> &'static str {
+        match self {
+            Training { .. } => "it will run out of memory: look for tensors kept from step to step",
+            _ => "it will run out of memory: find what keeps growing, or free some",
+        }
+    }
+
+    pub fn if_taking_turns(self) -> &'static str {
+        match self {
+            Serving { .. } => {
+                "split by layers, cards add memory but not speed: try a split by tensors"
+            }
+            Training { .. } => "to have the cards work at once, use FSDP, or more micro-batches",
+            _ => "to have the cards work at once, split by tensors, or run a copy on each",
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Works out what a GPU is used for, from its programs and their flags, so that the verdict and the
+//! advice can fit the job.
+
+use crate::snapshot::inference::ServerKind;
+use crate::snapshot::{Gpu, Process, Snapshot, Vendor};
+
+/// From this load on, a process takes part in what its GPU does.
+const WORKING_PERCENT: f64 = 5.0;
+/// Programs that draw, and have no frame rate that their user wants to raise.
+const NOT_GAMES: [&str; 7] = ["firefox", "firefox-bin", "mpv", "vlc", "obs", "ffmpeg", "blender"];
+/// The starts of the words in a program's name that show that it trains a model.
+const TRAINERS: [&str; 6] = ["train", "pretrain", "finetun", "sft", "axolotl", "llamafactory"];
+/// Parts of the names of the programs that run GGUF files, which are nearly always quantised.
+const GGUF_RUNNERS: [&str; 5] = ["llama-server", "llama-cli", "llama-bench", "ollama", "koboldcpp"];
+/// Parts of the names of other programs that serve language models.
+const SERVERS: [&str; 5] = ["vllm", "sglang", "lmdeploy", "trtllm-serve", "text-generation"];
+/// Parts of a flag or of a model's name that show that the weights are quantised.
+const QUANTISED: [&str; 15] = [
+    "--quantization",
+    "awq",
+    "gptq",
+    "gguf",
+    "fp4",
+    "fp8",
+    "int4",
+    "int8",
+    "4bit",
+    "8bit",
+    "w4a",
+    "w8a",
+    "q4_",
+    "q8_",
+    "gpt-oss",
+];
+/// Parts of a flag that show that training runs in 16 bits or fewer.
+const MIXED_PRECISION: [&str; 5] = ["bf16", "fp16", "float16", "fp8", "--amp"];
+const MINERS: [&str; 4] = ["t-rex", "xmrig", "rigel", "miniz"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    Game,
+    Serving {
+        is_quantised: bool,
+        /// The requests that run at once, which are known only with `--servers`.
+        requests: Option<u64>,
+    },
+    Training {
+        has_mixed_precision: bool,
+    },
+    Mining,
+    #[default]
+    Unknown,
+}
+
+/// The process that a GPU's verdict is about.
+#[derive(Clone, Copy, Default)]
+pub struct Subject {
+    /// The process's place in the GPU's list, or `None` if the GPU has no game and no compute job.
+    place: Option<usize>,
+    pub purpose: Purpose,
+    /// Whether the process's job has other GPU processes, which it may have to wait for.
+    pub has_peers: bool,
+    /// Whether the process's job has other GPUs on this host.
+    pub spans_gpus: bool,
+}
+
+impl Subject {
+    /// Takes a game if it has more load than any compute job. Otherwise it takes the largest
+    /// compute process, and prefers those that work.
+    pub fn of(gpu: &Gpu, snapshot: &Snapshot) -> Self {
+        let processes = || gpu.processes.items().iter().enumerate();
+        let load = |process: &Process| process.busy_percent.get().unwrap_or(0.0);
+        let computing = processes()
+            .filter(|(_, process)| process.is_compute_job())
+            .max_by_key(|(_, it)| (load(it) >= WORKING_PERCENT, it.memory_bytes.get()));
+        let least = gpu.compute_processes().map(load).fold(WORKING_PERCENT, f64::max);
+        let game = processes()
+            .filter(|(_, process)| is_game(process, gpu) && load(process) > least)
+            .max_by(|a, b| load(a.1).total_cmp(&load(b.1)));
+        match (game, computing) {
+            (Some((place, _)), _) => {
+                Self { place: Some(place), purpose: Purpose::Game, ..Self::default() }
+            }
+            (None, Some((place, process))) => {
+                let job = snapshot.job_of(process);
+                let launcher = job.and_then(|job| snapshot.tree.get(job.pid));
+                let team = job.filter(|job| !job.is_sweep);
+                Self {
+                    place: Some(place),
+                    purpose: Purpose::of_compute_job(process, launcher),
+                    has_peers: process.rank.is_some() || team.is_some_and(|it| it.pids.len() > 1),
+                    spans_gpus: team.is_some_and(|job| job.gpus.len() > 1),
+                }
+            }
+            (None, None) => Self::default(),
+        }
+    }
+
+    pub fn process(self, gpu: &Gpu) -> Option<&Process> {
+        gpu.processes.items().get(self.place?)
+    }
+
+    pub fn is_compute_job(self) -> bool {
+        self.place.is_some() && self.purpose != Purpose::Game
+    }
+}
+
+/// Apple's driver does not tell drawing from computing, so no program on a Mac counts as a game.
+fn is_game(process: &Process, gpu: &Gpu) -> bool {
+    gpu.vendor != Vendor::Apple
+        && process.drawing_percent().is_some()
+        && !process.is_compute_job()
+        && !process.is_compositor_or_browser()
+        && !NOT_GAMES.iter().any(|name| process.is_named(name))
+}
+
+impl Purpose {
+    /// The launcher counts too, as a server's worker has only a title for its command line.
+    fn of_compute_job(process: &Process, launcher: Option<&Process>) -> Self {
+        let (mut programs, mut flags) = (String::new(), String::new());
+        for call in launcher.into_iter().chain([process]).filter_map(Process::invocation) {
+            programs.extend([&call.program, " "]);
+            flags.extend([call.arguments, " "]);
+        }
+        let inference = process.inference.as_deref();
+        flags.extend(inference.and_then(|it| it.model.value()).map(|name| &**name));
+        programs.make_ascii_lowercase();
+        flags.make_ascii_lowercase();
+
+        let has_any = |text: &str, parts: &[&str]| parts.iter().any(|part| text.contains(part));
+        let trains = |word: &str| TRAINERS.iter().any(|start| word.starts_with(start));
+        let mines = |word: &str| word.ends_with("miner") || MINERS.contains(&word);
+        let runs_gguf = has_any(&programs, &GGUF_RUNNERS)
+            || inference
+                .is_some_and(|it| matches!(it.engine, ServerKind::LlamaCpp | ServerKind::Ollama));
+        if programs.split(|c: char| !c.is_alphanumeric()).any(trains) {
+            Self::Training { has_mixed_precision: has_any(&flags, &MIXED_PRECISION) }
+        } else if runs_gguf || inference.is_some() || has_any(&programs, &SERVERS) {
+            Self::Serving {
+                is_quantised: match runs_gguf {
+                    true => !flags.contains("f16.gguf"),
+                    false => has_any(&flags, &QUANTISED),
+                },
+                requests: inference.and_then(|it| it.requests_running.get()),
+            }
+        } else if programs.split(' ').any(mines) || flags.contains("stratum+") {
+            Self::Mining
+        } else {
+            Self::Unknown
+        }
+    }
+
+    pub fn serves(self) -> bool {
+        matches!(self, Self::Serving { .. })
+    }
+
+    pub fn trains(self) -> bool {
+        matches!(self, Self::Training { .. })
+    }
+}

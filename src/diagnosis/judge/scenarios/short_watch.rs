@@ -1,0 +1,69 @@
+//! Tests the verdicts of a first snapshot, with the driver's past and without.
+
+use super::*;
+use crate::snapshot::gpu::PastSecond;
+use crate::snapshot::moment::Moment;
+
+/// Gives the GPU 13 s of past. `load` takes the seconds before now.
+fn remember(gpu: &mut Gpu, load: impl Fn(u32) -> f64) {
+    let second = |ago: u32| PastSecond {
+        seconds_ago: ago.into(),
+        busy_steps: vec![load(ago); 5],
+        memory_busy_percent: Some(load(ago) / 2.5),
+    };
+    gpu.past = (1..14).rev().map(second).collect();
+    gpu.busy_percent = Value(load(0));
+}
+
+fn bursts(ago: u32) -> f64 {
+    if ago % 3 == 1 { 99.0 } else { 0.0 }
+}
+
+#[test]
+fn the_past_counts_only_for_a_job_that_was_there() {
+    let first = |change: fn(&mut Gpu)| {
+        after(1, |gpu, _| {
+            remember(gpu, bursts);
+            change(gpu);
+        })
+    };
+    assert_eq!(first(|_| ()).kind, Starved);
+    assert_eq!(first(|gpu| gpu.processes = Value(Vec::new())).kind, Idle);
+    let newcomer = first(|gpu| {
+        gpu.processes.items_mut()[0].started = Value(Moment(Timestamp::from_second(-1).unwrap()));
+    });
+    assert_eq!(newcomer.evidence, "0% busy; watched for 1s, too short to be sure");
+}
+
+#[test]
+fn a_short_watch_is_admitted_until_it_is_long_enough() {
+    let admits = |verdict: Verdict| verdict.evidence.ends_with("too short to be sure");
+    assert!(admits(after(3, |_, _| ())) && !admits(after(7, |_, _| ())));
+    assert!(!admits(after(1, |gpu, _| remember(gpu, |_| 99.0))));
+    // One gap in 14 s may be a slow loader's, or the end of an epoch.
+    assert!(admits(after(1, |gpu, _| remember(gpu, |ago| if ago < 5 { 99.0 } else { 0.0 }))));
+}
+
+#[test]
+fn a_hang_that_has_just_begun_is_not_taken_for_a_small_job() {
+    let verdict = after(1, |gpu, _| {
+        remember(gpu, |_| 100.0);
+        gpu.past[8..].iter_mut().for_each(|second| second.memory_busy_percent = Some(0.0));
+        (gpu.memory_busy_percent, gpu.power_watts) = (Value(0.0), Value(150.0));
+    });
+    assert_eq!(verdict.kind, Busy);
+}
+
+#[test]
+fn the_past_does_not_dilute_what_only_the_present_tells() {
+    let hot = after(1, |gpu, _| {
+        remember(gpu, |_| 99.0);
+        gpu.throttle = Value(vec![Throttle::Thermal]);
+    });
+    assert_eq!(hot.kind, Thermal);
+    let transcoding = after(1, |gpu, _| {
+        remember(gpu, |_| 2.0);
+        gpu.engines = Value(vec![Engine::new("encode", EngineClass::Video, Ok(30.0))]);
+    });
+    assert_eq!(transcoding.evidence, "encode engine at 30%");
+}

@@ -31,7 +31,7 @@ use self::job::JobJudge;
 pub use self::job::QUIET_PERCENT;
 use self::purpose::Subject;
 use self::record::Record;
-pub use self::rules::may_be_game_with_spare_gpu;
+pub use self::rules::processes_to_time;
 use self::sample::{SHORT_WINDOW, seconds};
 pub use self::window::IDLE_PERCENT;
 use super::idleness::Idleness;
@@ -121,8 +121,10 @@ impl Judge {
     }
 
     fn compare_within_jobs(&mut self, snapshot: &mut Snapshot, now: f64) {
-        let revisions =
-            group::revisions(snapshot, &|gpu| self.records.get(&gpu.id)?.past(gpu, now));
+        let revisions = group::revisions(snapshot, &|gpu| {
+            let record = self.records.get(&gpu.id)?;
+            Some((record.window(gpu, now)?, record.lag))
+        });
         self.records.values_mut().for_each(|record| record.lag = None);
         for Revision { place, verdict, lag } in revisions {
             let gpu = &mut snapshot.gpus[place];

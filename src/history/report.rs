@@ -96,6 +96,9 @@ pub struct GpuReport {
     /// in the other states.
     pub state_seconds: BTreeMap<&'static str, f64>,
     pub verdict_seconds: BTreeMap<VerdictKind, f64>,
+    /// The word that each kind of verdict last had on screen, which differs for a game.
+    #[serde(skip)]
+    pub verdict_words: BTreeMap<VerdictKind, &'static str>,
     #[serde(flatten)]
     pub events: Events,
     pub processes: Vec<ProcessReport>,
@@ -245,6 +248,7 @@ impl GpuReport {
         }
         if let Some(verdict) = gpu.verdict.value().filter(|_| seconds > 0.0) {
             extend(self.verdict_seconds.entry(verdict.kind).or_default(), seconds);
+            self.verdict_words.insert(verdict.kind, verdict.word());
         }
         self.events.add(gpu, snapshot);
         self.jobs.add(gpu, snapshot, &mut self.events);

@@ -30,7 +30,9 @@ impl Purpose {
             Training { has_mixed_precision: true } => "fuse its kernels, as torch.compile does",
             Training { .. } => "fuse its kernels, as torch.compile does, and use mixed precision",
             Mining => "the memory clock sets the hash rate, so a lower core clock saves power",
-            Unknown => "more speed takes less traffic to memory, or a card with faster memory",
+            Rendering | Unknown => {
+                "more speed takes less traffic to memory, or a card with faster memory"
+            }
         }
     }
 
@@ -43,7 +45,7 @@ impl Purpose {
             Training { has_mixed_precision: false } => {
                 "it is well used; more speed takes lower precision or more GPUs"
             }
-            Training { .. } | Mining | Unknown => {
+            Training { .. } | Mining | Rendering | Unknown => {
                 "it is well used; more speed takes a faster GPU, or more of them"
             }
         }
@@ -59,7 +61,7 @@ impl Purpose {
             Training { .. } => {
                 "check what feeds it: the data loader, the CPU, the disk or the network"
             }
-            Mining | Unknown => "check what feeds it: the CPU, the disk or the network",
+            Mining | Rendering | Unknown => "check what feeds it: the CPU, the disk or the network",
         }
     }
 
@@ -68,9 +70,10 @@ impl Purpose {
         match self {
             Serving { .. } => "it has room for more requests at once, or for a second model",
             Mining => "raise the miner's intensity",
-            Game | Training { .. } | Unknown => {
-                "give it more at once: a larger batch, or a second job"
+            Game | Rendering | Unknown => {
+                "give it more at once, such as a larger batch, or share the GPU"
             }
+            Training { .. } => "give it more at once: a larger batch, or a second job",
         }
     }
 
@@ -79,7 +82,7 @@ impl Purpose {
         match self {
             Serving { .. } => "run more requests at once, and leave CUDA graphs on",
             _ if has_small_kernels => {
-                "launch fewer, larger kernels: a larger batch, or CUDA graphs"
+                "load data in workers, and launch less often, as CUDA graphs do"
             }
             Training { .. } => "load data in workers, ahead of the step; else profile that thread",
             _ => "move that thread's work to other threads, or run it ahead of the GPU",
@@ -99,7 +102,7 @@ impl Purpose {
             Game => "lower the texture quality, or close other programs that use VRAM",
             Serving { .. } => "use a shorter context or a smaller quantization, or free some VRAM",
             Training { .. } => "free some VRAM, or use a smaller batch",
-            Mining | Unknown => "free some VRAM, or have the program keep less there",
+            Mining | Rendering | Unknown => "free some VRAM, or have the program keep less there",
         }
     }
 

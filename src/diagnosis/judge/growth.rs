@@ -7,6 +7,8 @@ use crate::snapshot::Gpu;
 /// The windows in which growth is looked for, in seconds. The longer windows find growth that comes
 /// in steps.
 const WINDOWS: [f64; 3] = [60.0, 180.0, 600.0];
+/// A window that is too short for a forecast, as a program's start may look the same in it.
+const SURGE_WINDOW: f64 = 15.0;
 const SECONDS_APART: f64 = 3.0;
 const PARTS: usize = 5;
 /// Growth counts only at this load or more. A model that is being loaded grows as steadily as a
@@ -34,6 +36,8 @@ pub struct Growth {
     /// The memory that each process held at the last point, by PID.
     sizes: HashMap<u32, u64>,
     bytes_per_second: Option<f64>,
+    /// Whether the growth of the last seconds would fill the memory within minutes.
+    pub surges: bool,
 }
 
 impl Growth {
@@ -55,6 +59,7 @@ impl Growth {
         let rate =
             |window| steady_rate(points, window).filter(|rate| free / rate <= window * REACH);
         self.bytes_per_second = WINDOWS.into_iter().find_map(rate);
+        self.surges = rate(SURGE_WINDOW).is_some();
     }
 
     /// On a shared GPU, returns the load of the process that has grown most, as the rest of the

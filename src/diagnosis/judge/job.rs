@@ -70,16 +70,22 @@ impl JobJudge {
             if let Some(spilling) = spill::of_job(job, gpus).filter(|_| !is_graver) {
                 job.verdict = Reading::Value(spilling);
             }
-            point_at_trouble(job, gpus);
+            point_at_trouble(job, gpus, summary_of);
             self.records.insert(job.id.clone(), record);
         }
     }
 }
 
-/// Has the healthy GPUs of a job point at the rank that lags, or at the memory that runs out. Advice
-/// on how to make those GPUs faster would not help the job.
-fn point_at_trouble(job: &Job, gpus: &mut [Gpu]) {
-    let is_its_own = |gpu: &Gpu| gpu.main_process().is_some_and(|process| job.has(process));
+/// Has the healthy GPUs of a job point at the rank that lags, or at the memory that runs out.
+/// Advice on how to make those GPUs faster would not help the job.
+fn point_at_trouble(job: &Job, gpus: &mut [Gpu], summary_of: &dyn Fn(&Gpu) -> GpuSummary) {
+    if job.is_sweep || job.gpus.len() < 2 {
+        return;
+    }
+    let is_its_own = |gpu: &Gpu| {
+        gpu.main_process().is_some_and(|process| job.has(process))
+            && !summary_of(gpu).purpose.keeps_gpus_apart()
+    };
     let filling = gpus.iter().find(|gpu| gpu.memory.runs_out_soon() && is_its_own(gpu));
     let pointer: Text = match (job.verdict.value().filter(|verdict| verdict.lagging), filling) {
         (Some(verdict), _) => format!("its job is held back: {}", verdict.evidence).into(),

@@ -34,6 +34,10 @@ const QUANTISED: [&str; 15] = [
 ];
 /// Parts of a flag that show that training runs in 16 bits or fewer.
 const MIXED_PRECISION: [&str; 5] = ["bf16", "fp16", "float16", "fp8", "--amp"];
+/// The flags with which llama.cpp splits a model by tensors, and those with which other servers
+/// split it by layers.
+const TENSOR_SPLITS: [&str; 4] = ["-sm row", "-sm tensor", "-mode row", "-mode tensor"];
+const PIPELINES: [&str; 2] = ["--pipeline-parallel", "-pp"];
 const MINERS: [&str; 4] = ["t-rex", "xmrig", "rigel", "miniz"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,6 +45,8 @@ pub enum Purpose {
     Game,
     Serving {
         is_quantised: bool,
+        /// Whether the server would split its model by layers, and not by tensors or into replicas.
+        splits_by_layers: bool,
         /// The requests that run at once, which are known only with `--servers`.
         requests: Option<u64>,
     },
@@ -48,6 +54,7 @@ pub enum Purpose {
         has_mixed_precision: bool,
     },
     Mining,
+    Rendering,
     #[default]
     Unknown,
 }
@@ -84,10 +91,11 @@ impl Subject {
             (None, Some((place, process))) => {
                 let job = snapshot.job_of(process);
                 let launcher = job.and_then(|job| snapshot.tree.get(job.pid));
-                let team = job.filter(|job| !job.is_sweep);
+                let purpose = Purpose::of_compute_job(process, launcher);
+                let team = job.filter(|job| !job.is_sweep && !purpose.keeps_gpus_apart());
                 Self {
                     place: Some(place),
-                    purpose: Purpose::of_compute_job(process, launcher),
+                    purpose,
                     has_peers: process.rank.is_some() || team.is_some_and(|it| it.pids.len() > 1),
                     spans_gpus: team.is_some_and(|job| job.gpus.len() > 1),
                 }
@@ -128,7 +136,9 @@ impl Purpose {
         flags.make_ascii_lowercase();
 
         let has_any = |text: &str, parts: &[&str]| parts.iter().any(|part| text.contains(part));
-        let trains = |word: &str| TRAINERS.iter().any(|start| word.starts_with(start));
+        let trains = |word: &str| {
+            TRAINERS.iter().any(|start| word.starts_with(start)) && !word.ends_with("ed")
+        };
         let mines = |word: &str| word.ends_with("miner") || MINERS.contains(&word);
         let runs_gguf = has_any(&programs, &GGUF_RUNNERS)
             || inference
@@ -141,10 +151,16 @@ impl Purpose {
                     true => !flags.contains("f16.gguf"),
                     false => has_any(&flags, &QUANTISED),
                 },
+                splits_by_layers: match runs_gguf {
+                    true => !has_any(&flags, &TENSOR_SPLITS),
+                    false => has_any(&flags, &PIPELINES),
+                },
                 requests: inference.and_then(|it| it.requests_running.get()),
             }
         } else if programs.split(' ').any(mines) || flags.contains("stratum+") {
             Self::Mining
+        } else if programs.contains("blender") {
+            Self::Rendering
         } else {
             Self::Unknown
         }
@@ -154,7 +170,8 @@ impl Purpose {
         matches!(self, Self::Serving { .. })
     }
 
-    pub fn trains(self) -> bool {
-        matches!(self, Self::Training { .. })
+    /// Whether each of the program's GPUs works on its own, and waits for no other.
+    pub fn keeps_gpus_apart(self) -> bool {
+        matches!(self, Self::Mining | Self::Rendering)
     }
 }

@@ -1,6 +1,6 @@
 //! What the judge remembers of one GPU from one snapshot to the next.
 
-use super::group::{Lag, Past};
+use super::group::Lag;
 use super::growth::Growth;
 use super::job::GpuSummary;
 use super::owners::Owners;
@@ -99,17 +99,20 @@ impl Record {
         self.growth.observe(gpu, now, work.unwrap_or(0.0));
         gpu.memory.full_in_seconds = self.growth.full_in_seconds(gpu);
         let runs_out_soon = gpu.memory.runs_out_soon();
-        if let Some((verdict, seconds)) = gpu.verdict.value_mut().zip(gpu.memory.full_in_seconds) {
-            let forecast = format!("memory full in about {}", rough_span(seconds as f64));
-            if !runs_out_soon {
-                verdict.evidence = format!("{}; {forecast}", verdict.evidence).into();
-                return;
-            }
-            // An urgent forecast goes first, as a narrow screen cuts off the end of the evidence.
-            verdict.lead_with(&forecast);
-            if advice::gives_way(verdict.kind) {
-                verdict.advice = Some(self.subject.purpose.if_memory_runs_out().into());
-            }
+        let Some(verdict) = gpu.verdict.value_mut() else { return };
+        if self.growth.surges && verdict.kind == VerdictKind::ComputeBound {
+            verdict.advice = Some("its memory grows fast: check that it does not run out".into());
+        }
+        let Some(seconds) = gpu.memory.full_in_seconds else { return };
+        let forecast = format!("memory full in about {}", rough_span(seconds as f64));
+        if !runs_out_soon {
+            verdict.evidence = format!("{}; {forecast}", verdict.evidence).into();
+            return;
+        }
+        // An urgent forecast goes first, as a narrow screen cuts off the end of the evidence.
+        verdict.lead_with(&forecast);
+        if advice::gives_way(verdict.kind) {
+            verdict.advice = Some(self.subject.purpose.if_memory_runs_out().into());
         }
     }
 
@@ -119,17 +122,6 @@ impl Record {
         {
             self.verdict_since = now;
         }
-    }
-
-    /// What the comparison with the other GPUs of its job needs of this one.
-    pub fn past(&self, gpu: &Gpu, now: f64) -> Option<Past<'_>> {
-        Some(Past {
-            samples: &self.samples,
-            subject: self.subject,
-            is_free_running: rules::is_free_running(&self.window(gpu, now)?),
-            previous_verdict: self.previous_verdict,
-            previous_lag: self.lag,
-        })
     }
 
     /// What a job's verdict needs of this GPU.
@@ -144,8 +136,9 @@ impl Record {
         }
     }
 
-    fn window<'a>(&'a self, gpu: &'a Gpu, now: f64) -> Option<GpuWindow<'a>> {
-        let recent = recent(&self.samples);
+    pub fn window<'a>(&'a self, gpu: &'a Gpu, now: f64) -> Option<GpuWindow<'a>> {
+        let lately = recent(&self.samples);
+        let recent = &lately[lately.partition_point(|sample| sample.is_recalled)..];
         Some(GpuWindow {
             gpu,
             subject: self.subject,

@@ -18,7 +18,8 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::units::rough_span;
 use crate::snapshot::{Reading, Verdict, VerdictKind};
 
-pub use self::game::may_be_game_with_spare_gpu;
+pub use self::clock::held_down;
+pub use self::game::processes_to_time;
 pub use self::health::reported_fault;
 pub use self::rest::held_without_work;
 
@@ -60,18 +61,14 @@ pub fn decide(window: &GpuWindow<'_>) -> Reading<Verdict> {
     }
 }
 
-/// Whether a GPU's load is steady and its clock is not held down, so that a low power means that it
-/// has little to compute.
-pub fn is_free_running(window: &GpuWindow<'_>) -> bool {
-    window.is_steady_for(VerdictKind::CommunicationBound) && clock::held_down(window).is_none()
-}
-
 /// Says in the evidence if a verdict rests on a job's load, and that load was not watched for long
 /// enough. A load that swings needs the long window, in which slow bursts show as such.
 fn admit_short_watch(verdict: Verdict, window: &GpuWindow<'_>) -> Verdict {
     use VerdictKind::*;
     let needed = match verdict.kind {
-        Busy if !window.is_steady() => LONG_WINDOW - LEAST_WATCH_SECONDS,
+        Busy | ComputeBound | MemoryBound if !window.is_steady() => {
+            LONG_WINDOW - LEAST_WATCH_SECONDS
+        }
         Idle | Busy | Underused | Stalled | ComputeBound | MemoryBound | FrameCapped => {
             LEAST_WATCH_SECONDS
         }

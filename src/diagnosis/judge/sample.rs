@@ -53,6 +53,8 @@ impl Pipe {
 #[derive(Default)]
 pub struct Sample {
     pub time: f64,
+    /// Whether the sample is from the driver's past, and so has only the loads.
+    pub is_recalled: bool,
     pub busy: f64,
     /// The load of the busiest engine, video included.
     pub work: f64,
@@ -61,8 +63,7 @@ pub struct Sample {
     /// `work` in the driver's own, shorter steps where it has them, else as one step.
     pub steps: Vec<f64>,
     pub clock_mhz: Option<f64>,
-    /// What slowed the GPU, or `None` in a sample of the driver's past, which does not tell.
-    pub throttle: Option<Vec<Throttle>>,
+    pub throttle: Vec<Throttle>,
     pub watts: Option<f64>,
     /// The share of the time in which memory was in use, which is not the share of its bandwidth.
     pub memory_load: Option<f64>,
@@ -95,12 +96,13 @@ impl Sample {
         let nvlink = ["nvlink_rx", "nvlink_tx"].into_iter().filter_map(|name| gpu.counter(name));
         Some(Self {
             time,
+            is_recalled: false,
             busy,
             work,
             work_at_most: gpu.work_at_most_percent(),
             steps,
             clock_mhz: gpu.clock_mhz.get().map(|mhz| mhz as f64),
-            throttle: Some(gpu.throttle.items().to_vec()),
+            throttle: gpu.throttle.items().to_vec(),
             watts: gpu.power_watts.get(),
             memory_load: gpu.memory_busy_percent.get(),
             dram: gpu
@@ -121,6 +123,7 @@ impl Sample {
         let steps = with_side_work(&second.busy_steps, gpu);
         Self {
             time: now - second.seconds_ago,
+            is_recalled: true,
             busy: mean(&second.busy_steps),
             work: mean(&steps),
             work_at_most: mean(&steps),
@@ -163,8 +166,12 @@ pub fn seconds(time: Timestamp) -> f64 {
 
 /// The samples of the last ten seconds.
 pub fn recent(samples: &[Sample]) -> &[Sample] {
+    within(samples, SHORT_WINDOW)
+}
+
+pub fn within(samples: &[Sample], seconds: f64) -> &[Sample] {
     let now = samples.last().map_or(0.0, |sample| sample.time);
-    &samples[samples.partition_point(|sample| now - sample.time >= SHORT_WINDOW)..]
+    &samples[samples.partition_point(|sample| now - sample.time >= seconds)..]
 }
 
 pub fn mean(samples: &[Sample], value: impl Fn(&Sample) -> Option<f64>) -> Option<f64> {

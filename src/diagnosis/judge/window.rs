@@ -1,7 +1,7 @@
 //! One GPU's last seconds, as every rule sees them, and the phrases that several rules quote.
 
 use super::purpose::Subject;
-use super::sample::{Pipe, Sample, mean};
+use super::sample::{Pipe, Sample, mean, recent};
 use crate::snapshot::text::join;
 use crate::snapshot::units::plain;
 use crate::snapshot::{Gpu, Throttle, Unit, VerdictKind};
@@ -13,9 +13,9 @@ pub const LOADED_PERCENT: f64 = 50.0;
 pub const FLAT_OUT_POWER_PERCENT: f64 = 55.0;
 /// Below this load, a GPU waits for so long that nothing on it can be the limit.
 pub const MOSTLY_BUSY_PERCENT: f64 = 65.0;
-/// Below this share of the busy time, the SMs are mostly empty while kernels run.
-const FILLED_SM_SHARE: f64 = 0.6;
-/// Below this share of the busy time, the memory is hardly used while kernels run.
+/// Below these shares of the busy time, the SMs are nearly empty while kernels run, and the memory
+/// is hardly used.
+const FILLED_SM_SHARE: f64 = 0.2;
 const USED_MEMORY_SHARE: f64 = 0.1;
 /// The factor that eases the thresholds of the previous verdict, so that a verdict does not flicker
 /// at its threshold.
@@ -24,6 +24,7 @@ const THROTTLED_PERCENT: f64 = 50.0;
 /// Below this share of its power limit, a card is not held back by that limit, whatever flag it
 /// raises.
 const NEAR_POWER_LIMIT_PERCENT: f64 = 70.0;
+const AT_POWER_LIMIT_PERCENT: f64 = 90.0;
 /// If the load, the memory load or the power varies by more percentage points than these within the
 /// window, a job is starting or stopping.
 const STEADY_WORK_RANGE: f64 = 60.0;
@@ -35,7 +36,8 @@ pub struct GpuWindow<'a> {
     pub subject: Subject,
     /// The samples of the long window.
     pub samples: &'a [Sample],
-    /// The samples of the short window.
+    /// The samples of the short window, without the driver's past. That has no power or clock, and
+    /// the rules compare figures of one time.
     pub recent: &'a [Sample],
     /// `busy` and `work` are the means over `recent`.
     pub busy: f64,
@@ -69,10 +71,16 @@ impl GpuWindow<'_> {
 
     /// Whether the window shows one state, so that its means are not a blend of two.
     pub fn is_steady(&self) -> bool {
-        let work = range(self.recent.iter().flat_map(|sample| sample.steps.iter().copied()));
-        let memory = range(self.recent.iter().filter_map(|sample| sample.memory_load));
-        let watts = range(self.recent.iter().filter_map(|sample| sample.watts));
-        work <= STEADY_WORK_RANGE
+        let lately = recent(self.samples);
+        let mut steps: Vec<f64> = lately.iter().flat_map(|it| &it.steps).copied().collect();
+        steps.sort_by(f64::total_cmp);
+        // A healthy job dips for a moment between its steps, so the extremes are left out.
+        let extremes = steps.len() / 10;
+        let usual = range(steps[extremes..steps.len() - extremes].iter().copied());
+        let work = range(lately.iter().map(|sample| sample.work));
+        let memory = range(lately.iter().filter_map(|sample| sample.memory_load));
+        let watts = range(lately.iter().filter_map(|sample| sample.watts));
+        usual.max(work) <= STEADY_WORK_RANGE
             && memory <= STEADY_MEMORY_RANGE
             && self.power().is_none_or(|(_, limit)| watts / limit * 100.0 <= STEADY_POWER_RANGE)
     }
@@ -94,19 +102,18 @@ impl GpuWindow<'_> {
         side_work >= (self.busy / 2.0).max(IDLE_PERCENT)
     }
 
-    /// Whether the GPU is far from full even while it is busy. If not, a low load comes from the
-    /// gaps between the job's steps, and a larger batch would lengthen those too.
+    /// Whether an underused GPU lacks work within its kernels. If not, it waits between the job's
+    /// steps, and a larger batch would lengthen those waits too.
     pub fn has_small_kernels(&self) -> bool {
         let is_under = |value: Option<f64>, share: f64| value.map(|it| it < self.busy * share);
-        is_under(self.mean(|sample| sample.sm), FILLED_SM_SHARE).unwrap_or_else(|| {
-            is_under(self.memory_percent(), USED_MEMORY_SHARE) == Some(true)
-                || is_under(self.power_percent(), FLAT_OUT_POWER_PERCENT / 100.0) == Some(true)
-        })
+        let is_nearly_empty = is_under(self.mean(|sample| sample.sm), FILLED_SM_SHARE)
+            .or_else(|| is_under(self.memory_percent(), USED_MEMORY_SHARE));
+        self.work >= MOSTLY_BUSY_PERCENT || is_nearly_empty == Some(true)
     }
 
     pub fn is_throttled(&self, kind: VerdictKind, causes: &[Throttle]) -> bool {
         let share = self.mean(|sample| {
-            let throttled = sample.throttle.as_ref()?.iter().any(|cause| causes.contains(cause));
+            let throttled = sample.throttle.iter().any(|cause| causes.contains(cause));
             Some(if throttled { 100.0 } else { 0.0 })
         });
         // The previous verdict needs only half the share, as a card at its limit raises and clears
@@ -120,6 +127,12 @@ impl GpuWindow<'_> {
         let near_limit = |share| self.reaches(kind, share, NEAR_POWER_LIMIT_PERCENT);
         self.is_throttled(kind, &[Throttle::Power, Throttle::Current])
             && self.power_percent().is_none_or(near_limit)
+    }
+
+    /// Whether the card is at its power limit, even if it raises no flag.
+    pub fn draws_its_limit(&self) -> bool {
+        let reaches = |share| self.reaches(VerdictKind::PowerCapped, share, AT_POWER_LIMIT_PERCENT);
+        self.power_percent().is_some_and(reaches)
     }
 
     /// Returns the mean power draw and the power limit, in watts.

@@ -74,7 +74,7 @@ impl fmt::Display for Summary<'_> {
             write!(f, "{}", self.gauges(gpu))?;
             energy(f, gpu)?;
             unread(f, gpu)?;
-            verdicts(f, &gpu.verdict_seconds)?;
+            verdicts(f, &gpu.verdict_seconds, &gpu.verdict_words)?;
             self.events(f, &gpu.events, most(MAX_EVENTS))?;
             self.processes(f, gpu, most(MAX_PROCESSES))?;
         }
@@ -140,7 +140,7 @@ impl Summary<'_> {
         if let Some(bytes) = total.peak_memory_bytes {
             writeln!(f, "  peak memory  {}", self.units.format(Unit::Bytes, bytes as f64))?;
         }
-        verdicts(f, &total.verdict_seconds)?;
+        verdicts(f, &total.verdict_seconds, &total.verdict_words)?;
         total.advice.iter().try_for_each(|advice| writeln!(f, "  advice       {advice}"))
     }
 
@@ -293,11 +293,16 @@ fn unread(f: &mut fmt::Formatter<'_>, gpu: &GpuReport) -> fmt::Result {
     }
 }
 
-fn verdicts(f: &mut fmt::Formatter<'_>, seconds: &BTreeMap<VerdictKind, f64>) -> fmt::Result {
+fn verdicts(
+    f: &mut fmt::Formatter<'_>,
+    seconds: &BTreeMap<VerdictKind, f64>,
+    words: &BTreeMap<VerdictKind, &str>,
+) -> fmt::Result {
     let mut verdicts: Vec<_> = seconds.iter().collect();
     verdicts.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let word = |kind: &VerdictKind| words.get(kind).copied().unwrap_or(kind.word());
     let spells =
-        verdicts.iter().map(|(kind, seconds)| format!("{} {}", kind.word(), span(**seconds)));
+        verdicts.iter().map(|(kind, seconds)| format!("{} {}", word(kind), span(**seconds)));
     if verdicts.is_empty() { Ok(()) } else { writeln!(f, "  verdicts     {}", join(spells, ", ")) }
 }
 

@@ -16,6 +16,9 @@ pub struct Total {
     pub energy_watt_hours: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
     pub verdict_seconds: BTreeMap<VerdictKind, f64>,
+    /// The word that each kind of verdict last had on screen, which differs for a game.
+    #[serde(skip)]
+    pub verdict_words: BTreeMap<VerdictKind, &'static str>,
     /// The indices of the GPUs that the command held.
     pub gpus_held: Vec<u32>,
     pub gpus_unused: Vec<u32>,
@@ -50,8 +53,10 @@ impl Total {
         };
         if let Some(kind) = kind.filter(|_| seconds > 0.0) {
             extend(self.verdict_seconds.entry(kind).or_default(), seconds);
-            let advice = verdict.and_then(|verdict| verdict.value()?.advice.clone());
-            self.latest_advice.extend(advice.map(|advice| (kind, advice)));
+            if let Some(verdict) = verdict.and_then(Reading::value) {
+                self.verdict_words.insert(kind, verdict.word());
+                self.latest_advice.extend(verdict.advice.clone().map(|advice| (kind, advice)));
+            }
         }
     }
 

@@ -62,6 +62,8 @@ struct Memory {
 struct Verdict {
     kind: VerdictKind,
     since: Option<Moment>,
+    #[serde(default)]
+    game: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -171,7 +173,10 @@ fn job(job: Job) -> snapshot::Job {
 }
 
 fn verdict(verdict: Option<Verdict>) -> Reading<snapshot::Verdict> {
-    let whole =
-        |Verdict { kind, since }| snapshot::Verdict { since, ..snapshot::Verdict::new(kind, "") };
+    let whole = |Verdict { kind, since, game }| snapshot::Verdict {
+        since,
+        game,
+        ..snapshot::Verdict::new(kind, "")
+    };
     verdict.map(whole).map(Reading::Value).unwrap_or_default()
 }

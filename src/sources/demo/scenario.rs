@@ -55,8 +55,8 @@ pub struct GpuScenario {
     pub throttle: Option<Throttle>,
     #[serde(default)]
     pub bursts: bool,
-    /// The scenes of the game that is the GPU's first process, if it runs one. They take the place of
-    /// `busy` and `throttle`.
+    /// The scenes of the game that is the GPU's first process, if it runs one. They take the place
+    /// of `busy` and `throttle`.
     #[serde(default)]
     pub scenes: Vec<GameScene>,
     pub processes: Vec<Program>,

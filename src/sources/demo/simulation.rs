@@ -30,8 +30,8 @@ pub fn noise(seconds: f64, seed: f64) -> f64 {
 }
 
 impl GpuScenario {
-    /// Returns the game's scene at this time, and the card's temperature, which moves evenly from the
-    /// previous scene's.
+    /// Returns the game's scene at this time, and the card's temperature, which moves evenly from
+    /// the previous scene's.
     fn scene(&self, seconds: f64) -> Option<(&GameScene, f64)> {
         let mut into = seconds.rem_euclid(self.scenes.iter().map(|scene| scene.seconds).sum());
         let mut before = self.scenes.last()?.celsius;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::PROC_BLOCKED;
 use crate::backends::Demand;
-use crate::diagnosis::judge::may_be_game_with_spare_gpu;
+use crate::diagnosis::judge::processes_to_time;
 use crate::platform::worker::Worker;
 use crate::platform::{
     self, FOREIGN, Facts, Inspected, ReportedPid, Root, TreeReader, TreeRequest,
@@ -62,7 +62,7 @@ impl Inspection {
         timeout: Duration,
     ) {
         let mut slow = std::mem::take(&mut self.slow);
-        slow.extend(snapshot.gpus.iter().flat_map(may_be_game_with_spare_gpu).map(|it| it.pid));
+        slow.extend(snapshot.gpus.iter().flat_map(processes_to_time).map(|it| it.pid));
         let processes = TreeRequest { reported, all_relatives: demand.relatives, slow };
         let failure = self.ask(Question { asked: Instant::now(), processes }, timeout);
         let Answer { host, processes, .. } = &mut self.latest;

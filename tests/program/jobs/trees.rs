@@ -11,7 +11,8 @@ use crate::support::host::{Host, has_ended};
 use crate::support::pty::Pty;
 use crate::support::{Run, eventually};
 
-/// Starts a rank again whenever it ends, as torchrun does. Each rank has a worker that is never idle.
+/// Starts a rank again whenever it ends, as torchrun does. Each rank has a worker that is never
+/// idle.
 const LAUNCHER: &str = r#"
 for rank in 0 1; do
     RANK=$rank CUDA_VISIBLE_DEVICES=0,1 API_TOKEN=hunter2 sh rank.sh &
@@ -73,9 +74,9 @@ fn runs_from_one_shell_are_separate_and_none_lags_but_a_rendezvous_joins_them() 
             &format!("{address}; for n in 0 1; do {variables} {run} & done; wait"),
         );
         let nvml = host.place(&["run0", "run1"].map(|file| host.pid_in(file)), 95);
-        nvml.edit_gpu(1, |gpu| gpu.busy = 50);
-        let stream = host.gputop().args(["--json", "--interval", "50ms", "--count", "12"]).text();
-        let last = crate::support::parse(stream.lines().last().unwrap());
+        nvml.edit_gpu(0, |gpu| gpu.mhz[0] = 1980);
+        nvml.edit_gpu(1, |gpu| gpu.mhz[0] = 1200);
+        let last = host.gputop().once();
         assert_eq!(last["jobs"].as_array().unwrap().len(), jobs);
         assert_eq!(last["gpus"][1]["verdict"]["lagging"] == true, jobs == 1);
     }

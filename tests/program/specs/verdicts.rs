@@ -39,7 +39,7 @@ mod nvidia {
     use crate::specs::with_card;
     use crate::support::host::Host;
     use crate::support::nvml::{Gpu, Nvml};
-    use crate::support::{Machine, Run, eventually};
+    use crate::support::{Machine, Run, eventually, gputop};
 
     /// These numbers are from `nvmlClocksEventReason*` and `nvmlGpmMetricId_t`.
     const POWER_CAP: u64 = 0x4;
@@ -120,6 +120,12 @@ mod nvidia {
                 .edit_gpu(0, |gpu| gpu.graphics = std::mem::take(&mut gpu.compute));
             let has_kind = |it: &Value| it["gpus"][0]["verdict"]["kind"] == kind;
             host.gputop().stream("200ms").until(kind, has_kind);
+            host.gputop()
+                .args(["record", "--count=4", "--interval=200ms"])
+                .arg(host.machine.path("game.gz"))
+                .text();
+            let report = gputop().arg("report").arg(host.machine.path("game.gz")).text();
+            assert!(!report.contains("underused") && report.contains("verdicts"), "{report}");
             eventually(word, || host.gputop().arg("--once").text().contains(word).then_some(()));
         }
     }

@@ -4,25 +4,28 @@
 use std::collections::BTreeMap;
 
 use super::{Member, Revision};
-use crate::diagnosis::judge::sample::{FULL_LOAD_PERCENT, Sample, recent};
-use crate::diagnosis::judge::window::LOADED_PERCENT;
+use crate::diagnosis::judge::sample::{FULL_LOAD_PERCENT, SHORT_WINDOW, Sample, mean, within};
+use crate::diagnosis::judge::window::{GpuWindow, LOADED_PERCENT};
 use crate::diagnosis::judge::{IDLE_PERCENT, advice};
-use crate::snapshot::{Text, Verdict};
+use crate::snapshot::{Text, Verdict, VerdictKind};
 
 /// How far a GPU's clock must be below the others' for it to lag, as a share of their clock.
 const CLOCK_SHORTFALL: f64 = 0.15;
 /// How many times the others' work a GPU must have. The stages of a healthy pipeline differ by up
 /// to 1.15, and a rank with half as much work again has 1.5.
-const MORE_WORK: f64 = 1.25;
+const MORE_WORK: f64 = 1.3;
 /// The least excess of work, in percentage points, as small figures differ by rounding.
 const LEAST_EXCESS: f64 = 5.0;
 /// How far a GPU's load must be below the others' for it to lag, in percentage points.
 const LOAD_SHORTFALL: f64 = 25.0;
-/// The same while the others are fully busy. Even ranks then differ by a few points, and a rank that
-/// leaves its GPU for a fifth of each step by 20.
+/// The same while the others are fully busy. Even ranks then differ by a few points, and a rank
+/// that leaves its GPU for a fifth of each step by 20.
 const FULL_LOAD_SHORTFALL: f64 = 12.0;
-/// The fewest samples over which loads are compared, as load is noisy.
-const SAMPLES_FOR_LOAD: usize = 8;
+/// A difference in load or work must also hold over this many seconds, as steps of varying length
+/// make any rank the slowest for a while.
+const LASTING_SECONDS: f64 = 30.0;
+/// The least time for which all the ranks must have been seen at work.
+const LEAST_SECONDS: f64 = 7.0;
 /// A GPU goes on lagging until its difference is under this share of the threshold.
 const MARGIN: f64 = 0.8;
 
@@ -45,98 +48,146 @@ impl Lag {
         }
     }
 
-    fn advice(self) -> &'static str {
+    /// The advice names the rank, as the report of `gputop run` shows it without the evidence.
+    fn advice(self, member: &Member<'_>) -> String {
+        let GpuWindow { gpu, subject, .. } = member.window;
+        let rank = subject.process(gpu).and_then(|process| process.rank);
+        let name = rank.map_or_else(|| format!("GPU {}", gpu.index), |rank| format!("rank {rank}"));
         match self {
-            Self::SlowClock => "compare its cooling and its limits with the others'",
-            Self::MoreWork => "even out the work: compare its batches and layers with the others'",
+            Self::SlowClock => {
+                format!("compare the cooling and the limits of {name} with the others'")
+            }
+            Self::MoreWork => {
+                format!("even out the work: {name} may have larger batches, or more layers")
+            }
             Self::Dawdles => {
-                "see what only this rank does between steps: its loader, logs or saves"
+                format!("see what only {name} does between steps: its loader, logs or saves")
             }
         }
     }
 }
 
-/// The member whose measure differs most from the others', and the median of the others.
+#[derive(Clone, Copy)]
+enum Extreme {
+    Lowest,
+    Highest,
+}
+
+type Measure = fn(&Sample) -> Option<f64>;
+
+/// The member whose figure is the lowest or the highest, and the median of the others.
 struct Outlier<'m, 'a> {
     member: &'m Member<'a>,
     own: f64,
     others: f64,
 }
 
-/// Marks at most one GPU of each model, as only cards of one model can be compared.
+/// Marks at most one GPU of each model, as only cards of one model can be compared. A server's GPUs
+/// are compared only by their clocks, as requests and layers are often shared out unevenly.
 pub(super) fn laggards(members: &[Member<'_>]) -> Option<Vec<Revision>> {
     let mut models = BTreeMap::<&Text, Vec<&Member<'_>>>::new();
-    members.iter().for_each(|member| models.entry(&member.gpu.name).or_default().push(member));
-    let laggard = |peers: &Vec<&Member<'_>>| {
-        slow_clock(peers).or_else(|| more_work(peers)).or_else(|| dawdles(peers))
+    members.iter().for_each(|it| models.entry(&it.window.gpu.name).or_default().push(it));
+    let serves = members.iter().any(|member| member.window.subject.purpose.serves());
+    let laggard = |peers: &Vec<&Member<'_>>| match serves {
+        true => slow_clock(peers),
+        false => slow_clock(peers).or_else(|| more_work(peers)).or_else(|| dawdles(peers)),
     };
     Some(Vec::from_iter(models.values().filter_map(laggard))).filter(|found| !found.is_empty())
 }
 
 /// Clocks are compared only under load, as an idle card lowers its clock by choice.
 fn slow_clock(peers: &[&Member<'_>]) -> Option<Revision> {
-    let clock = |member: &Member<'_>| {
-        member.mean(|sample| sample.clock_mhz).filter(|_| member.busy() >= LOADED_PERCENT)
+    let clock = |window: &GpuWindow<'_>| {
+        window.mean(|sample| sample.clock_mhz).filter(|_| window.busy >= LOADED_PERCENT)
     };
-    let found = lowest(peers, clock)?;
+    let found = Outlier::among(peers, Extreme::Lowest, clock)?;
     let evidence = format!("whose other GPUs run at {:.0} MHz", found.others);
-    found.lags(Lag::SlowClock, found.others * CLOCK_SHORTFALL, &evidence)
+    found
+        .stands_out(Lag::SlowClock, found.others * CLOCK_SHORTFALL)
+        .then(|| found.marked(Lag::SlowClock, &evidence))
 }
 
-/// Compares the SMs' activity, or else the memory load, as a spinning kernel adds little to either.
-/// A server's ranks are left out: they take requests unevenly, and do not wait for each other.
+/// Compares the memory load, to which a spinning kernel adds nothing. No rank waits if all the
+/// cards draw their limit.
 fn more_work(peers: &[&Member<'_>]) -> Option<Revision> {
-    let by = |measure: fn(&Sample) -> Option<f64>| {
-        let negated = lowest(peers, |member| Some(-settled_mean(member, measure)?))?;
-        Some(Outlier { own: -negated.own, others: -negated.others, ..negated })
+    let [lately, lasting] =
+        Outlier::in_both_windows(peers, Extreme::Highest, |sample| sample.memory_load)?;
+    let has_more = |found: &Outlier<'_, '_>| {
+        found.stands_out(Lag::MoreWork, (found.others * (MORE_WORK - 1.0)).max(LEAST_EXCESS))
     };
-    let found = by(|sample| sample.sm).or_else(|| by(|sample| sample.memory_load))?;
-    let keeps_working = |member: &&Member<'_>| member.busy() >= IDLE_PERCENT;
-    if found.member.past.subject.purpose.serves()
-        || found.member.busy() < LOADED_PERCENT
-        || !peers.iter().all(keeps_working)
-    {
-        return None;
-    }
-    let share = found.others / found.own * 100.0;
-    let evidence = format!("whose other GPUs have {share:.0}% of its work");
-    found.lags(Lag::MoreWork, (found.others * (MORE_WORK - 1.0)).max(LEAST_EXCESS), &evidence)
+    let lags = has_more(&lately)
+        && has_more(&lasting)
+        && lately.member.window.busy >= LOADED_PERCENT
+        && peers.iter().all(|member| member.window.busy >= IDLE_PERCENT)
+        && !peers.iter().all(|member| member.window.draws_its_limit());
+    let share = lately.others / lately.own * 100.0;
+    lags.then(|| {
+        lately.marked(Lag::MoreWork, &format!("whose other GPUs have {share:.0}% of its work"))
+    })
 }
 
 fn dawdles(peers: &[&Member<'_>]) -> Option<Revision> {
-    let found = lowest(peers, |member| settled_mean(member, |sample| Some(sample.busy)))?;
-    let tolerated =
-        if found.others >= FULL_LOAD_PERCENT { FULL_LOAD_SHORTFALL } else { LOAD_SHORTFALL };
-    let evidence = format!("{:.0}% busy where its other GPUs are {:.0}%", found.own, found.others);
-    found.lags(Lag::Dawdles, tolerated, &evidence)
+    let both = Outlier::in_both_windows(peers, Extreme::Lowest, |sample| Some(sample.busy))?;
+    let [Outlier { own, others, .. }, _] = both;
+    let tolerated = if others >= FULL_LOAD_PERCENT { FULL_LOAD_SHORTFALL } else { LOAD_SHORTFALL };
+    // An idle rank may itself be waiting, unless the others spin.
+    let is_awaited =
+        own >= IDLE_PERCENT || peers.iter().any(|it| it.verdict.kind == VerdictKind::Stalled);
+    (is_awaited && both.iter().all(|found| found.stands_out(Lag::Dawdles, tolerated))).then(|| {
+        both[0]
+            .marked(Lag::Dawdles, &format!("{own:.0}% busy where its other GPUs are {others:.0}%"))
+    })
 }
 
-fn settled_mean(member: &Member<'_>, value: fn(&Sample) -> Option<f64>) -> Option<f64> {
-    let count = recent(member.past.samples).iter().filter_map(value).count();
-    member.mean(value).filter(|_| count >= SAMPLES_FOR_LOAD)
+/// Returns when the GPU began to work, or when it was first seen if it has not.
+fn working_since(window: &GpuWindow<'_>) -> f64 {
+    let working = window.samples.iter().find(|sample| sample.work >= IDLE_PERCENT);
+    working.or(window.samples.first()).map_or(window.now, |sample| sample.time)
 }
 
-fn lowest<'m, 'a>(
-    peers: &[&'m Member<'a>],
-    measure: impl Fn(&Member<'_>) -> Option<f64>,
-) -> Option<Outlier<'m, 'a>> {
-    let mut ranked: Vec<_> = peers.iter().filter_map(|&it| Some((measure(it)?, it))).collect();
-    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (&(own, member), others) = ranked.split_first()?;
-    Some(Outlier { member, own, others: others.get(others.len() / 2)?.0 })
-}
+impl<'m, 'a> Outlier<'m, 'a> {
+    fn among(
+        peers: &[&'m Member<'a>],
+        extreme: Extreme,
+        figure: impl Fn(&GpuWindow<'_>) -> Option<f64>,
+    ) -> Option<Self> {
+        let mut ranked: Vec<_> =
+            peers.iter().filter_map(|&it| Some((figure(&it.window)?, it))).collect();
+        ranked.sort_by(|a, b| match extreme {
+            Extreme::Lowest => a.0.total_cmp(&b.0),
+            Extreme::Highest => b.0.total_cmp(&a.0),
+        });
+        let (&(own, member), others) = ranked.split_first()?;
+        Some(Self { member, own, others: others.get(others.len() / 2)?.0 })
+    }
 
-impl Outlier<'_, '_> {
-    /// Marks the member's verdict, if it differs from the others by more than is `tolerated`.
-    fn lags(&self, lag: Lag, tolerated: f64, evidence: &str) -> Option<Revision> {
-        let ease = if self.member.past.previous_lag == Some(lag) { MARGIN } else { 1.0 };
-        ((self.own - self.others).abs() > tolerated * ease).then(|| {
-            let mut verdict = Verdict { lagging: true, ..self.member.verdict.clone() }
-                .saying(format_args!("; lags its job, {evidence}"));
-            if verdict.advice.is_none() || advice::gives_way(verdict.kind) {
-                verdict = verdict.advising(lag.advice());
-            }
-            Revision { lag: Some(lag), ..self.member.revised(verdict) }
-        })
+    /// Returns the outlier of the short window and that of the lasting one, if they are one GPU.
+    /// The windows start once the last rank has, as ranks start at different moments.
+    fn in_both_windows(
+        peers: &[&'m Member<'a>],
+        extreme: Extreme,
+        measure: Measure,
+    ) -> Option<[Self; 2]> {
+        let started = peers.iter().map(|it| working_since(&it.window)).reduce(f64::max)?;
+        let seen = Some(peers.first()?.window.now - started).filter(|&it| it >= LEAST_SECONDS)?;
+        let over = |seconds: f64| {
+            Self::among(peers, extreme, |it| mean(within(it.samples, seconds.min(seen)), measure))
+        };
+        let (lately, lasting) = over(SHORT_WINDOW).zip(over(LASTING_SECONDS))?;
+        (lately.member.place == lasting.member.place).then_some([lately, lasting])
+    }
+
+    fn stands_out(&self, lag: Lag, tolerated: f64) -> bool {
+        let ease = if self.member.previous_lag == Some(lag) { MARGIN } else { 1.0 };
+        (self.own - self.others).abs() > tolerated * ease
+    }
+
+    fn marked(&self, lag: Lag, evidence: &str) -> Revision {
+        let mut verdict = Verdict { lagging: true, ..self.member.verdict.clone() }
+            .saying(format_args!("; lags its job, {evidence}"));
+        if verdict.advice.is_none() || advice::gives_way(verdict.kind) {
+            verdict = verdict.advising(lag.advice(self.member));
+        }
+        Revision { lag: Some(lag), ..self.member.revised(verdict) }
     }
 }

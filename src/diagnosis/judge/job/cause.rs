@@ -14,8 +14,8 @@ const LEAST_SAMPLES: usize = 3;
 const KEPT_SAMPLES: usize = 10;
 const SATURATED_PERCENT: f64 = 85.0;
 /// A thread that sleeps while the GPU works is the cause if it runs for this share of the GPU's
-/// gaps. It must also run for [`BEYOND_SPINNING`] points longer than the GPU works, as a thread that
-/// spins while the GPU works and sleeps in the gaps would run for just as long.
+/// gaps. It must also run for [`BEYOND_SPINNING`] points longer than the GPU works, as a thread
+/// that spins while the GPU works and sleeps in the gaps would run for just as long.
 const GAP_SHARE: f64 = 0.75;
 const BEYOND_SPINNING: f64 = 15.0;
 const THROTTLED_PERCENT: f64 = 25.0;

@@ -183,8 +183,8 @@ fn a_straggler_is_named_with_what_it_does() {
         verdict(&["training"; 3], each).evidence
     };
     let heavy = with(|gpu, n| {
-        let sm = Value(if n == 2 { 88.0 } else { 63.0 });
-        gpu.counters.value_mut().unwrap().insert("sm_activity".into(), sm);
+        [gpu.memory_busy_percent, gpu.power_watts] =
+            if n == 2 { [48.0, 670.0] } else { [32.0, 500.0] }.map(Value);
     });
     assert_eq!(heavy, "rank 6 has more work than the others, which wait for it, on GPU 2");
     let slow = with(|gpu, n| gpu.busy_percent = Value(if n == 1 { 80.0 } else { 100.0 }));

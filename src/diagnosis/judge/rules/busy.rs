@@ -6,7 +6,7 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::{Verdict, VerdictKind};
 
 /// From this load on, closing the gaps in a GPU's work would gain little.
-const NEARLY_FULL_PERCENT: f64 = 80.0;
+pub const NEARLY_FULL_PERCENT: f64 = 80.0;
 
 pub fn busy(window: &GpuWindow<'_>) -> Verdict {
     let side_engine = window.gpu.busiest_side_engine();
@@ -26,10 +26,10 @@ pub fn busy(window: &GpuWindow<'_>) -> Verdict {
         (Some(_), _) if is_nearly_full => Some("that engine is the limit, and not the GPU's cores"),
         (Some(_), _) => Some("that engine has room for more"),
         (_, Some(_)) => Some("run as root to see which video engine works, and how hard"),
-        _ if !window.is_steady() => Some("its load swings: watch it for a minute"),
         _ if is_nearly_full => {
             Some("the GPU is the limit; a profile of its kernels would tell which part of it")
         }
+        _ if !window.is_steady() => Some("its load varies, so the GPU is the limit only at times"),
         _ if window.subject.is_compute_job() => Some(window.subject.purpose.if_waiting()),
         _ => Some("the GPU has time to spare, so it is not the limit"),
     };

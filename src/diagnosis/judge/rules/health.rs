@@ -23,7 +23,7 @@ pub fn reported_fault(gpu: &Gpu) -> Option<Verdict> {
 
 pub fn slowed_by_hardware(window: &GpuWindow<'_>) -> Option<Verdict> {
     // Two samples are needed, as a single one may have caught a passing dip.
-    let measured = window.samples.iter().filter(|sample| sample.throttle.is_some()).count();
+    let measured = window.samples.iter().filter(|sample| !sample.is_recalled).count();
     if measured < 2 || !window.is_throttled(Kind::Fault, &[Throttle::Hardware]) {
         return None;
     }

@@ -2,7 +2,10 @@
 
 use super::clock;
 use super::transfer::COPYING_PERCENT;
-use crate::diagnosis::judge::sample::{FULL_LOAD_PERCENT, Pipe, RESTING_MEMORY_PERCENT};
+use crate::diagnosis::judge::purpose::Purpose;
+use crate::diagnosis::judge::sample::{
+    FULL_LOAD_PERCENT, Pipe, RESTING_MEMORY_PERCENT, RESTING_POWER_PERCENT,
+};
 use crate::diagnosis::judge::window::{GpuWindow, clauses};
 use crate::snapshot::reading::Explained;
 use crate::snapshot::units::span;
@@ -11,9 +14,8 @@ use crate::snapshot::{Verdict, VerdictKind as Kind};
 /// A spinning kernel draws a fifth of a large card's limit, and more than half of a small card's.
 const STALLED_POWER_PERCENT: f64 = 65.0;
 /// Without counters, a memory load from this on is a sign of slow arithmetic, such as FP64 on a
-/// GeForce, unless the card draws as little as [`SPINNING_POWER_PERCENT`] at a normal clock.
+/// GeForce, unless the card's cores rest at a normal clock.
 const STILL_MEMORY_PERCENT: f64 = 1.0;
-const SPINNING_POWER_PERCENT: f64 = 35.0;
 const STALLED_ARITHMETIC_PERCENT: f64 = 2.0;
 const STALLED_NVLINK_BYTES_PER_SECOND: f64 = 1e9;
 
@@ -38,9 +40,10 @@ pub fn stalled(window: &GpuWindow<'_>) -> Option<Verdict> {
     let is_out_of_view = processes.items().is_empty() && processes.partial().is_some();
     let memory = window.memory_percent()?;
     let seems_to_spin = window.is_under(kind, memory, STILL_MEMORY_PERCENT)
-        || (under(window.power_percent(), SPINNING_POWER_PERCENT) == Some(true)
-            && !clock::is_low(window));
+        || (under(window.power_percent(), RESTING_POWER_PERCENT) == Some(true)
+            && !clock::is_low(window, Kind::Busy));
     let stalled = (window.subject.is_compute_job() || is_out_of_view)
+        && window.subject.purpose != Purpose::Mining
         && window.reaches(kind, window.busy, FULL_LOAD_PERCENT)
         && window.is_under(kind, memory, RESTING_MEMORY_PERCENT)
         && no_arithmetic.unwrap_or(low_power == Some(true) && seems_to_spin)

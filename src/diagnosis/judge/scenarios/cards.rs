@@ -78,8 +78,22 @@ fn a_low_clock_is_named_under_full_load_unless_the_stock_limit_explains_it() {
     assert!(is_named([96.0, 20.0, 20.0, 100.0, 100.0, 799.0]));
     assert!(is_named([96.0, 90.0, 30.0, 100.0, 100.0, 799.0]));
     assert!(is_named([96.0, 3.0, 20.0, 100.0, 100.0, 799.0]));
+    assert!(is_named([80.0, 20.0, 20.0, 100.0, 100.0, 799.0]));
     assert!(!is_named([96.0, 20.0, 100.0, 100.0, 100.0, 799.0]));
     assert!(!is_named([50.0, 20.0, 20.0, 100.0, 100.0, 799.0]));
+}
+
+#[test]
+fn a_dip_between_steps_does_not_hide_a_lowered_limit_or_a_steady_load() {
+    let dipping = |figures| {
+        after(70, |gpu, t| {
+            card(gpu, figures);
+            gpu.busy_steps = vec![if t % 3 == 0 { 25.0 } else { figures[0] }; 1];
+            gpu.busy_steps.extend([figures[0]; 4]);
+        })
+    };
+    assert_eq!(dipping([99.0, 30.0, 299.0, 300.0, 450.0, 2000.0]).kind, PowerCapped);
+    assert_eq!(dipping([99.0, 10.0, 150.0, 450.0, 450.0, 2000.0]).kind, Underused);
 }
 
 #[test]
@@ -87,7 +101,7 @@ fn slow_arithmetic_that_hardly_uses_memory_is_no_stall() {
     let with =
         |memory, watts| kind(|gpu, _| card(gpu, [100.0, memory, watts, 100.0, 100.0, 2700.0]));
     assert_eq!(
-        [with(2.0, 60.0), with(2.0, 22.0), with(0.0, 60.0)],
+        [with(2.0, 60.0), with(2.0, 39.0), with(0.0, 60.0)],
         [ComputeBound, Stalled, Stalled]
     );
 }

@@ -63,7 +63,20 @@ fn a_desktop_a_player_and_a_light_load_are_no_games() {
 
 #[test]
 fn a_game_near_full_load_does_not_flicker() {
-    let load = |t: i64| 90.0 + 3.0 * (t as f64 / 5.0).sin();
+    let load = |t: i64| 90.0 + 2.0 * (t as f64 / 5.0).sin();
     let verdicts = run(1, 200, |gpu, _, t| play(gpu, drawing("game", load(t), Some(30.0))));
-    assert!(verdicts[40..].iter().all(|gpus| gpus[0].kind == FrameCapped));
+    assert!(verdicts.iter().all(|gpus| gpus[0].word() == "GPU-bound"));
+}
+
+#[test]
+fn a_game_is_gpu_bound_again_after_its_menu_and_at_its_power_limit() {
+    let word = |load: f64, watts: f64| {
+        let verdict = after(40, |gpu, t| {
+            play(gpu, drawing("game", if t < 20 { 40.0 } else { load }, Some(30.0)));
+            gpu.power_watts = Value(watts);
+        });
+        verdict.word()
+    };
+    assert_eq!([word(93.0, 400.0), word(86.0, 690.0)], ["GPU-bound"; 2]);
+    assert_eq!(word(86.0, 400.0), "fps-capped");
 }

@@ -84,6 +84,16 @@ fn gpus_that_wait_together_or_leave_the_work_to_one_do_not_take_turns() {
     assert_eq!(ranks_at(|_, t| if t % 4 == 0 { 100.0 } else { 0.0 }), [false; 4]);
     assert_eq!(ranks_at(|n, t| if n == 0 || t < 10 { 100.0 } else { 0.0 }), [false; 4]);
     assert_eq!(taking_turns(4, |_, _, _| 25.0), [false; 4], "one process that trains");
+    let one_process = |command: &'static str, load: fn(i64) -> f64| {
+        taking_turns(2, |gpu, _, t| {
+            gpu.processes.items_mut()[0].command = Value(command.into());
+            load(t)
+        })
+    };
+    assert_eq!(one_process("python generate.py", |_| 48.0), [true; 2]);
+    assert_eq!(one_process("python glue.py", |t| if t % 2 == 0 { 60.0 } else { 0.0 }), [false; 2]);
+    assert_eq!(one_process("llama-server -sm row", |_| 48.0), [false; 2]);
+    assert_eq!(one_process("vllm serve m --tensor-parallel-size 2", |_| 48.0), [false; 2]);
     let server_at = |load: f64| {
         taking_turns(2, |gpu, _, _| {
             serving(gpu);
@@ -91,6 +101,76 @@ fn gpus_that_wait_together_or_leave_the_work_to_one_do_not_take_turns() {
         })
     };
     assert_eq!([server_at(12.0), server_at(90.0)], [[false; 2]; 2]);
+}
+
+#[test]
+fn a_pipeline_that_hangs_no_longer_takes_turns() {
+    let verdicts = run(4, 45, |gpu, n, t| {
+        as_rank(gpu, n);
+        let works = if t < 30 { t as usize % 4 == n } else { n == 1 };
+        gpu.busy_percent = Value(if works { 100.0 } else { 0.0 });
+        gpu.memory_busy_percent = Value(if works && t < 30 { 40.0 } else { 0.0 });
+        gpu.power_watts = Value(150.0);
+    });
+    assert_eq!(Vec::from_iter(verdicts[44].iter().map(|it| it.kind)), [Idle, Stalled, Idle, Idle]);
+}
+
+#[test]
+fn gpus_that_need_not_keep_in_step_are_not_compared() {
+    for (command, loads) in [
+        ("t-rex -a kawpow", [99.0; 2]),
+        ("blender -b a.blend", [99.0; 2]),
+        ("vllm serve m", [96.0, 70.0]),
+    ] {
+        let verdicts = last(2, |gpu, n, _| {
+            gpu.processes.items_mut()[0].command = Value(command.into());
+            (gpu.busy_percent, gpu.memory_busy_percent) = (Value(loads[n]), Value(35.0));
+            gpu.power_watts = Value(350.0);
+        });
+        assert!(verdicts.iter().all(|it| it.kind == Busy && !it.lagging), "{verdicts:?}");
+    }
+}
+
+#[test]
+fn a_rank_that_is_the_slowest_only_for_a_while_is_not_blamed() {
+    let verdicts = run(4, 120, |gpu, n, t| {
+        as_rank(gpu, n);
+        let is_slowest = t >= 30 && (t as usize / 10) % 4 == n;
+        gpu.memory_busy_percent = Value(if is_slowest { 48.0 } else { 32.0 });
+        gpu.power_watts = Value(600.0);
+    });
+    assert!(verdicts.iter().flatten().all(|verdict| !verdict.lagging));
+}
+
+#[test]
+fn a_rank_that_starts_before_the_others_is_not_blamed() {
+    let verdicts = run(2, 40, |gpu, n, t| {
+        as_rank(gpu, n);
+        let loads = if t >= [2, 6][n] { [99.0, 45.0, 600.0] } else { [0.0, 0.0, 100.0] };
+        [gpu.busy_percent, gpu.memory_busy_percent, gpu.power_watts] = loads.map(Value);
+    });
+    assert!(verdicts.iter().flatten().all(|verdict| !verdict.lagging));
+}
+
+#[test]
+fn a_straggler_is_found_at_any_interval() {
+    for interval in [2, 5, 15] {
+        let mut judge = Judge::default();
+        let lagging = (0..6).map(|count| {
+            let mut snapshot =
+                Snapshot::new(Timestamp::from_second(count * interval).unwrap(), Host::default());
+            snapshot.interval_seconds = interval as f64;
+            let gpu = |(id, busy): (&'static str, f64)| Gpu {
+                id: id.into(),
+                busy_percent: Value(busy),
+                ..working()
+            };
+            snapshot.gpus.extend([("a", 100.0), ("b", 80.0)].map(gpu));
+            judge.judge(&mut snapshot);
+            snapshot.gpus[1].verdict.value().unwrap().lagging
+        });
+        assert!(Vec::from_iter(lagging)[5], "{interval}");
+    }
 }
 
 #[test]
@@ -124,6 +204,7 @@ fn the_rank_with_more_work_or_with_time_off_its_gpu_lags_and_none_is_well_used()
         let verdicts = last(count, |gpu, n, _| {
             as_rank(gpu, n);
             (gpu.busy_percent, gpu.memory_busy_percent) = (Value(busy[n]), Value(memory[n]));
+            gpu.power_watts = Value(600.0);
         });
         let lagging = verdicts.iter().position(|verdict| verdict.lagging);
         let is_praised = |it: &Verdict| it.advice.as_ref().unwrap().contains("well used");

@@ -27,6 +27,7 @@ fn a_memory_bound_job_is_told_only_what_it_does_not_do_yet() {
         ("python train_vllm.py --bf16", None, &["fuse"]),
         ("ethminer -U", None, &["hash rate"]),
         ("./a.out -o stratum+tcp://pool", None, &["hash rate"]),
+        ("python serve_trained_model.py", None, &[]),
         ("python constraint_examiner.py", None, &[]),
     ] {
         let advice = advice(command, requests, [95.0, 85.0, 500.0]);
@@ -36,10 +37,28 @@ fn a_memory_bound_job_is_told_only_what_it_does_not_do_yet() {
 }
 
 #[test]
+fn a_miner_that_needs_no_memory_is_not_told_that_it_hangs() {
+    assert!(!advice("lolMiner --algo KASPA", None, [100.0, 0.0, 350.0]).contains("stack"));
+}
+
+#[test]
+fn a_job_whose_memory_surges_is_not_well_used_before_there_is_a_forecast() {
+    let advice = |gib_per_second: u64| {
+        let verdict = after(18, |gpu, t| {
+            gpu.memory_busy_percent = Value(40.0);
+            gpu.memory.set_pool(Ok(80 * GIB), Value((20 + gib_per_second * t as u64) * GIB));
+        });
+        verdict.advice.unwrap()
+    };
+    assert!(advice(3).starts_with("its memory grows fast") && advice(0).contains("well used"));
+}
+
+#[test]
 fn a_larger_batch_is_advised_for_small_kernels_and_not_for_gaps_between_short_steps() {
     let of_trainer = |loads| advice("python train.py", None, loads);
     assert!(of_trainer([16.0, 0.0, 123.0]).contains("a larger batch"));
     assert!(of_trainer([69.0, 18.0, 206.0]).contains("a larger batch"));
     assert!(of_trainer([40.0, 19.0, 310.0]).contains("the data loader"));
+    assert!(of_trainer([40.0, 8.0, 150.0]).contains("the data loader"));
     assert!(advice("ollama runner", None, [40.0, 19.0, 310.0]).contains("requests"));
 }

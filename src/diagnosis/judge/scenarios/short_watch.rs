@@ -45,13 +45,18 @@ fn a_short_watch_is_admitted_until_it_is_long_enough() {
 }
 
 #[test]
-fn a_hang_that_has_just_begun_is_not_taken_for_a_small_job() {
+fn a_job_that_has_just_stopped_is_idle() {
+    assert_eq!(after(1, |gpu, _| remember(gpu, |ago| if ago > 2 { 99.0 } else { 0.0 })).kind, Idle);
+}
+
+#[test]
+fn a_hang_that_has_just_begun_is_not_blended_with_the_work_before_it() {
     let verdict = after(1, |gpu, _| {
         remember(gpu, |_| 100.0);
         gpu.past[8..].iter_mut().for_each(|second| second.memory_busy_percent = Some(0.0));
         (gpu.memory_busy_percent, gpu.power_watts) = (Value(0.0), Value(150.0));
     });
-    assert_eq!(verdict.kind, Busy);
+    assert_eq!(verdict.kind, Stalled);
 }
 
 #[test]

@@ -59,6 +59,9 @@ impl WaitReader {
                 let queued = (running >= ACTIVE_PERCENT).then(|| thread.queued_percent(&folder));
                 let wanted = (running + queued.flatten().unwrap_or(0.0)).min(100.0);
                 busiest = Some(wanted.max(busiest.unwrap_or(0.0)));
+            } else {
+                // A new thread's wait is read as a baseline, so that its first rate includes it.
+                thread.queued_percent(&folder);
             }
             on_disk |= stat.state == 'D';
             self.threads.insert(id, thread);

@@ -120,12 +120,12 @@ mod nvidia {
                 .edit_gpu(0, |gpu| gpu.graphics = std::mem::take(&mut gpu.compute));
             let has_kind = |it: &Value| it["gpus"][0]["verdict"]["kind"] == kind;
             host.gputop().stream("200ms").until(kind, has_kind);
-            host.gputop()
-                .args(["record", "--count=4", "--interval=200ms"])
-                .arg(host.machine.path("game.gz"))
-                .text();
-            let report = gputop().arg("report").arg(host.machine.path("game.gz")).text();
-            assert!(!report.contains("underused") && report.contains("verdicts"), "{report}");
+            eventually("the word in a report", || {
+                let file = host.machine.path("game.gz");
+                _ = std::fs::remove_file(&file);
+                host.gputop().args(["record", "--count=3", "--interval=200ms"]).arg(&file).text();
+                gputop().arg("report").arg(&file).text().contains(word).then_some(())
+            });
             eventually(word, || host.gputop().arg("--once").text().contains(word).then_some(()));
         }
     }

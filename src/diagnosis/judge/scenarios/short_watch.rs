@@ -40,7 +40,7 @@ fn a_short_watch_is_admitted_until_it_is_long_enough() {
     let admits = |verdict: Verdict| verdict.evidence.ends_with("too short to be sure");
     assert!(admits(after(3, |_, _| ())) && !admits(after(7, |_, _| ())));
     assert!(!admits(after(1, |gpu, _| remember(gpu, |_| 99.0))));
-    // One gap in 14 s may be a slow loader's, or the end of an epoch.
+    // A single gap in 14 s may be a slow loader's, or the end of an epoch.
     assert!(admits(after(1, |gpu, _| remember(gpu, |ago| if ago < 5 { 99.0 } else { 0.0 }))));
 }
 

@@ -136,6 +136,7 @@ impl Purpose {
         flags.make_ascii_lowercase();
 
         let has_any = |text: &str, parts: &[&str]| parts.iter().any(|part| text.contains(part));
+        // A word such as "pretrained" describes a model, and not what the program does.
         let trains = |word: &str| {
             TRAINERS.iter().any(|start| word.starts_with(start)) && !word.ends_with("ed")
         };

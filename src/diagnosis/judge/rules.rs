@@ -56,6 +56,7 @@ pub fn decide(window: &GpuWindow<'_>) -> Reading<Verdict> {
         (None, Some(hidden)) if window.work < IDLE_PERCENT => Reading::Missing(hidden),
         (found, caveat) => {
             let verdict = found.unwrap_or_else(|| busy::busy(window));
+            let verdict = clock::noting_low_clock(verdict, window);
             Reading::with_caveat(admit_short_watch(verdict, window), caveat)
         }
     }

@@ -139,7 +139,7 @@ impl Sample {
 }
 
 fn with_side_work(steps: &[f64], gpu: &Gpu) -> Vec<f64> {
-    let side_work = gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
+    let side_work = gpu.side_work_percent();
     steps.iter().map(|step| step.max(side_work)).collect()
 }
 

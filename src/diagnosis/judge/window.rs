@@ -98,8 +98,7 @@ impl GpuWindow<'_> {
     /// Whether a video or copy engine does much of the GPU's work. A transcode has a compute
     /// context, but little use for the cores.
     pub fn has_side_work(&self) -> bool {
-        let side_work = self.gpu.busiest_side_engine().map_or(0.0, |(_, percent)| percent);
-        side_work >= (self.busy / 2.0).max(IDLE_PERCENT)
+        self.gpu.side_work_percent() >= (self.busy / 2.0).max(IDLE_PERCENT)
     }
 
     /// Whether an underused GPU lacks work within its kernels. If not, it waits between the job's

@@ -72,6 +72,11 @@ impl Gpu {
         firmware.into_iter().chain(loads).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
+    /// The load of the busiest engine apart from the cores, or zero if none is known.
+    pub fn side_work_percent(&self) -> f64 {
+        self.busiest_side_engine().map_or(0.0, |(_, percent)| percent)
+    }
+
     pub fn compute_processes(&self) -> impl Iterator<Item = &Process> {
         self.processes.items().iter().filter(|process| process.is_compute_job())
     }

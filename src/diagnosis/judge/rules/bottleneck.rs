@@ -1,6 +1,5 @@
 //! Rules for a GPU that works as hard as its memory or its arithmetic units allow.
 
-use super::clock::noting_low_clock;
 use crate::diagnosis::judge::sample::{FULL_LOAD_PERCENT, Pipe};
 use crate::diagnosis::judge::window::{
     FLAT_OUT_POWER_PERCENT, GpuWindow, LOADED_PERCENT, MOSTLY_BUSY_PERCENT, clauses, pipe_text,
@@ -76,11 +75,9 @@ pub fn by_memory_load_and_power(window: &GpuWindow<'_>) -> Option<Verdict> {
 }
 
 fn memory_bound(window: &GpuWindow<'_>, evidence: String) -> Verdict {
-    let advice = window.subject.purpose.if_memory_bound();
-    noting_low_clock(Verdict::new(Kind::MemoryBound, evidence).advising(advice), window)
+    Verdict::new(Kind::MemoryBound, evidence).advising(window.subject.purpose.if_memory_bound())
 }
 
 fn compute_bound(window: &GpuWindow<'_>, evidence: String) -> Verdict {
-    let advice = window.subject.purpose.if_compute_bound();
-    noting_low_clock(Verdict::new(Kind::ComputeBound, evidence).advising(advice), window)
+    Verdict::new(Kind::ComputeBound, evidence).advising(window.subject.purpose.if_compute_bound())
 }

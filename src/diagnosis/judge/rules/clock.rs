@@ -55,8 +55,8 @@ fn remedy(gpu: &Gpu, stock: f64) -> String {
     }
 }
 
-/// Matches a GPU whose clock is held down, though it is not hot and draws less than its limit. Its
-/// low power would otherwise read as too little work.
+/// Matches a GPU whose clock is held down by a setting, or for no known reason. Such a GPU draws
+/// little power, which would otherwise read as too little work.
 pub fn held_down(window: &GpuWindow<'_>) -> Option<Verdict> {
     let (cause, advice) = if is_set_down(window) {
         (
@@ -99,7 +99,12 @@ pub fn is_low(window: &GpuWindow<'_>, kind: Kind) -> bool {
 /// Adds a low clock to a verdict that names a bottleneck. The clock is then the thing to mend,
 /// unless the stock power limit explains it, or a miner has lowered it to save power.
 pub fn noting_low_clock(mut verdict: Verdict, window: &GpuWindow<'_>) -> Verdict {
-    let Some(clock) = window.clock_text().filter(|_| is_low(window, verdict.kind)) else {
+    let is_bound = match verdict.kind {
+        Kind::ComputeBound | Kind::MemoryBound => true,
+        kind => kind == Kind::Busy && verdict.game,
+    };
+    let Some(clock) = window.clock_text().filter(|_| is_bound && is_low(window, verdict.kind))
+    else {
         return verdict;
     };
     match held_down(window).filter(|_| window.subject.purpose != Purpose::Mining) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::busy::NEARLY_FULL_PERCENT;
-use super::{bottleneck, busy, clock};
+use super::{bottleneck, busy};
 use crate::diagnosis::judge::advice::GPU_BOUND_GAME;
 use crate::diagnosis::judge::purpose::Purpose;
 use crate::diagnosis::judge::sample::FULL_LOAD_PERCENT;
@@ -47,8 +47,7 @@ fn gpu_bound(window: &GpuWindow<'_>) -> Verdict {
     let found =
         bottleneck::by_counters(window).or_else(|| bottleneck::by_memory_load_and_power(window));
     let verdict = found.unwrap_or_else(|| Verdict::new(Kind::Busy, "").advising(GPU_BOUND_GAME));
-    let evidence = busy::figures(window).into();
-    clock::noting_low_clock(Verdict { evidence, game: true, ..verdict }, window)
+    Verdict { evidence: busy::figures(window).into(), game: true, ..verdict }
 }
 
 fn with_spare_gpu(window: &GpuWindow<'_>) -> Verdict {

@@ -103,10 +103,10 @@ pub fn noting_low_clock(mut verdict: Verdict, window: &GpuWindow<'_>) -> Verdict
         Kind::ComputeBound | Kind::MemoryBound => true,
         kind => kind == Kind::Busy && verdict.game,
     };
-    let Some(clock) = window.clock_text().filter(|_| is_bound && is_low(window, verdict.kind))
-    else {
-        return verdict;
-    };
+    // A game's rule comes before that for a clock setting, so any such setting is named here.
+    let is_noted =
+        is_bound && (is_low(window, verdict.kind) || (verdict.game && is_set_down(window)));
+    let Some(clock) = window.clock_text().filter(|_| is_noted) else { return verdict };
     match held_down(window).filter(|_| window.subject.purpose != Purpose::Mining) {
         Some(held) => {
             verdict.lead_with(&held.evidence);

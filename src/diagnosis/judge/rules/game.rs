@@ -60,12 +60,15 @@ fn with_spare_gpu(window: &GpuWindow<'_>) -> Verdict {
             Verdict { cause: Some(Cause::Cpu), ..Verdict::new(Kind::Underused, evidence) }
                 .advising("lower the draw distance or the crowds; a higher resolution costs little")
         }
-        Some(percent) if window.is_steady_for(Kind::FrameCapped) => {
+        Some(percent) if window.is_steady() => {
             let evidence = format!("{load}, busiest thread {percent:.0}% of a core");
             Verdict::new(Kind::FrameCapped, evidence)
                 .advising("for more frames, lift the frame cap or turn vsync off")
         }
-        Some(_) => return busy::busy(window),
+        Some(_) => {
+            return Verdict::new(Kind::Busy, busy::figures(window))
+                .advising("its load varies, so the GPU sets the frame rate only at times");
+        }
         None => {
             return Verdict::new(
                 Kind::Busy,

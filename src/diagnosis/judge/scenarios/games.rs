@@ -55,6 +55,26 @@ fn a_game_beside_an_idle_model_is_judged_as_a_game() {
 }
 
 #[test]
+fn a_game_whose_load_swings_is_not_told_to_profile_kernels() {
+    let load = |t: i64| if t % 5 == 0 { 30.0 } else { 99.0 };
+    let verdict = after(21, |gpu, t| play(gpu, drawing("game", load(t), Some(30.0))));
+    assert_eq!(
+        verdict.advice.unwrap(),
+        "its load varies, so the GPU sets the frame rate only at times"
+    );
+}
+
+#[test]
+fn a_gpu_bound_game_is_told_of_a_clock_setting() {
+    let verdict = after(20, |gpu, _| {
+        play(gpu, drawing("game", 99.0, None));
+        (gpu.clock_mhz, gpu.throttle) = (Value(1200), Value(vec![Throttle::Setting]));
+    });
+    assert_eq!(verdict.word(), "GPU-bound");
+    assert!(verdict.evidence.contains("a clock setting, 1200 of 1980 MHz"), "{verdict:?}");
+}
+
+#[test]
 fn a_desktop_a_player_and_a_light_load_are_no_games() {
     for (name, load) in [("kwin_wayland", 40.0), ("mpv", 40.0), ("kitty", 12.0)] {
         assert_eq!(kind(|gpu, _| play(gpu, drawing(name, load, Some(10.0)))), Busy, "{name}");

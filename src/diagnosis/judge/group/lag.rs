@@ -1,6 +1,7 @@
 //! Finds the GPU that the others of its job wait for. A rank that waits in a collective keeps its
 //! GPU busy with a kernel that spins, so the waiting does not show in its load.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::{Member, Revision};
@@ -24,6 +25,9 @@ const FULL_LOAD_SHORTFALL: f64 = 12.0;
 /// A difference in load or work must also hold over this many seconds, as steps of varying length
 /// make any rank the slowest for a while.
 const LASTING_SECONDS: f64 = 30.0;
+/// Other GPUs may outdo a laggard now and then, by this share of its difference from them. Even
+/// ranks with steps of varying length outdo each other in turn, by about as much as they differ.
+const OUTDONE_SHARE: f64 = 0.2;
 /// The least time for which all the ranks must have been seen at work.
 const LEAST_SECONDS: f64 = 7.0;
 /// A GPU goes on lagging until its difference is under this share of the threshold.
@@ -71,6 +75,16 @@ impl Lag {
 enum Extreme {
     Lowest,
     Highest,
+}
+
+impl Extreme {
+    /// Orders figures with the most extreme first.
+    fn compare(self, a: &f64, b: &f64) -> Ordering {
+        match self {
+            Self::Lowest => a.total_cmp(b),
+            Self::Highest => b.total_cmp(a),
+        }
+    }
 }
 
 type Measure = fn(&Sample) -> Option<f64>;
@@ -153,16 +167,14 @@ impl<'m, 'a> Outlier<'m, 'a> {
     ) -> Option<Self> {
         let mut ranked: Vec<_> =
             peers.iter().filter_map(|&it| Some((figure(&it.window)?, it))).collect();
-        ranked.sort_by(|a, b| match extreme {
-            Extreme::Lowest => a.0.total_cmp(&b.0),
-            Extreme::Highest => b.0.total_cmp(&a.0),
-        });
+        ranked.sort_by(|a, b| extreme.compare(&a.0, &b.0));
         let (&(own, member), others) = ranked.split_first()?;
         Some(Self { member, own, others: others.get(others.len() / 2)?.0 })
     }
 
-    /// Returns the outlier of the short window and that of the lasting one, if they are one GPU.
-    /// The windows start once the last rank has, as ranks start at different moments.
+    /// Returns the outlier of the short window and that of the lasting one, if they are one GPU
+    /// which the others seldom outdo. The windows start once the last rank has, as ranks start at
+    /// different moments.
     fn in_both_windows(
         peers: &[&'m Member<'a>],
         extreme: Extreme,
@@ -174,7 +186,29 @@ impl<'m, 'a> Outlier<'m, 'a> {
             Self::among(peers, extreme, |it| mean(within(it.samples, seconds.min(seen)), measure))
         };
         let (lately, lasting) = over(SHORT_WINDOW).zip(over(LASTING_SECONDS))?;
-        (lately.member.place == lasting.member.place).then_some([lately, lasting])
+        let is_consistent = lately.member.place == lasting.member.place
+            && lasting.is_seldom_outdone(peers, extreme, measure, LASTING_SECONDS.min(seen));
+        is_consistent.then_some([lately, lasting])
+    }
+
+    /// Compares the outlier with whichever GPU was the most extreme in each sample. The GPUs'
+    /// samples are paired from the newest back.
+    fn is_seldom_outdone(
+        &self,
+        peers: &[&Member<'_>],
+        extreme: Extreme,
+        measure: Measure,
+        seconds: f64,
+    ) -> bool {
+        let own = within(self.member.window.samples, seconds);
+        let outdone_by = |(age, sample): (usize, &Sample)| {
+            let all =
+                peers.iter().filter_map(|it| measure(it.window.samples.iter().nth_back(age)?));
+            Some((all.min_by(|a, b| extreme.compare(a, b))? - measure(sample)?).abs())
+        };
+        let sum: f64 = own.iter().rev().enumerate().filter_map(outdone_by).sum();
+        let ease = if self.member.previous_lag.is_some() { MARGIN } else { 1.0 };
+        sum / own.len() as f64 * ease <= (self.own - self.others).abs() * OUTDONE_SHARE
     }
 
     fn stands_out(&self, lag: Lag, tolerated: f64) -> bool {

@@ -143,6 +143,32 @@ fn a_rank_that_is_the_slowest_only_for_a_while_is_not_blamed() {
 }
 
 #[test]
+fn ranks_that_are_the_slowest_by_turns_are_not_blamed_though_one_has_more_work_so_far() {
+    let is_blamed = |loads_of_first: [f64; 3], loads_of_second: [f64; 3]| {
+        let verdicts = run(2, 40, |gpu, n, t| {
+            as_rank(gpu, n);
+            gpu.memory_busy_percent = Value([loads_of_first, loads_of_second][n][t as usize % 3]);
+            gpu.power_watts = Value(600.0);
+        });
+        verdicts.iter().flatten().any(|verdict| verdict.lagging)
+    };
+    // The means are 40 and 26 in both jobs.
+    assert!(!is_blamed([48.0, 24.0, 48.0], [15.0, 48.0, 15.0]));
+    assert!(is_blamed([48.0, 24.0, 48.0], [27.0, 24.0, 27.0]));
+}
+
+#[test]
+fn two_ranks_that_both_have_more_work_do_not_excuse_each_other() {
+    let verdicts = last(8, |gpu, n, t| {
+        as_rank(gpu, n);
+        let noise = [0.0, 4.0][(n + t as usize) % 2];
+        gpu.memory_busy_percent = Value(if n < 2 { 46.0 } else { 30.0 } + noise);
+        gpu.power_watts = Value(600.0);
+    });
+    assert!(verdicts[0].lagging || verdicts[1].lagging, "{verdicts:?}");
+}
+
+#[test]
 fn a_rank_that_starts_before_the_others_is_not_blamed() {
     let verdicts = run(2, 40, |gpu, n, t| {
         as_rank(gpu, n);

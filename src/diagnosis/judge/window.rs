@@ -72,17 +72,17 @@ impl GpuWindow<'_> {
     /// Whether the window shows one state, so that its means are not a blend of two.
     pub fn is_steady(&self) -> bool {
         let lately = recent(self.samples);
-        let mut steps: Vec<f64> = lately.iter().flat_map(|it| &it.steps).copied().collect();
-        steps.sort_by(f64::total_cmp);
-        // A healthy job dips for a moment between its steps, so the extremes are left out.
-        let extremes = steps.len() / 10;
-        let usual = range(steps[extremes..steps.len() - extremes].iter().copied());
-        let work = range(lately.iter().map(|sample| sample.work));
-        let memory = range(lately.iter().filter_map(|sample| sample.memory_load));
-        let watts = range(lately.iter().filter_map(|sample| sample.watts));
-        usual.max(work) <= STEADY_WORK_RANGE
+        let memory = usual_range(lately.iter().filter_map(|sample| sample.memory_load));
+        let watts = usual_range(lately.iter().filter_map(|sample| sample.watts));
+        self.has_steady_work()
             && memory <= STEADY_MEMORY_RANGE
             && self.power().is_none_or(|(_, limit)| watts / limit * 100.0 <= STEADY_POWER_RANGE)
+    }
+
+    pub fn has_steady_work(&self) -> bool {
+        let lately = recent(self.samples);
+        let steps = usual_range(lately.iter().flat_map(|sample| &sample.steps).copied());
+        steps.max(range(lately.iter().map(|sample| sample.work))) <= STEADY_WORK_RANGE
     }
 
     /// Whether the window is steady enough for a verdict. The previous verdict needs no such proof.
@@ -215,6 +215,15 @@ impl GpuWindow<'_> {
 
 fn range(values: impl Iterator<Item = f64> + Clone) -> f64 {
     values.clone().reduce(f64::max).unwrap_or(0.0) - values.reduce(f64::min).unwrap_or(0.0)
+}
+
+/// Returns the range without the highest and the lowest tenth of the values. A healthy job dips for
+/// a moment between its steps, and a card's power and memory load have spikes.
+fn usual_range(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    let extremes = values.len() / 10;
+    range(values[extremes..values.len() - extremes].iter().copied())
 }
 
 pub fn pipe_text((pipe, percent): (Pipe, f64)) -> String {

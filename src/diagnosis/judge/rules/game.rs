@@ -60,7 +60,7 @@ fn with_spare_gpu(window: &GpuWindow<'_>) -> Verdict {
             Verdict { cause: Some(Cause::Cpu), ..Verdict::new(Kind::Underused, evidence) }
                 .advising("lower the draw distance or the crowds; a higher resolution costs little")
         }
-        Some(percent) if window.is_steady() => {
+        Some(percent) if window.has_steady_work() => {
             let evidence = format!("{load}, busiest thread {percent:.0}% of a core");
             Verdict::new(Kind::FrameCapped, evidence)
                 .advising("for more frames, lift the frame cap or turn vsync off")

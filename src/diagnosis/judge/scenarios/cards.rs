@@ -97,6 +97,21 @@ fn a_dip_between_steps_does_not_hide_a_lowered_limit_or_a_steady_load() {
 }
 
 #[test]
+fn a_spike_of_power_or_of_memory_load_does_not_hide_a_steady_load() {
+    // A T4 that decodes at 57 of 70 W reads 84 W now and then.
+    let t4 = after(40, |gpu, t| match t {
+        ..15 => card(gpu, [0.0, 0.0, 10.0, 70.0, 70.0, 3100.0]),
+        _ => card(gpu, [39.0, 33.0, if t % 10 == 0 { 84.0 } else { 57.0 }, 70.0, 70.0, 3100.0]),
+    });
+    assert_eq!(t4.kind, Underused);
+    // An RX 9060 XT that trains at a memory load of 59% reads 91% now and then.
+    let radeon = after(20, |gpu, t| {
+        card(gpu, [99.0, if t == 15 { 91.0 } else { 59.0 }, 113.0, 160.0, 160.0, 3100.0]);
+    });
+    assert_eq!(radeon.evidence, "memory 62% busy, 113 of 160 W");
+}
+
+#[test]
 fn slow_arithmetic_that_hardly_uses_memory_is_no_stall() {
     let with =
         |memory, watts| kind(|gpu, _| card(gpu, [100.0, memory, watts, 100.0, 100.0, 2700.0]));

@@ -36,7 +36,7 @@ use self::events::Event;
 use self::input::on_input;
 pub use self::past::Past;
 use self::terminal::Tui;
-use crate::backends::Demand;
+use crate::backends::{Demand, StacksOf};
 use crate::config;
 use crate::export::Notifier;
 use crate::history::{FilteredRecorder, Recorder, Tee};
@@ -144,6 +144,7 @@ impl App<'_> {
             detail: stored || matches!(state.screen, Screen::Gpu(Pane::Details | Pane::Counters)),
             link_rates: stored || charted || state.screen == Screen::Gpu(Pane::Details),
             relatives: state.screen == Screen::Process,
+            stacks: state.shown_job().map(|(_, job)| StacksOf::JobOf(job.pid)),
             servers: state.settings.servers,
             ..Demand::gauges(state.settings.interval)
         }

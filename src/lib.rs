@@ -1,7 +1,10 @@
 //! gputop, a terminal GPU monitor. This library is the program's inside, and has no public API.
 #![doc(hidden)]
-// Each vendor uses its own part of what they share.
-#![cfg_attr(not(all(feature = "cupti", feature = "amd", feature = "intel")), allow(unused))]
+// Each feature uses its own part of what they share.
+#![cfg_attr(
+    not(all(feature = "cupti", feature = "amd", feature = "intel", feature = "stacks")),
+    allow(unused)
+)]
 #![cfg_attr(target_os = "macos", allow(dead_code))]
 
 mod app;
@@ -29,6 +32,7 @@ mod stream;
 #[cfg(test)]
 mod testing;
 mod ui;
+mod why;
 
 use std::io::{self, Write};
 

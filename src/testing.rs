@@ -17,6 +17,8 @@ use crate::diagnosis::jobs::ids::JobIds;
 use crate::diagnosis::judge::Judge;
 use crate::platform::Root;
 use crate::platform::linux::sysfs::Dir;
+use crate::snapshot::Text;
+use crate::snapshot::stack::Frame;
 use crate::snapshot::text::join;
 use crate::snapshot::wire::{self, Depth};
 use crate::snapshot::{Reading, Snapshot};
@@ -189,6 +191,19 @@ pub fn with_gpus(mut snapshot: Snapshot, count: usize) -> Snapshot {
         job.verdict = same.map_or(&first_gpu.verdict, |old| &old.verdict).clone();
     }
     snapshot
+}
+
+/// Parses a stack such as `wait std/threading.py, step train.py:14`, the innermost frame first.
+/// `std/` stands for the standard library's folder, and `pkg/` for that of installed packages.
+pub fn frames(text: &str) -> Vec<Frame> {
+    let frame = |words: &str| {
+        let (function, place) = words.split_once(' ').unwrap();
+        let (file, line) = place.split_once(':').unwrap_or((place, "1"));
+        let file = file.replace("pkg/", "std/site-packages/").replace("std/", "/lib/python3.12/");
+        let line = line.parse().unwrap();
+        Frame { function: Text::new(function), file: file.into(), line, source: None }
+    };
+    text.split(", ").map(frame).collect()
 }
 
 /// The state of the live view after it has watched `gpus` simulated GPUs for some seconds.

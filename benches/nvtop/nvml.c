@@ -1,5 +1,6 @@
 /* An NVML that answers at once, for eight busy GPUs, and counts its calls.
- * BENCH_COUNTS names the file of counts, and BENCH_PIDS lists four processes for each GPU. */
+ * BENCH_COUNTS names the file of counts, and BENCH_PIDS lists JOBS processes for each GPU.
+ * With SAMPLES defined, it has the driver's five samples of the load a second too. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -9,7 +10,9 @@
 #include <sys/time.h>
 
 #define GPUS 8
+#ifndef JOBS
 #define JOBS 4
+#endif
 #define GIB (1ull << 30)
 
 /* In the order of PRICES_MS in compare.py. */
@@ -144,3 +147,17 @@ int nvmlDeviceGetProcessUtilization(device gpu, struct load *loads, unsigned *co
         loads[job] = (struct load){pids[gpu - 1][job], microseconds(), busy(gpu) / JOBS};
     return SUCCESS;
 }
+
+#ifdef SAMPLES
+struct sample { uint64_t time, value; };
+
+int nvmlDeviceGetSamples(device gpu, int kind, uint64_t since, int *type, unsigned *count, struct sample *samples) {
+    const uint64_t step = 200000, now = microseconds();
+    unsigned room = samples ? *count : 0;
+    *type = 1; /* NVML_VALUE_TYPE_UNSIGNED_INT */
+    *count = 0;
+    for (uint64_t time = (since / step + 1) * step; time <= now && *count < room; time += step)
+        samples[(*count)++] = (struct sample){time, busy(gpu)};
+    return counted(GAUGE);
+}
+#endif

@@ -55,6 +55,15 @@ pub fn perform(state: &mut State, action: Action) -> Option<Effect> {
         },
         Action::Servers => state.notice = Some(toggle_servers(state)),
         Action::Unfold => state.unfolded = !state.unfolded,
+        Action::Why if state.screen == Screen::Job => go_back(state),
+        Action::Why => match state.selected_job() {
+            Some(job) => {
+                state.job = Some(job);
+                show(state, Screen::Job);
+            }
+            None => state.notice = Some(Notice::news("Select a compute job first, or its GPU.")),
+        },
+        Action::WholeStacks => state.whole_stacks = !state.whole_stacks,
         Action::Reverse => state.settings.reverse = !state.settings.reverse,
         Action::Filter => state.prompt = Some(Prompt::Filter),
         Action::Jump => state.prompt = Some(Prompt::Jump(String::new())),

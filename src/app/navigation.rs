@@ -15,8 +15,10 @@ const COMMAND_SCROLL_STEP: isize = 12;
 pub fn select_gpu(state: &mut State, key: GpuKey) {
     state.gpu = Some(key);
     state.row = None;
-    if state.screen == Screen::Process {
-        show(state, Screen::Overview);
+    match state.screen {
+        Screen::Job if let Some(job) = state.selected_job() => state.job = Some(job),
+        Screen::Job | Screen::Process => show(state, Screen::Overview),
+        Screen::Overview | Screen::Gpu(_) => {}
     }
 }
 

@@ -142,6 +142,18 @@ pub struct Demand {
     /// The vendor among whose GPUs the caller is choosing. Its sleeping GPUs are read too, and the
     /// samples taken meanwhile count towards no later verdict.
     pub choosing: Option<Vendor>,
+    pub stacks: Option<StacksOf>,
+}
+
+/// The jobs whose stacks are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StacksOf {
+    /// The jobs that the filters name. What is found covers up to this much time.
+    Filtered(Duration),
+    /// The job that has the process with this PID.
+    JobOf(u32),
+    /// The jobs that descend from gputop, while their code holds their GPUs up.
+    OwnInTrouble,
 }
 
 impl Demand {
@@ -155,6 +167,7 @@ impl Demand {
             peers: false,
             servers: false,
             choosing: None,
+            stacks: None,
         }
     }
 

@@ -28,6 +28,7 @@ use crate::llm::{SpecsArgs, run_specs};
 use crate::platform::{logging, startup};
 use crate::sharing::{PickArgs, RunArgs, pick, run};
 use crate::stream;
+use crate::why::{self, WhyArgs};
 
 /// Shows what every GPU is doing, who is doing it, and what holds it back
 #[derive(Parser)]
@@ -64,6 +65,8 @@ struct WatchArgs {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch for some seconds, and say what holds each job back and where in its code
+    Why(WhyArgs),
     /// Say what was found, what is missing, and how to fix it
     Doctor(DoctorArgs),
     /// Check whether the GPUs should get a job; the status is 1 if not
@@ -117,6 +120,7 @@ pub fn run() -> Result<Exit> {
         };
     };
     match command {
+        Command::Why(args) => why::run(&start(args.flags())?, &args),
         Command::Doctor(args) => doctor::run(&start(args.flags())?, &args),
         Command::Health(args) => health::run(&start(args.flags())?, &args),
         Command::Specs(args) => run_specs(&start(args.flags())?, &args),

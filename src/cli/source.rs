@@ -12,6 +12,7 @@ use crate::sharing::Owners;
 use crate::sources::local::{Extension, Local};
 use crate::sources::periodic::{FirstSnapshot, Periodic};
 use crate::sources::{Source, Waker};
+use crate::why::StackWatch;
 
 pub fn open(
     context: &Context,
@@ -21,13 +22,16 @@ pub fn open(
     waker: Waker,
 ) -> Result<Box<dyn Source>> {
     if context.flags.is_remote() {
-        return remote::open(context, demand.interval, first_snapshot, waker);
+        return remote::open(context, demand, first_snapshot, waker);
     }
     if context.flags.machine.demo.is_some() {
         return context.open_demo(demand, first_snapshot, waker);
     }
-    let mut extensions: Vec<Box<dyn Extension>> =
-        vec![Box::new(Owners::new(&options.root)), Box::new(Servers::new(&options.root))];
+    let mut extensions: Vec<Box<dyn Extension>> = vec![
+        Box::new(Owners::new(&options.root)),
+        Box::new(Servers::new(&options.root)),
+        Box::new(StackWatch::new(&options.root, &context.filter)),
+    ];
     if let Some(history) = HistoryFolder::of(context) {
         extensions.push(Box::new(history.trace_idleness()));
     }

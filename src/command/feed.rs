@@ -71,6 +71,11 @@ impl Feed {
         Self::unfiltered(context, &options, vendors.into(), demand)
     }
 
+    /// Heeds only the filter's vendors, for a command that selects whole jobs by the other entries.
+    pub fn of_whole_jobs(context: &Context, demand: Demand) -> Result<Self> {
+        Self::unfiltered(context, &context.options, context.filter.vendors.clone(), demand)
+    }
+
     /// Yields the GPUs that `demand` chooses among, with every process. The feed also reads the
     /// other vendors in `probed`, for [`Self::after_choosing`].
     pub fn for_choosing(context: &Context, probed: &[Vendor], demand: Demand) -> Result<Self> {

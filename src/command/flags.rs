@@ -36,6 +36,9 @@ pub struct Flags {
     /// Whether the command starts a program or loads a library of the user's choice.
     #[arg(skip)]
     pub runs_a_program: bool,
+    /// The jobs that a command is about, for the commands that take `--job`.
+    #[arg(skip)]
+    pub jobs: Vec<String>,
 }
 
 /// The flags of every command that reads this machine's GPUs.
@@ -225,6 +228,7 @@ impl Flags {
             gpus: all(gpu),
             users: all(&processes.user),
             pids: all(&processes.pid),
+            jobs: self.jobs.clone(),
             no_processes: processes.no_processes,
         }
     }

@@ -30,6 +30,7 @@ use self::group::Revision;
 use self::job::JobJudge;
 pub use self::job::QUIET_PERCENT;
 use self::purpose::Subject;
+pub use self::purpose::{Purpose, purpose_of};
 use self::record::Record;
 pub use self::rules::processes_to_time;
 use self::sample::{SHORT_WINDOW, seconds};

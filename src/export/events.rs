@@ -1,6 +1,7 @@
 //! Events: the changes that someone would want to be told of, and their wording.
 
 mod detector;
+mod idle_jobs;
 
 use serde::Serialize;
 use strum::Display;
@@ -8,14 +9,18 @@ use strum::Display;
 pub use self::detector::EventDetector;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::units::rough_span;
-use crate::snapshot::wire::HostName;
+use crate::snapshot::wire::{HostName, note_reasons};
 use crate::snapshot::{Gpu, Job, Snapshot, Text, Verdict};
+
+/// A condition that has become an event can do so again only after it has been away for this long.
+const REPEAT_AFTER_SECONDS: f64 = 600.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
 pub enum EventKind {
     JobEnded,
+    JobIdle,
     Hot,
     Stalled,
     Fault,
@@ -62,21 +67,33 @@ impl Event {
 
     pub fn exit_of(program: &Text, status: i32, job: Option<Job>, last: &Snapshot) -> Self {
         let what = format!("{program} has ended with status {status}");
-        Self { job, exit_status: Some(status), ..Self::new(EventKind::JobEnded, last, &what) }
+        Self { exit_status: Some(status), ..Self::new(EventKind::JobEnded, last, &what).about(job) }
     }
 
     fn end_of(job: Job, snapshot: &Snapshot) -> Self {
         let age = job.started.get().map(|started| Moment(snapshot.time).seconds_since(started));
         let after = age.map(|age| format!(" after {}", rough_span(age))).unwrap_or_default();
         let what = format!("{} has left the GPU{after}", name_of(&job));
-        Self { job: Some(job), ..Self::new(EventKind::JobEnded, snapshot, &what) }
+        Self::new(EventKind::JobEnded, snapshot, &what).about(Some(job))
+    }
+
+    fn pause_of(job: &Job, seconds: f64, snapshot: &Snapshot) -> Self {
+        let (name, time) = (name_of(job), rough_span(seconds));
+        let what = format!("{name} has done nothing for {time}{}", place_of(job));
+        let event = Self::new(EventKind::JobIdle, snapshot, &what).about(Some(job.clone()));
+        Self { verdict: job.verdict.value().cloned(), ..event }
+    }
+
+    fn about(self, mut job: Option<Job>) -> Self {
+        job.iter_mut().for_each(note_reasons);
+        Self { job, ..self }
     }
 
     fn of_gpu(kind: EventKind, gpu: &Gpu, snapshot: &Snapshot) -> Self {
         let job = main_job(gpu, snapshot);
-        let (subject, verdict) = match job.filter(|_| kind == EventKind::Stalled) {
-            Some(job) => (name_of(job), job.verdict.value()),
-            None => (format!("GPU {}", gpu.index), gpu.verdict.value()),
+        let (subject, verdict, place) = match job.filter(|_| kind == EventKind::Stalled) {
+            Some(job) => (name_of(job), job.verdict.value(), place_of(job)),
+            None => (format!("GPU {}", gpu.index), gpu.verdict.value(), String::new()),
         };
         let state = if kind == EventKind::MemoryLow { String::new() } else { format!(", {kind}") };
         let evidence = match kind {
@@ -85,9 +102,9 @@ impl Event {
         };
         Self {
             gpu: Some(GpuName { id: gpu.id.clone(), index: gpu.index, name: gpu.name.clone() }),
-            job: job.cloned(),
             verdict: verdict.cloned(),
-            ..Self::new(kind, snapshot, &format!("{subject}{state}: {evidence}"))
+            ..Self::new(kind, snapshot, &format!("{subject}{state}: {evidence}{place}"))
+                .about(job.cloned())
         }
     }
 }
@@ -96,6 +113,11 @@ fn name_of(job: &Job) -> String {
     let program = job.program.value().map_or("a job", |program| program);
     let owner = job.user.value().map(|user| format!(" of {user}")).unwrap_or_default();
     format!("{program} ({}{owner})", job.pid)
+}
+
+/// Returns a clause that says where the job is in its code, if its stacks were read.
+fn place_of(job: &Job) -> String {
+    job.main_frame().map(|frame| format!(", in {}", frame.label())).unwrap_or_default()
 }
 
 fn main_job<'a>(gpu: &Gpu, snapshot: &'a Snapshot) -> Option<&'a Job> {

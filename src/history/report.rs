@@ -15,6 +15,7 @@ mod host_names;
 mod inference;
 mod job_events;
 mod outages;
+mod places;
 mod recorded;
 mod statistics;
 pub mod text;

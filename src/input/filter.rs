@@ -4,7 +4,9 @@
 use super::gpu_selector::GpuSelector;
 use crate::snapshot::reading::Explained;
 use crate::snapshot::text::join;
-use crate::snapshot::{Process, ProcessState, Reading, Reason, Snapshot, Vendor};
+use crate::snapshot::{
+    Gpu, Job, Process, ProcessState, Reading, Reason, Snapshot, Vendor, WorkloadKind,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -12,6 +14,8 @@ pub struct Filter {
     pub gpus: Vec<GpuSelector>,
     pub users: Vec<String>,
     pub pids: Vec<u32>,
+    /// Jobs, by their id, their PID or their number in Slurm. Only [`Self::admits_job`] heeds these.
+    pub jobs: Vec<String>,
     pub no_processes: bool,
 }
 
@@ -30,12 +34,33 @@ impl Filter {
             && any_or_all(&self.users, |user| is_run_by(process, user))
     }
 
+    pub fn admits_gpu(&self, gpu: &Gpu) -> bool {
+        any_or_all(&self.vendors, |&vendor| vendor == gpu.vendor)
+            && any_or_all(&self.gpus, |selector| selector.matches(gpu))
+    }
+
+    /// Whether some part of a job meets each kind of entry. `snapshot` must not be filtered.
+    pub fn admits_job(&self, job: &Job, snapshot: &Snapshot) -> bool {
+        let slurm = job.workload.as_ref().filter(|it| it.kind == WorkloadKind::Slurm);
+        let is_named = |name: &String| {
+            *job.id == **name
+                || name.parse() == Ok(job.pid)
+                || slurm.is_some_and(|workload| *workload.id == **name)
+        };
+        let has_pid = |&pid: &u32| {
+            job.includes(pid) || snapshot.tree.subtrees(&job.roots).iter().any(|it| it.1.pid == pid)
+        };
+        let is_of =
+            |user: &String| snapshot.processes().any(|it| job.has(it) && is_run_by(it, user));
+        any_or_all(&self.jobs, is_named)
+            && any_or_all(&self.pids, has_pid)
+            && any_or_all(&self.users, is_of)
+            && snapshot.gpus_of(job).any(|gpu| self.admits_gpu(gpu))
+    }
+
     pub fn keep_gpus(&self, snapshot: &mut Snapshot) {
         snapshot.backends.retain(|backend| any_or_all(&self.vendors, |&v| v == backend.vendor));
-        snapshot.gpus.retain(|gpu| {
-            any_or_all(&self.vendors, |&vendor| vendor == gpu.vendor)
-                && any_or_all(&self.gpus, |selector| selector.matches(gpu))
-        });
+        snapshot.gpus.retain(|gpu| self.admits_gpu(gpu));
     }
 
     pub fn keep_processes(&self, snapshot: &mut Snapshot) {
@@ -130,7 +155,6 @@ fn any_or_all<T>(wanted: &[T], met: impl Fn(&T) -> bool) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snapshot::Gpu;
 
     #[test]
     fn a_gpu_is_not_free_because_its_job_is_filtered_out() {

@@ -105,6 +105,13 @@ pub fn reservation_time(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a time from 1s to 1h; `gputop run -n N` holds GPUs for a whole job")
 }
 
+pub fn watching_time(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(600);
+    duration::parse(text)
+        .filter(|time| allowed.contains(time))
+        .ok_or("expected a time from 1s to 10m; `gputop run` samples a whole job")
+}
+
 pub fn folder(text: &str) -> Result<PathBuf, &'static str> {
     Some(PathBuf::from(text))
         .filter(|path| path.is_dir())

@@ -21,6 +21,9 @@ pub fn start(path: &Path) -> Result<()> {
     let file = file.with_context(|| format!("cannot write the log {}", path.display()))?;
     fern::Dispatch::new()
         .level(log::LevelFilter::Debug)
+        // The reader of Python stacks would log every mapping and symbol of a process.
+        .level_for("py_spy", log::LevelFilter::Warn)
+        .level_for("goblin", log::LevelFilter::Warn)
         .format(|line, message, record| {
             let (time, thread) = (Timestamp::now(), thread::current());
             // A message may quote a driver, and the log will be read in a terminal.

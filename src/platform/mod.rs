@@ -7,7 +7,8 @@
 //! - `linux` and `macos` read each system's devices and processes, and describe a process as
 //!   `facts`. `linux` is built on every system, because `--root` reads Linux's files anywhere.
 //! - `system` chooses between their readers. On top of it, `relatives` reads the tree around the
-//!   GPU processes. `signal` likewise chooses how to signal a process.
+//!   GPU processes. `signal` likewise chooses how to signal a process, and `stacks` samples where
+//!   a job's processes are in their code.
 //!
 //! The other files serve any layer. `worker` runs calls that may block, `meter` turns counters into
 //! rates, `users` looks up names, and `secrets` masks command lines. `startup`, `logging`, `panics`
@@ -25,6 +26,7 @@ pub mod panics;
 mod relatives;
 pub mod secrets;
 pub mod signal;
+pub mod stacks;
 pub mod startup;
 mod system;
 mod users;

@@ -31,6 +31,11 @@ pub fn command_line(arguments: &str) -> Text {
     line
 }
 
+/// Masks the secrets in a line of a program's source, as in `login(token="hf_…")`.
+pub fn source_line(line: &str) -> Text {
+    Text::new(masked(line).trim())
+}
+
 /// Masks the secrets in snapshots, where a server or another gputop may have left some. The same
 /// texts come in sample after sample, so the result for each is remembered.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Wording and layout of snapshots that the live view and the printed tables share.
 
+pub mod code;
 pub mod columns;
 pub mod missing;
 pub mod phrases;

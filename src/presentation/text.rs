@@ -52,8 +52,14 @@ pub fn cut(text: &str, width: usize) -> Cow<'_, str> {
 
 /// Breaks text into lines at spaces, and within a word only if the word is longer than a line.
 pub fn wrap(text: &str, width: u16) -> Vec<String> {
+    wrap_indented(text, width, "", "")
+}
+
+/// Wraps as [`wrap`] does, with `first` before the first line and `others` before the rest.
+pub fn wrap_indented(text: &str, width: u16, first: &str, others: &str) -> Vec<String> {
     // Breaking at hyphens would split flags such as `--read-only`.
     let options = Options::new(width.max(2).into()).word_splitter(WordSplitter::NoHyphenation);
+    let options = options.initial_indent(first).subsequent_indent(others);
     textwrap::wrap(text, options).into_iter().map(Cow::into_owned).collect()
 }
 

@@ -17,12 +17,11 @@ mod source;
 mod ssh;
 mod stderr;
 
-use std::time::Duration;
-
 use anyhow::Result;
 
 use self::invocation::Invocation;
 use self::source::Ssh;
+use crate::backends::Demand;
 use crate::command::Context;
 use crate::sources::periodic::FirstSnapshot;
 use crate::sources::{Source, Waker};
@@ -30,11 +29,11 @@ use crate::sources::{Source, Waker};
 /// Starts connecting to the hosts of `--ssh`.
 pub fn open(
     context: &Context,
-    interval: Duration,
+    demand: Demand,
     first_snapshot: FirstSnapshot,
     waker: Waker,
 ) -> Result<Box<dyn Source>> {
     let (hosts, timeout) = (context.flags.hosts.names(), context.flags.machine.timeout);
-    let invocation = Invocation::of(context)?;
-    Ok(Box::new(Ssh::start(&hosts, invocation, interval, timeout, first_snapshot, waker)?))
+    let invocation = Invocation::of(context, demand)?;
+    Ok(Box::new(Ssh::start(&hosts, invocation, demand.interval, timeout, first_snapshot, waker)?))
 }

@@ -24,7 +24,7 @@ use clap::{Args, ValueHint};
 use self::child::ChildCommand;
 use self::observer::Observer;
 use super::pick::{self, NeedArgs, Reserve};
-use crate::backends::Demand;
+use crate::backends::{Demand, StacksOf};
 use crate::command::feed::Wakeup;
 use crate::command::flags::{Cards, Flags, Interval, LocalFlags, Monitoring, ProcessFilter};
 use crate::command::{Context, Exit, Feed, UsageError, warn};
@@ -51,6 +51,9 @@ pub struct RunArgs {
     /// Also append every sample to a recording; gzipped if the name ends in .gz
     #[arg(long, value_name = "FILE", value_parser = recording(), value_hint = ValueHint::AnyPath)]
     pub record: Option<PathBuf>,
+    /// Never read the command's Python stacks
+    #[arg(long)]
+    pub no_stacks: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
@@ -119,7 +122,8 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     if let Some((path, file)) = args.output.as_deref().zip(output.as_ref()) {
         drop_earlier_report(path, file);
     }
-    feed.demand(Demand { servers: context.servers(), ..demand(interval) });
+    let stacks = (!args.no_stacks).then_some(StacksOf::OwnInTrouble);
+    feed.demand(Demand { servers: context.servers(), stacks, ..demand(interval) });
     let mut observer = Observer::new(reserved, recorder, Notifier::of(context));
     let interval_seconds = interval.as_secs_f64();
     let mut add = |snapshot| observer.add(Snapshot { interval_seconds, ..snapshot });

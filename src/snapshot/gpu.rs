@@ -11,6 +11,7 @@ mod vendor;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
 
@@ -76,6 +77,9 @@ pub struct Gpu {
     /// after it are not stored or sent.
     #[serde(skip)]
     pub busy_steps: Vec<f64>,
+    /// The time at which each of `busy_steps` ended.
+    #[serde(skip)]
+    pub busy_step_ends: Vec<Timestamp>,
     /// What the driver remembers of the time before `busy_steps`, the oldest second first. Only a
     /// GPU's first reading has it.
     #[serde(skip)]

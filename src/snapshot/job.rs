@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::moment::Moment;
 use super::notes::Notes;
 use super::reading::Explained;
+use super::stack::{Frame, StackGroup, ThreadGroup, Wait, WaitsOf};
 use super::{Gpu, Process, Reading, Text, Verdict, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,21 @@ pub struct Job {
     /// Whether the job's processes are workers that have outlived their launcher.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leftover: bool,
+    /// The groups of equal stacks, the smallest first. This field and the next four are set only
+    /// while the job's stacks are asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub stacks: Option<Reading<Vec<StackGroup>>>,
+    /// Where the job's code was while its GPU waited, the largest share first.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub waits: Option<Reading<Vec<Wait>>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_of: Option<WaitsOf>,
+    /// The threads of the processes whose stacks cannot be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<ThreadGroup>,
+    /// Whether the job's stacks or threads show a server or a notebook that has no request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_requests: bool,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]
     pub missing: Notes,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]
@@ -49,6 +65,13 @@ pub struct Job {
     /// Whether the job's parts do not wait for each other, as with separate runs in one Slurm job.
     #[serde(skip)]
     pub is_sweep: bool,
+}
+
+/// Reads a field that is there, so that `null` becomes a missing value and not an absent field.
+fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
 }
 
 const PROCESS_ID_PREFIX: &str = "process-";
@@ -65,6 +88,11 @@ pub fn is_process_id(id: &str) -> bool {
 impl Job {
     pub fn has(&self, process: &Process) -> bool {
         process.job.as_ref() == Some(&self.id)
+    }
+
+    /// Whether the PID is that of the job's launcher, or of one of its GPU processes.
+    pub fn includes(&self, pid: u32) -> bool {
+        self.pid == pid || self.pids.contains(&pid)
     }
 
     /// Whether the job is more than one process on one GPU.
@@ -88,6 +116,20 @@ impl Job {
         }
     }
 
+    pub fn stack_groups(&self) -> &[StackGroup] {
+        self.stacks.as_ref().map_or(&[], Reading::items)
+    }
+
+    pub fn wait_places(&self) -> &[Wait] {
+        self.waits.as_ref().map_or(&[], Reading::items)
+    }
+
+    /// The one frame that best says where the job is held up, if its stacks were read.
+    pub fn main_frame(&self) -> Option<&Frame> {
+        let groups = self.stack_groups();
+        groups.iter().find(|group| group.lagging).or(groups.first())?.deepest_own_frame()
+    }
+
     /// Calls `visit` with the name of every reading.
     pub fn visit_readings(&mut self, visit: &mut dyn FnMut(&str, &mut dyn Explained)) {
         visit("program", &mut self.program);
@@ -97,5 +139,7 @@ impl Job {
         visit("memory_bytes", &mut self.memory_bytes);
         visit("cpu_percent", &mut self.cpu_percent);
         visit("verdict", &mut self.verdict);
+        self.stacks.iter_mut().for_each(|stacks| visit("stacks", stacks));
+        self.waits.iter_mut().for_each(|waits| visit("waits", waits));
     }
 }

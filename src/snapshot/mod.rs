@@ -26,6 +26,7 @@ pub mod possible;
 pub mod process;
 pub mod program;
 pub mod reading;
+pub mod stack;
 pub mod text;
 pub mod tree;
 pub mod units;
@@ -146,6 +147,15 @@ impl Snapshot {
     /// Returns the job that holds the most memory.
     pub fn largest_job(&self) -> Option<&Job> {
         self.jobs.iter().max_by_key(|job| job.memory_bytes.get())
+    }
+
+    pub fn rename_host(&mut self, name: &Text) {
+        self.host.name = name.clone();
+        let stacks = self.jobs.iter_mut().filter_map(|job| job.stacks.as_mut());
+        for group in stacks.flat_map(Reading::items_mut) {
+            group.hosts = vec![name.clone()];
+            group.workers.iter_mut().for_each(|worker| worker.hosts = vec![name.clone()]);
+        }
     }
 
     /// Drops the jobs that have no process left in the snapshot.

@@ -39,6 +39,9 @@ pub struct Verdict {
     /// words.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub game: bool,
+    /// The PIDs of the ranks that hold this job back. The list is not stored or sent.
+    #[serde(skip)]
+    pub lagging_pids: Vec<u32>,
 }
 
 impl Verdict {
@@ -53,6 +56,7 @@ impl Verdict {
             since: None,
             lagging: false,
             game: false,
+            lagging_pids: Vec::new(),
         }
     }
 
@@ -68,6 +72,20 @@ impl Verdict {
     pub fn may_wait_for_host(&self) -> bool {
         matches!(self.kind, VerdictKind::Starved | VerdictKind::Underused)
             && self.cause != Some(Cause::Turns)
+    }
+
+    /// Whether the job has no work on its GPUs, or none that gets anywhere.
+    pub fn stands_still(&self) -> bool {
+        matches!(self.kind, VerdictKind::Idle | VerdictKind::Holding | VerdictKind::Stalled)
+    }
+
+    /// Whether the job's own code keeps its GPUs from working, so that its stacks can tell more.
+    pub fn points_at_code(&self) -> bool {
+        use VerdictKind::*;
+        let is_of_card = matches!(self.kind, Fault | Thermal | Spilling | PowerCapped);
+        let is_waiting =
+            matches!(self.kind, Starved | Underused | Stalled | LinkBound | CommunicationBound);
+        !self.game && (is_waiting || (self.lagging && !is_of_card))
     }
 
     /// Adds words to the end of the evidence.

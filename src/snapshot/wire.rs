@@ -15,7 +15,7 @@ pub use self::limits::MAX_LINE;
 use super::notes::Notes;
 use super::reading::Explained;
 use super::units::plain;
-use super::{Host, SCHEMA, Snapshot, Text, Verdict};
+use super::{Host, Job, SCHEMA, Snapshot, Text, Verdict};
 
 /// The bytes that begin each gzip member of a recording: the magic number, deflate, no flags and no
 /// time. A reader searches for them after a seek or after damage.
@@ -91,13 +91,16 @@ fn line_of(snapshot: &mut Snapshot) -> serde_json::Result<Vec<u8>> {
             process.partial = notes.partial;
         }
     }
-    for job in &mut snapshot.jobs {
-        Gathered { missing: job.missing, partial: job.partial } =
-            gather(|visit| job.visit_readings(visit));
-    }
+    snapshot.jobs.iter_mut().for_each(note_reasons);
     let mut line = serde_json::to_vec(snapshot)?;
     line.push(b'\n');
     Ok(line)
+}
+
+/// Fills in a job's `missing` and `partial` maps, which it needs before it is serialized.
+pub fn note_reasons(job: &mut Job) {
+    Gathered { missing: job.missing, partial: job.partial } =
+        gather(|visit| job.visit_readings(visit));
 }
 
 /// Encodes something other than a snapshot as one line. Its `kind` keeps it from being taken for a

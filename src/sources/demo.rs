@@ -2,6 +2,7 @@
 
 mod scenario;
 mod simulation;
+mod stacks;
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use clap::ValueEnum;
 use jiff::{SignedDuration, Timestamp};
 use strum::Display;
 
-use self::scenario::{GpuScenario, Machine, Model, Scenario};
+use self::scenario::{GpuScenario, Machine, Model, Places, Scenario};
 use self::simulation::noise;
 use super::periodic::{Sampler, Timeouts};
 use crate::backends::Demand;
@@ -33,6 +34,7 @@ pub enum Scene {
 
 pub struct Demo {
     models: BTreeMap<String, Model>,
+    places: Places,
     machine: Machine,
     judge: Judge,
     unpublished_past: Option<Vec<Snapshot>>,
@@ -42,13 +44,13 @@ pub struct Demo {
 
 impl Demo {
     pub fn new(scene: Scene, judge: Judge) -> Result<Self, toml_edit::de::Error> {
-        let Scenario { models, server, gaming } =
+        let Scenario { models, places, server, gaming } =
             toml_edit::de::from_str(include_str!("../../assets/demo.toml"))?;
         let machine = match scene {
             Scene::Server => server,
             Scene::Gaming => gaming,
         };
-        Ok(Self { models, machine, judge, unpublished_past: None, origin: None })
+        Ok(Self { models, places, machine, judge, unpublished_past: None, origin: None })
     }
 
     pub fn at(&mut self, time: Timestamp, demand: Demand) -> Snapshot {
@@ -86,6 +88,9 @@ impl Demo {
             }
         }
         self.judge.judge(&mut snapshot);
+        if let Some(wanted) = demand.stacks {
+            stacks::add(&mut snapshot, gpus, &self.places, wanted);
+        }
         snapshot
     }
 

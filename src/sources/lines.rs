@@ -177,6 +177,7 @@ mod tests {
     fn as_stored(mut snapshot: Snapshot) -> Snapshot {
         snapshot.gpus.iter_mut().for_each(|gpu| gpu.temperatures.clear());
         snapshot.jobs.iter_mut().for_each(|job| job.roots.clear());
+        snapshot.verdicts_mut().for_each(|verdict| verdict.lagging_pids.clear());
         Snapshot { tree: Default::default(), ..snapshot }
     }
 

@@ -175,6 +175,7 @@ impl<S: Sampler> SampleLoop<S> {
             match self.inbox.recv_timeout(sleep.min(due - now)) {
                 Ok(demand) => {
                     early |= demand.detail && !self.demand.detail;
+                    early |= demand.stacks.is_some() && demand.stacks != self.demand.stacks;
                     self.demand = demand;
                 }
                 Err(RecvTimeoutError::Timeout) => {}

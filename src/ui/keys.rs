@@ -9,6 +9,9 @@ use strum::{Display, EnumIter};
 use super::state::{Action, MenuKind, Pane, Screen, State};
 use crate::sources::playback::Control;
 
+/// The key that opens a job's page. Verdicts name it.
+pub const WHY_KEY: char = 'y';
+
 /// The sections of the help, in their order.
 #[derive(Clone, Copy, PartialEq, Display, EnumIter)]
 pub enum Topic {
@@ -74,6 +77,14 @@ fn in_details(state: &State) -> bool {
     browsing(state) && matches!(state.screen, Screen::Gpu(Pane::Details) | Screen::Process)
 }
 
+fn on_job_page(state: &State) -> bool {
+    browsing(state) && state.screen == Screen::Job
+}
+
+fn has_jobs(state: &State) -> bool {
+    browsing(state) && state.hosts().iter().any(|host| !host.snapshot.jobs.is_empty())
+}
+
 fn can_go_back(state: &State) -> bool {
     state.menu.is_some()
         || state.screen != Screen::Overview
@@ -136,6 +147,10 @@ pub static BINDINGS: &[Binding] = &[
         .footer("details")
         .help(Topic::Moving, "open the selection"),
     bind(&[Enter], Action::Unfold, in_details).footer("reasons"),
+    bind(&[Enter], Action::WholeStacks, on_job_page).footer("whole stacks"),
+    bind(&[Char(WHY_KEY)], Action::Why, has_jobs)
+        .footer("why")
+        .help(Topic::Processes, "where a job is in its code"),
     bind(&[Tab, Char(']')], Action::StepGpu(1), browsing)
         .footer("GPU")
         .help(Topic::Gpus, "next GPU; or its number"),

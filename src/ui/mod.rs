@@ -28,7 +28,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
-use self::panes::{dialogs, footer, gpu_page, header, no_gpus, overview, process_page, strip};
+use self::panes::{
+    dialogs, footer, gpu_page, header, job_page, no_gpus, overview, process_page, strip,
+};
 use self::state::{Drawn, Screen, State};
 use self::view::View;
 
@@ -58,6 +60,7 @@ fn draw_screen(view: &mut View<'_>, body: Rect, is_strip: bool) {
         (_, None) if state.hosts().len() <= 1 => no_gpus::draw(view, body),
         (Screen::Gpu(pane), Some(gpu_ref)) => gpu_page::draw(view, body, gpu_ref, pane),
         (Screen::Process, _) => process_page::draw(view, body),
+        (Screen::Job, _) => job_page::draw(view, body),
         _ if is_strip => strip::draw(view, body),
         _ => overview::draw(view, body),
     }

@@ -6,6 +6,7 @@ mod drawn;
 mod gpus;
 mod hosts;
 mod identity;
+mod jobs;
 mod look;
 
 use strum::{Display, EnumIter};
@@ -63,6 +64,9 @@ pub struct State {
     pub command_scroll: usize,
     /// Whether each value that a card does not offer is listed with its reason.
     pub unfolded: bool,
+    /// The job whose page was last opened.
+    pub job: Option<JobKey>,
+    pub whole_stacks: bool,
     pub drawn: Drawn,
 }
 
@@ -72,6 +76,8 @@ pub enum Screen {
     Overview,
     Gpu(Pane),
     Process,
+    /// Where a job is in its code.
+    Job,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumIter)]

@@ -4,13 +4,15 @@ use ratatui::layout::Size;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use super::keys::WHY_KEY;
 use super::state::GpuRef;
 use super::text::{fit, width_of, wrap_within};
 use super::theme::Theme;
 use super::widgets::Fill;
 use crate::presentation::phrases::{is_free_among, status_word};
+use crate::presentation::text::cut;
 use crate::snapshot::units::Units;
-use crate::snapshot::{Gpu, GpuState, Throttle, VerdictKind};
+use crate::snapshot::{Gpu, GpuState, Throttle, Verdict, VerdictKind};
 
 /// The share at which memory counts as nearly full. Inference servers take 90% by design.
 const NEARLY_FULL: f64 = 0.95;
@@ -117,6 +119,12 @@ pub fn headline_rows(width: u16) -> u16 {
     }
 }
 
+/// The words that end a verdict's line if the job's stacks can tell more.
+pub fn why_hint(verdict: &Verdict) -> Option<String> {
+    let tells_more = verdict.points_at_code() || verdict.kind == VerdictKind::Holding;
+    tells_more.then(|| format!(" ({WHY_KEY}: why)"))
+}
+
 /// Writes `lead`, the verdict's evidence and then the advice, wrapped and cut to fit `size`.
 pub fn headline(lead: Line<'static>, gpu: &Gpu, units: Units, size: Size) -> Vec<Line<'static>> {
     let (width, rows) = (size.width, usize::from(size.height));
@@ -124,12 +132,20 @@ pub fn headline(lead: Line<'static>, gpu: &Gpu, units: Units, size: Size) -> Vec
     let evidence = evidence(gpu, units);
     // Wrapping takes plain text, so a word of the lead's width stands in for the styled lead.
     let placeholder = "#".repeat(width_of(&lead).into());
-    let text = format!("{placeholder} {evidence}");
+    let hint = gpu.verdict.value().filter(|_| gpu.has_compute_job()).and_then(why_hint);
+    let text = format!("{placeholder} {evidence}{}", hint.as_deref().unwrap_or_default());
     let needed = wrap_within(text.trim_start(), width, rows).len();
     let advice_rows = (rows - needed).max(rows / 2);
     let advice = advice.map(|advice| wrap_within(&format!("→ {advice}"), width, advice_rows));
     let advice = advice.unwrap_or_default();
-    let mut evidence = wrap_within(text.trim_start(), width, rows - advice.len()).into_iter();
+    let mut evidence = wrap_within(text.trim_start(), width, rows - advice.len());
+    // Where the evidence is cut, the hint takes the place of its last words.
+    if let Some((last, hint)) = evidence.last_mut().zip(hint).filter(|(it, _)| it.ends_with('…'))
+        && let Some(room) = usize::from(width).checked_sub(hint.len() + placeholder.len() + 1)
+    {
+        *last = format!("{}{hint}", cut(last, room + placeholder.len() + 1));
+    }
+    let mut evidence = evidence.into_iter();
     let first = evidence.next().map(|first| {
         let rest = first.strip_prefix(&placeholder).unwrap_or_default().to_owned();
         fit(lead + Span::raw(rest), width)

@@ -14,7 +14,7 @@ const LAYERS: [&str; 13] = [
     "cli",
     "app stream",
     "ui",
-    "counters doctor export health history llm remote sharing",
+    "counters doctor export health history llm remote sharing why",
     "command",
     "config",
     "sources presentation",

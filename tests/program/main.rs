@@ -32,3 +32,4 @@ mod specs;
 mod stalls;
 mod status_lines;
 mod support;
+mod why;

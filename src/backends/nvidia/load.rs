@@ -20,8 +20,15 @@ const SAMPLES_KEPT: Duration = Duration::from_secs(12);
 const PAST: Duration = Duration::from_secs(14);
 const STUCK: Why = Why::new(Reason::Unsupported, "on this chip NVML's memory load stays at 0");
 
-/// The driver's samples, the oldest first, each with its age and its load in percent.
-struct Samples(Vec<(Duration, f64)>);
+/// The driver's samples, the oldest first.
+struct Samples(Vec<Sample>);
+
+struct Sample {
+    /// The end of the time that the sample covers.
+    time: Timestamp,
+    age: Duration,
+    percent: f64,
+}
 
 /// Sets the loads of the GPU and of its memory. `gpu` must already have its counters. The first
 /// reading also takes the driver's older samples, which the same two calls give.
@@ -45,6 +52,7 @@ pub fn read(
         .map(|kind| Samples::read(handle, kind, reach));
     let present = Duration::ZERO..interval;
     gpu.busy_steps = busy.aged(&present);
+    gpu.busy_step_ends = busy.within(&present).map(|sample| sample.time).collect();
     let sampled = mean(&gpu.busy_steps);
     // A counter at zero is ignored, so that it cannot override another reading that saw work.
     let counted = gpu.counter("graphics_activity").filter(|&percent| percent > 0.0);
@@ -80,12 +88,22 @@ impl Samples {
         let until = microseconds();
         samples.retain(|&(time, percent)| time > since && time <= until && percent <= 100);
         samples.sort_unstable();
-        let age = |time: u64| Duration::from_micros(asked.saturating_sub(time));
-        Self(samples.into_iter().map(|(time, percent)| (age(time), percent as f64)).collect())
+        let sample = |(time, percent): (u64, _)| {
+            Some(Sample {
+                time: Timestamp::from_microsecond(time as i64).ok()?,
+                age: Duration::from_micros(asked.saturating_sub(time)),
+                percent: percent as f64,
+            })
+        };
+        Self(samples.into_iter().filter_map(sample).collect())
+    }
+
+    fn within(&self, ages: &Range<Duration>) -> impl Iterator<Item = &Sample> {
+        self.0.iter().filter(|sample| ages.contains(&sample.age))
     }
 
     fn aged(&self, ages: &Range<Duration>) -> Vec<f64> {
-        self.0.iter().filter(|(age, _)| ages.contains(age)).map(|&(_, load)| load).collect()
+        self.within(ages).map(|sample| sample.percent).collect()
     }
 }
 

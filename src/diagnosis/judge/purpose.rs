@@ -2,7 +2,7 @@
 //! advice can fit the job.
 
 use crate::snapshot::inference::ServerKind;
-use crate::snapshot::{Gpu, Process, Snapshot, Vendor};
+use crate::snapshot::{Gpu, Job, Process, Snapshot, Vendor};
 
 /// From this load on, a process takes part in what its GPU does.
 const WORKING_PERCENT: f64 = 5.0;
@@ -111,6 +111,16 @@ impl Subject {
     pub fn is_compute_job(self) -> bool {
         self.place.is_some() && self.purpose != Purpose::Game
     }
+}
+
+/// Returns the purpose of a job's largest process.
+pub fn purpose_of(job: &Job, snapshot: &Snapshot) -> Purpose {
+    let members = snapshot.processes().filter(|process| job.has(process));
+    let largest = members.max_by_key(|process| process.memory_bytes.get());
+    // The launcher of a job on another host is known only by its program.
+    let unseen = Process { command: job.program.clone(), ..Process::new(job.pid) };
+    let launcher = snapshot.tree.get(job.pid).unwrap_or(&unseen);
+    largest.map(|process| Purpose::of_compute_job(process, Some(launcher))).unwrap_or_default()
 }
 
 /// Apple's driver does not tell drawing from computing, so no program on a Mac counts as a game.

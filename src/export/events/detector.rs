@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Event, EventKind, main_job};
+use super::idle_jobs::IdleJobs;
+use super::{Event, EventKind, REPEAT_AFTER_SECONDS, main_job};
 use crate::snapshot::moment::Moment;
 use crate::snapshot::{Gpu, GpuState, Job, Snapshot, Text, VerdictKind};
 
@@ -10,8 +11,6 @@ use crate::snapshot::{Gpu, GpuState, Job, Snapshot, Text, VerdictKind};
 const LASTING_SECONDS: f64 = 10.0;
 /// A condition that has not yet become an event is forgotten after a pause of this length.
 const BRIEF_PAUSE_SECONDS: f64 = 30.0;
-/// A condition that has become an event can do so again only after a pause of this length.
-const LONG_PAUSE_SECONDS: f64 = 600.0;
 /// How long a job must be absent to count as ended, since a driver's list may miss a process once.
 const ENDED_SECONDS: f64 = 3.0;
 
@@ -52,11 +51,13 @@ pub struct EventDetector {
     conditions: HashMap<(EventKind, Text), Condition>,
     /// The known jobs by id, each with the time since which it has been absent, if it is.
     jobs: HashMap<Text, (Job, Option<Moment>)>,
+    idle_jobs: IdleJobs,
 }
 
 impl EventDetector {
     pub fn observe(&mut self, snapshot: &Snapshot) -> Vec<Event> {
         let mut events = self.new_conditions(snapshot);
+        events.extend(self.idle_jobs.observe(snapshot));
         events.extend(self.ended_jobs(snapshot));
         events
     }
@@ -85,7 +86,7 @@ impl EventDetector {
             }
         }
         self.conditions.retain(|key, condition| {
-            let pause = if condition.told { LONG_PAUSE_SECONDS } else { BRIEF_PAUSE_SECONDS };
+            let pause = if condition.told { REPEAT_AFTER_SECONDS } else { BRIEF_PAUSE_SECONDS };
             present.contains(key) || now.seconds_since(condition.last_seen).abs() < pause
         });
         events

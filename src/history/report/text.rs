@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod comparison;
 pub mod gaps;
+mod places;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -141,7 +142,8 @@ impl Summary<'_> {
             writeln!(f, "  peak memory  {}", self.units.format(Unit::Bytes, bytes as f64))?;
         }
         verdicts(f, &total.verdict_seconds, &total.verdict_words)?;
-        total.advice.iter().try_for_each(|advice| writeln!(f, "  advice       {advice}"))
+        total.advice.iter().try_for_each(|advice| writeln!(f, "  advice       {advice}"))?;
+        places::write(f, &total.places)
     }
 
     fn gauges(&self, gpu: &GpuReport) -> Table {

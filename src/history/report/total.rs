@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::places::Places;
 use super::{extend, millionths, seconds_covered};
 use crate::diagnosis::judge::IDLE_PERCENT;
 use crate::snapshot::moment::Moment;
@@ -23,6 +24,8 @@ pub struct Total {
     pub gpus_held: Vec<u32>,
     pub gpus_unused: Vec<u32>,
     pub advice: Vec<Text>,
+    #[serde(flatten)]
+    pub places: Places,
     #[serde(skip)]
     last_seen: Option<Moment>,
     #[serde(skip)]
@@ -45,6 +48,7 @@ impl Total {
         self.peak_memory_bytes = self.peak_memory_bytes.max(memory.get());
 
         let main = snapshot.largest_job();
+        main.into_iter().for_each(|job| self.places.add(job, seconds));
         let of_game = || snapshot.gpus.iter().find(|gpu| !gpu.processes.items().is_empty());
         let verdict = main.map(|job| &job.verdict).or_else(|| Some(&of_game()?.verdict));
         let kind = match verdict {
@@ -76,6 +80,7 @@ impl Total {
     }
 
     pub fn finish(mut self) -> Self {
+        self.places.finish();
         self.gpu_hours = millionths(self.gpu_hours);
         self.energy_watt_hours = self.energy_watt_hours.map(millionths);
         self.gpus_unused =

@@ -7,8 +7,8 @@
 //! - GPU clients: `scan` finds who has each GPU open, through `descriptors`. `client_reader` reads
 //!   their `fdinfo`, and `clients` adds it up into processes and engines.
 //! - Processes: `processes` says who each one is, with the help of `procfs_files`, `launch`,
-//!   `cgroup` and `children`. `waits` finds what holds a process up, and `listeners` finds a
-//!   server's port.
+//!   `cgroup` and `children`. `waits` finds what holds a process up, `threads` what each of its
+//!   threads does, and `listeners` a server's port.
 //! - The machine: `host` reads its load and memory, and `kernel_log` the kernel's messages.
 
 mod board_names;
@@ -44,4 +44,5 @@ pub(super) mod procfs_files;
 mod ray;
 pub mod scan;
 pub mod sysfs;
+pub mod threads;
 pub mod waits;

@@ -39,6 +39,8 @@ pub struct Status {
     pub real_uid: Option<u32>,
     /// The PID that the process has in its own PID namespace.
     pub inner_pid: Option<u32>,
+    /// The cores that the process may run on, as a list such as `0-3,8`.
+    pub allowed_cores: String,
 }
 
 pub fn read_status(process: &Dir) -> Status {
@@ -47,6 +49,7 @@ pub fn read_status(process: &Dir) -> Status {
     Status {
         real_uid: words("Uid").next().and_then(|uid| uid.parse().ok()),
         inner_pid: words("NSpid").next_back().and_then(|pid| pid.parse().ok()),
+        allowed_cores: words("Cpus_allowed_list").collect(),
     }
 }
 

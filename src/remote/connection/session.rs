@@ -109,7 +109,7 @@ impl Connection {
                 }
                 Line::Snapshot(mut snapshot) => {
                     // A host goes by the name that the user typed, and is timed by our clock.
-                    snapshot.host.name = self.host.clone();
+                    snapshot.rename_host(&self.host);
                     snapshot.time = Timestamp::now();
                     state.problem = None;
                     state.last_data = Instant::now();

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use crate::snapshot::reading::Explained;
+use crate::snapshot::stack::{self, StackGroup};
 use crate::snapshot::{
     Engine, Gpu, Job, Process, Reading, Reason, Snapshot, Text, Verdict, Why, Workload,
 };
@@ -35,9 +36,14 @@ pub fn check_line(line: &[u8]) -> Result<(), Text> {
     at_most(MAX_VALUES, values, "values")
 }
 
-/// Cuts long commands, or else drops the smaller half of the processes. Returns false if there are
-/// no processes left to shrink.
+/// Drops stacks, or else cuts long commands, or else drops the smaller half of the processes.
+/// Returns false if there are no processes left to shrink.
 pub fn shrink(snapshot: &mut Snapshot) -> bool {
+    const NO_ROOM: Why = Why::new(Reason::Failed, "the stacks were too large to record");
+    if let Some(job) = snapshot.jobs.iter_mut().find(|job| !job.stack_groups().is_empty()) {
+        job.stacks = Some(Reading::Missing(NO_ROOM));
+        return true;
+    }
     const LEFT_OUT: Why = Why::new(Reason::Failed, "there were too many processes to record");
     let is_long = |process: &Process| process.command.value().is_some_and(|it| it.len() > MAX_NAME);
     let (has_long, has_any) =
@@ -77,7 +83,18 @@ fn on_job(job: &mut Job) -> Result<(), Text> {
     cut_names([Some(&mut job.id), job.user.value_mut()]);
     at_most(MAX_ITEMS, job.gpus.len(), "GPUs in a job")?;
     cut_names(job.gpus.iter_mut().map(Some));
+    at_most(MAX_ITEMS, job.wait_places().len(), "waits in a job")?;
+    at_most(MAX_ITEMS, job.threads.len(), "kinds of threads in a job")?;
+    on_stacks(job.stack_groups())?;
     on_verdict(&job.verdict)
+}
+
+fn on_stacks(groups: &[StackGroup]) -> Result<(), Text> {
+    at_most(stack::MAX_PROCESSES, groups.len(), "stacks in a list")?;
+    groups.iter().try_for_each(|group| {
+        at_most(stack::MAX_FRAMES, group.frames.len(), "frames in a stack")?;
+        on_stacks(&group.workers)
+    })
 }
 
 fn on_verdict(verdict: &Reading<Verdict>) -> Result<(), Text> {

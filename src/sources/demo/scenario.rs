@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::snapshot::inference::ServerKind;
+use crate::snapshot::stack::ThreadState;
 use crate::snapshot::{EngineClass, Hardware, Text, Throttle, Vendor, WorkloadKind};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     pub models: BTreeMap<String, Model>,
+    pub places: Places,
     pub server: Machine,
     pub gaming: Machine,
 }
@@ -91,6 +93,27 @@ pub struct Program {
     /// The PID and the command of the process that launched the program.
     pub launcher: Option<(u32, Text)>,
     pub serves: Option<Service>,
+    /// The name of the list of places at which the program's code is found.
+    pub places: Option<String>,
+}
+
+/// Lists of places in programs' code, by name.
+pub type Places = BTreeMap<String, Vec<Place>>;
+
+/// A frame's function, file, line and source. The source may be empty.
+pub type FrameScenario = (Text, Text, u32, Text);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Place {
+    /// How often the program is here, compared with the list's other places.
+    pub weight: usize,
+    /// If set, the program is here only while its GPU waits, or only while it works.
+    pub in_gaps: Option<bool>,
+    pub state: ThreadState,
+    pub frames: Vec<FrameScenario>,
+    /// The PID, the state and the frames of the worker that the program waits for.
+    pub worker: Option<(u32, ThreadState, Vec<FrameScenario>)>,
 }
 
 #[derive(Deserialize)]

@@ -44,7 +44,7 @@ impl GpuScenario {
         None
     }
 
-    fn load(&self, seconds: f64, seed: f64) -> f64 {
+    pub fn load(&self, seconds: f64, seed: f64) -> f64 {
         let waiting = self.bursts && (seconds + 1.5 * noise(seconds, seed)).rem_euclid(9.0) > 4.5;
         let (mean, most_noise) = match self.scene(seconds) {
             Some((scene, _)) => (scene.busy, 6.0),

@@ -7,7 +7,8 @@
 //!   alone if `rest` says so, and has `plausibility` check what the driver gave. `failure_log` logs
 //!   the readings that failed.
 //! - `inspection` adds the host's load and the details of each process.
-//! - Each [`Extension`] adds its part, and the [`Judge`] adds jobs and verdicts.
+//! - Each [`Extension`] adds its part, and the [`Judge`] adds jobs and verdicts. An extension may
+//!   then add what rests on those.
 
 mod failure_log;
 mod gpu_handle;
@@ -41,13 +42,10 @@ type FilesByGpu = HashMap<Text, OpenFiles>;
 /// Lets a feature add what it knows of this machine to each snapshot.
 pub trait Extension: Send {
     /// Adds to a snapshot that has its GPUs and processes, before `judge` judges it.
-    fn extend(
-        &mut self,
-        snapshot: &mut Snapshot,
-        judge: &mut Judge,
-        timeouts: Timeouts,
-        demand: Demand,
-    );
+    fn extend(&mut self, _: &mut Snapshot, _judge: &mut Judge, _: Timeouts, _: Demand) {}
+
+    /// Adds to a snapshot that has its jobs and verdicts too.
+    fn conclude(&mut self, _: &mut Snapshot, _: Demand) {}
 }
 
 pub struct Local {
@@ -145,6 +143,7 @@ impl Sampler for Local {
         }
         self.judge.judge(&mut snapshot);
         self.inspection.watch_slow_jobs(&snapshot);
+        self.extensions.iter_mut().for_each(|it| it.conclude(&mut snapshot, demand));
         snapshot
     }
 

@@ -7,7 +7,7 @@ use ratatui::widgets::Paragraph;
 
 use crate::presentation::text::wrap;
 use crate::ui::keys::{BINDINGS, Binding, key_name};
-use crate::ui::state::{Action, Prompt, State, Target};
+use crate::ui::state::{Action, Prompt, Screen, State, Target};
 use crate::ui::text::{width_of, wrap_within};
 use crate::ui::view::View;
 
@@ -62,6 +62,7 @@ fn keys(view: &mut View<'_>, area: Rect) {
             Action::Save => state.menu.is_some(),
             Action::Signal => state.playback.is_none(),
             Action::StepGpu(_) if !state.has_several_gpus() => false,
+            Action::Why => state.screen != Screen::Job,
             Action::Narrow => state.has_several_gpus(),
             _ => !binding.footer.is_empty(),
         };

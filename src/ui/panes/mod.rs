@@ -12,6 +12,7 @@ pub mod gpu_page;
 mod gpu_table;
 pub mod header;
 mod help;
+pub mod job_page;
 pub mod no_gpus;
 pub mod overview;
 mod process_columns;

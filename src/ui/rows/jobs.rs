@@ -6,6 +6,7 @@ use super::{ProcessRef, Row};
 use crate::llm::summaries;
 use crate::snapshot::{Job, Process, Reading, Text};
 use crate::ui::state::{HostView, JobKey, RowKey, State};
+use crate::ui::status::why_hint;
 
 pub struct JobRow<'a> {
     pub job: &'a Job,
@@ -72,8 +73,10 @@ impl<'a> JobRow<'a> {
         members.retain(|_| self.is_open);
         members.sort_by_key(|member| (member.process.rank, member.gpu_ref.gpu.index));
         let verdict = self.job.verdict.value().filter(|verdict| self.is_open || verdict.lagging);
-        let evidence =
-            verdict.map(|verdict| format!("└ {}", verdict.explanation(state.settings.units)));
+        let evidence = verdict.map(|verdict| {
+            let hint = why_hint(verdict).unwrap_or_default();
+            format!("└ {}{hint}", verdict.explanation(state.settings.units))
+        });
         let advice = verdict.and_then(|verdict| verdict.advice.as_ref()).filter(|_| self.is_open);
         let remarks = evidence.into_iter().chain(advice.map(|advice| format!("→ {advice}")));
         let below = self.models(state).into_iter().chain(remarks.map(Row::Remark));

@@ -31,4 +31,6 @@ pub enum Action {
     Unfold,
     Demo,
     Servers,
+    Why,
+    WholeStacks,
 }

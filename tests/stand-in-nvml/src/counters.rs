@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::code::*;
 use crate::device::calls;
+use crate::driven::{BUSY, Changes, DRAM};
 use crate::library::{Device, gpu_of, microseconds, on_gpu, on_system, put, require};
 use crate::scenario::Gpu;
 
@@ -31,6 +32,19 @@ struct Field {
 }
 
 impl Gpu {
+    /// Returns the GPU's (0) or the memory's (1) load as a function of a sample's number, if the GPU
+    /// has such samples.
+    fn load_samples(&self, kind: usize) -> Option<Box<dyn Fn(u64) -> u64 + '_>> {
+        let steps = self.load_steps.get(kind)?;
+        if let Some(changes) = self.driven_by.as_deref().map(Changes::read) {
+            let time =
+                |number: u64| (number - 1) * SAMPLE_MICROSECONDS..number * SAMPLE_MICROSECONDS;
+            return Some(Box::new(move |number| changes.mean([BUSY, DRAM][kind], &time(number))));
+        }
+        let looping = |number: u64| steps[number as usize % steps.len()].into();
+        (!steps.is_empty()).then(|| Box::new(looping) as _)
+    }
+
     fn field(&self, id: u32, scope: u32) -> Option<u64> {
         match id {
             NVLINK_COUNT => Some(self.nvlinks.len() as u64),
@@ -101,15 +115,14 @@ calls! {
     nvmlDeviceGetSamples(
         kind: u32, since: u64, value_type: *mut u32, count: *mut u32, out: *mut [u64; 2]
     ) |gpu| {
-        let steps = gpu.whole()?.load_steps.get((kind as usize).wrapping_sub(1));
-        let steps = steps.filter(|steps| !steps.is_empty()).ok_or(NOT_FOUND)?;
+        let load = gpu.whole()?.load_samples((kind as usize).wrapping_sub(1)).ok_or(NOT_FOUND)?;
         let newest = microseconds() / SAMPLE_MICROSECONDS;
         let numbers = (newest - SAMPLES_KEPT).max(since / SAMPLE_MICROSECONDS) + 1..=newest;
         require(!numbers.is_empty(), NOT_FOUND)?;
         let mut written = 0;
         for number in numbers.take(*count as usize) {
             // The bytes of the union that a narrow value does not cover are undefined.
-            let value = 0xaaaa_aaaa << 32 | u64::from(steps[number as usize % steps.len()]);
+            let value = 0xaaaa_aaaa << 32 | load(number);
             put(out.add(written), [number * SAMPLE_MICROSECONDS, value])?;
             written += 1;
         }

@@ -114,7 +114,7 @@ pub fn gpu_of(device: Device) -> Result<Gpu, Code> {
     let gpu = scenario.gpus.iter().find(|gpu| gpu.address == address).ok_or(GPU_IS_LOST)?;
     match (device.0 & 0xff).checked_sub(1) {
         Some(slot) => gpu.mig.get(slot).cloned().flatten().ok_or(INVALID_ARGUMENT),
-        None => Ok(gpu.clone()),
+        None => Ok(gpu.clone().following_its_process()),
     }
 }
 

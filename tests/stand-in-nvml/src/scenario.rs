@@ -1,6 +1,7 @@
 //! What the library reports, in NVML's own units.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,8 @@ pub struct Gpu {
     pub memory_busy: u32,
     /// The GPU's and the memory's load samples, five a second, played in a loop.
     pub load_steps: [Vec<u32>; 2],
+    /// The file through which a real process sets the loads, if one does.
+    pub driven_by: Option<PathBuf>,
     pub encoder: u32,
     pub decoder: u32,
     pub memory: Memory,

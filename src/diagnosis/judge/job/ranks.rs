@@ -20,6 +20,7 @@ pub struct Member<'a> {
     /// How long the GPU has had that verdict.
     seconds: f64,
     lag: Option<Lag>,
+    pid: u32,
     rank: Option<u32>,
 }
 
@@ -35,6 +36,7 @@ impl<'a> Member<'a> {
             verdict: gpu.verdict.value()?,
             seconds: summary.seconds,
             lag: summary.lag,
+            pid: main.pid,
             rank: main.rank.filter(|_| has_others),
         })
     }
@@ -64,7 +66,10 @@ pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
         let place = (group.len() == 1 && first.rank.is_some()).then_some(first.gpu.index);
         let place = place.map(|index| format!(", on GPU {index}")).unwrap_or_default();
         let evidence = (say(&group, singular, plural) + &place).into();
-        Some(Verdict { evidence, figures: Vec::new(), lagging: true, ..first.verdict.clone() })
+        Some(held_back_by(
+            &group,
+            Verdict { evidence, figures: Vec::new(), ..first.verdict.clone() },
+        ))
     };
     let of_kind = |kind| having(&|member| member.is(kind));
     let together = || {
@@ -82,6 +87,11 @@ pub fn verdict(job: &Job, members: &[Member<'_>]) -> Option<Verdict> {
         .or_else(|| blaming(of_kind(Kind::Spilling), "spills", "spill"))
         .or_else(|| together().filter(|_| !job.is_sweep))
         .or_else(|| most_common(members))
+}
+
+fn held_back_by(group: &[&Member<'_>], verdict: Verdict) -> Verdict {
+    let lagging_pids = group.iter().map(|member| member.pid).collect();
+    Verdict { lagging: true, lagging_pids, ..verdict }
 }
 
 /// Says something of a group, as in "rank 2 is hot", or without ranks, "GPUs 0, 1 are hot".
@@ -125,7 +135,7 @@ fn stall(members: &[Member<'_>]) -> Option<Verdict> {
         _ => what,
     };
     let verdict = Verdict::new(Kind::Stalled, evidence).likely_if(first.verdict.likely);
-    Some(Verdict { lagging: true, ..verdict.advising(advice) })
+    Some(held_back_by(if idle.is_empty() { &working } else { &idle }, verdict.advising(advice)))
 }
 
 /// Blames the few ranks that work while the rest are idle, as ranks that wait on the host, such as
@@ -140,7 +150,7 @@ fn wait(members: &[Member<'_>]) -> Option<Verdict> {
         let what =
             say(&working, "works while the others wait for it", "work while the others wait");
         let verdict = Verdict::new(Kind::Underused, what);
-        Verdict { lagging: true, ..verdict.advising("share its work out among the ranks") }
+        held_back_by(&working, verdict.advising("share its work out among the ranks"))
     })
 }
 

@@ -1,0 +1,138 @@
+//! Sharpens a job's cause and advice with what its stacks show. Where they show nothing sure, the
+//! verdict stays as it is.
+
+use super::waits::Activity;
+use crate::diagnosis::judge::purpose_of;
+use crate::platform::linux::threads::Cores;
+use crate::snapshot::stack::{StackGroup, ThreadState, Wait, WaitsOf};
+use crate::snapshot::verdict::Cause;
+use crate::snapshot::{Job, Snapshot, Text, Verdict, VerdictKind};
+
+/// The share of the waiting that one place needs, for the advice to be about that place.
+const LEADING_PERCENT: f64 = 40.0;
+/// A place in plain shares of time holds the GPU up only if its share exceeds the GPU's load by
+/// this much. Otherwise the thread may merely wait there for the GPU.
+const BEYOND_LOAD: f64 = 15.0;
+/// From this share of the samples on, a group stands still.
+const STILL_PERCENT: f64 = 90.0;
+
+struct Finding {
+    /// The new cause, if the stacks decide it. `Some(None)` is a wait that has no named cause.
+    cause: Option<Option<Cause>>,
+    advice: String,
+}
+
+/// Changes the verdict of the job at `place`, and of its GPUs that have the same verdict.
+pub fn sharpen(snapshot: &mut Snapshot, place: usize, activity: Activity, cores: Option<Cores>) {
+    let job = &snapshot.jobs[place];
+    let Some(verdict) = job.verdict.value() else { return };
+    if job.awaits_requests || purpose_of(job, snapshot).serves() {
+        return;
+    }
+    let finding = match verdict.stands_still() {
+        true => of_hang(job, verdict).map(|advice| Finding { cause: None, advice }),
+        false if verdict.cause == Some(Cause::CpuQuota) => None,
+        false if verdict.may_wait_for_host() => {
+            of_wait(job, activity, &free_cores(job, snapshot, cores))
+        }
+        false => of_lag(job).map(|advice| Finding { cause: None, advice }),
+    };
+    let Some(Finding { cause, advice }) = finding else { return };
+    let (kind, advice) = (verdict.kind, Text::from(advice));
+    let Snapshot { jobs, gpus, .. } = snapshot;
+    let job = &mut jobs[place];
+    let own = gpus.iter_mut().filter(|gpu| gpu.main_process().is_some_and(|it| job.has(it)));
+    let of_gpus: Vec<&mut Verdict> = own.filter_map(|gpu| gpu.verdict.value_mut()).collect();
+    for verdict in of_gpus.into_iter().chain(job.verdict.value_mut()).filter(|it| it.kind == kind) {
+        verdict.advice = Some(advice.clone());
+        verdict.cause = cause.unwrap_or(verdict.cause);
+    }
+}
+
+fn name_of(group: &StackGroup) -> String {
+    match (&group.ranks[..], &group.pids[..]) {
+        ([rank], _) => format!("rank {rank}"),
+        (_, [pid]) => format!("process {pid}"),
+        _ => "the ranks that lag".into(),
+    }
+}
+
+/// Points at the line that the lagging ranks, or an idle job's only process, do not get past. A
+/// lone process that spins waits for a rank on another host.
+fn of_hang(job: &Job, verdict: &Verdict) -> Option<String> {
+    let groups = job.stack_groups();
+    let only =
+        groups.first().filter(|_| job.pids.len() == 1 && verdict.kind != VerdictKind::Stalled);
+    let group = groups.iter().find(|group| group.lagging).or(only)?;
+    let stuck = group.workers.first().unwrap_or(group);
+    let place = stuck.own_frame().filter(|_| group.percent.min(stuck.percent) >= STILL_PERCENT)?;
+    let place = place.label();
+    Some(match (group.workers.first(), only) {
+        _ if stuck.state == ThreadState::Stopped => {
+            format!("it is stopped; `kill -CONT {}` lets it go on", stuck.pids.first()?)
+        }
+        (Some(worker), _) => format!("see what keeps worker {} in {place}", worker.pids.first()?),
+        (None, Some(_)) => format!("if it should be at work, see what keeps it in {place}"),
+        (None, None) => format!("see what keeps {} in {place}", name_of(group)),
+    })
+}
+
+/// Points at the place where a rank that lags spends more time than the others.
+fn of_lag(job: &Job) -> Option<String> {
+    let group = job.stack_groups().iter().find(|group| group.lagging)?;
+    let place = group.deepest_own_frame()?.label();
+    Some(format!("see why {} spends longer than the others in {place}", name_of(group)))
+}
+
+fn of_wait(job: &Job, activity: Activity, cores: &str) -> Option<Finding> {
+    let wait = job.wait_places().first().filter(|wait| wait.percent >= LEADING_PERCENT)?;
+    let is_sure = job.waits_of == Some(WaitsOf::Gaps)
+        || wait.in_worker
+        || activity == Activity::Fetching
+        || job.busy_percent.get().is_some_and(|busy| wait.percent >= busy + BEYOND_LOAD);
+    if !is_sure || (activity == Activity::RunningModel && !wait.in_worker) {
+        return None;
+    }
+    let cause = match wait.state {
+        _ if activity == Activity::WaitingForOthers => return None,
+        ThreadState::Running => Some(Cause::Cpu),
+        ThreadState::Disk => Some(Cause::Disk),
+        ThreadState::Sleeping => None,
+        ThreadState::Stopped | ThreadState::Unknown => return None,
+    };
+    Some(Finding { cause: Some(cause), advice: remedy(wait, activity, cores) })
+}
+
+fn remedy(wait: &Wait, activity: Activity, cores: &str) -> String {
+    // A line at the top of a script has no function to be called by.
+    let is_named = !wait.frame.function.starts_with('<');
+    let what = if is_named { wait.frame.function.to_string() } else { wait.frame.location() };
+    let is_loading = wait.in_worker || activity == Activity::Fetching;
+    match wait.state {
+        ThreadState::Disk if is_loading => {
+            format!("{what} waits for the disk: copy the data to a local SSD, or pack small files")
+        }
+        ThreadState::Disk => format!("{what} waits for the disk: use a faster one, or a thread"),
+        ThreadState::Running if wait.in_worker => {
+            format!("run {what} in more workers, or make it cheaper{cores}")
+        }
+        _ if wait.in_worker => format!("{what} sleeps: more workers would overlap those waits"),
+        _ if is_loading => format!("the loader runs {what} between steps: set num_workers{cores}"),
+        ThreadState::Running => format!("run {what} ahead of the GPU, in workers{cores}"),
+        _ => format!("{what} sleeps while the GPU waits: do it in the background, or less often"),
+    }
+}
+
+/// Says how many of the job's cores are free, as a clause to end the advice with.
+fn free_cores(job: &Job, snapshot: &Snapshot, cores: Option<Cores>) -> String {
+    let loads = job.cpu_percent.get().zip(snapshot.host.cpu_percent.get());
+    let Some((Cores { online, allowed }, (of_job, of_host))) = cores.zip(loads) else {
+        return String::new();
+    };
+    let on_host = online as f64 * (1.0 - of_host / 100.0);
+    match on_host.min(allowed as f64 - of_job / 100.0).round() as usize {
+        0 => format!("; none of its {allowed} cores is free"),
+        1 => format!("; 1 of {allowed} cores is free"),
+        free => format!("; {free} of {allowed} cores are free"),
+    }
+}

@@ -1,0 +1,135 @@
+//! Adds up where a job's code was while its GPUs waited.
+
+use std::collections::BTreeSet;
+
+use super::gaps::Loads;
+use super::history::Look;
+use super::looks::Rank;
+use super::tally::{most_common, percent, piles};
+use crate::snapshot::stack::origin::Origin;
+use crate::snapshot::stack::{Frame, Wait, WaitsOf, patterns};
+use crate::snapshot::{Job, Verdict};
+
+const MAX_PLACES: usize = 8;
+const LEAST_PERCENT: f64 = 2.0;
+/// The fewest looks during gaps from which shares are given.
+const LEAST_LOOKS: usize = 5;
+/// A function that is on the stack for this share of the time is the job's loop.
+const LOOP_SHARE: f64 = 0.95;
+
+/// The kind of work that a place does, which decides the advice.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Activity {
+    /// Preparing a batch in the training process, for a loader that has no workers.
+    Fetching,
+    RunningModel,
+    /// Waiting for another process or thread, in which no work was found.
+    WaitingForOthers,
+    #[default]
+    Other,
+}
+
+#[derive(Default)]
+pub struct Waits {
+    pub places: Vec<Wait>,
+    pub of: Option<WaitsOf>,
+    pub top_activity: Activity,
+}
+
+/// A job whose GPUs show no gaps has waits only if its verdict says that they wait. Where some ranks
+/// hold the others back, only their waits count.
+pub fn of(ranks: &[Rank<'_>], job: &Job, loads: &Loads) -> Waits {
+    let points_at_code = job.verdict.value().is_some_and(Verdict::points_at_code);
+    let some_lag = ranks.iter().any(|rank| rank.lags_in(job));
+    let ranks = Vec::from_iter(ranks.iter().filter(|rank| !some_lag || rank.lags_in(job)));
+    let all: Vec<&Look> = ranks.iter().flat_map(|rank| rank.looks.iter().copied()).collect();
+    let in_gaps = ranks.iter().flat_map(|rank| {
+        rank.looks.iter().copied().filter(|look| loads.is_gap(&rank.gpus, look.time))
+    });
+    let in_gaps: Vec<&Look> = in_gaps.collect();
+    let gpus = ranks.iter().flat_map(|rank| &rank.gpus);
+    let (of, looks) = match in_gaps.len() >= LEAST_LOOKS && loads.show_gaps(gpus) {
+        true => (WaitsOf::Gaps, &in_gaps),
+        false if points_at_code && !all.is_empty() => (WaitsOf::Time, &all),
+        false => return Waits::default(),
+    };
+
+    let loops = loop_functions(&all);
+    let place = |look: &&Look| {
+        let (there, in_worker) = (look.followed(), look.worker.is_some());
+        let by_line = loops.contains(&there.stack.function_id);
+        (
+            if by_line { there.stack.line_id } else { there.stack.function_id },
+            there.state,
+            in_worker,
+        )
+    };
+    let mut piles = piles(looks.iter().copied(), place);
+    piles.retain(|pile| percent(pile.len(), looks.len()) >= LEAST_PERCENT);
+    Waits {
+        places: piles.iter().take(MAX_PLACES).filter_map(|it| describe(it, looks.len())).collect(),
+        of: Some(of),
+        top_activity: piles.first().map(|pile| activity(pile)).unwrap_or_default(),
+    }
+}
+
+/// Finds the functions that hold the job's loop. Their lines are separate places, as each does
+/// another part of a step. Any other function is one place.
+fn loop_functions(looks: &[&Look]) -> BTreeSet<u64> {
+    let stacks = piles(looks, |look| look.stack.id);
+    let is_loop = |own: &Frame| {
+        let is_same = |frame: &Frame| frame.function == own.function && frame.file == own.file;
+        let having = stacks.iter().filter(|pile| pile[0].stack.frames.iter().any(is_same));
+        having.map(Vec::len).sum::<usize>() as f64 >= LOOP_SHARE * looks.len() as f64
+    };
+    let functions = piles(&stacks, |pile| pile[0].stack.function_id);
+    let examples = functions.iter().map(|piles| &piles[0][0].stack);
+    examples.filter(|stack| is_loop(stack.own_frame())).map(|stack| stack.function_id).collect()
+}
+
+/// Describes a pile of looks at one place, by its most common line.
+fn describe(pile: &[&Look], of_all: usize) -> Option<Wait> {
+    let at_line = most_common(pile.iter().map(|look| look.followed()), |look| look.stack.line_id);
+    Some(Wait {
+        frame: at_line.first()?.stack.own_frame().clone(),
+        percent: percent(pile.len(), of_all),
+        state: at_line.first()?.state,
+        in_worker: pile.first()?.worker.is_some(),
+        inside: innermost_common_call(at_line),
+    })
+}
+
+/// Follows the calls from a line inwards, for as long as most looks agree. Returns the last frame
+/// on that way that is not Python's own.
+fn innermost_common_call(mut looks: Vec<&Look>) -> Option<Frame> {
+    let (all, mut found) = (looks.len(), None);
+    for depth in 0.. {
+        let with_call = looks.iter().filter_map(|&it| Some((it, it.stack.callees().nth(depth)?)));
+        let agreeing = most_common(with_call, |&(_, frame)| (&frame.function, &frame.file));
+        if agreeing.len() * 2 <= all {
+            break;
+        }
+        looks = agreeing.iter().map(|&(look, _)| look).collect();
+        let at_line = most_common(agreeing, |(_, frame)| frame.line);
+        let frame = at_line.first().map(|&(_, frame)| frame);
+        found = frame.filter(|frame| frame.origin() != Origin::Python).or(found);
+    }
+    found.cloned()
+}
+
+fn activity(pile: &[&Look]) -> Activity {
+    let stacks = piles(pile, |look| look.followed().stack.id);
+    let mostly = |test: fn(&[Frame]) -> bool| {
+        let having = stacks.iter().filter(|alike| test(&alike[0].followed().stack.frames));
+        having.map(Vec::len).sum::<usize>() * 2 > pile.len()
+    };
+    if mostly(patterns::fetches_batch) {
+        Activity::Fetching
+    } else if mostly(patterns::runs_model) {
+        Activity::RunningModel
+    } else if mostly(|it| patterns::waits_for_workers(it) || patterns::waits_for_thread(it)) {
+        Activity::WaitingForOthers
+    } else {
+        Activity::Other
+    }
+}

@@ -1,0 +1,75 @@
+//! Reads a Python process's stacks from its memory, with the py-spy crate.
+
+use py_spy::config::LockingStrategy;
+use py_spy::{Config, PythonSpy, StackTrace};
+
+use super::sample::PythonThread;
+use crate::snapshot::stack::{Frame, MAX_FRAMES, ThreadState};
+use crate::snapshot::{Attempt, Reason, Text, Why};
+
+/// The most bytes that are kept of a function's name or a file's path.
+const MAX_NAME: usize = 512;
+
+/// The interpreter of a process and of its forks, which have theirs at the same address.
+pub struct Interpreter(Box<PythonSpy>);
+
+impl Interpreter {
+    /// Returns why this build of gputop reads no stacks, if it reads none.
+    pub fn lacking() -> Option<Why> {
+        None
+    }
+
+    pub fn find(pid: u32) -> Attempt<Self> {
+        let config = Config {
+            // py-spy's default stops the process for each read.
+            blocking: LockingStrategy::NonBlocking,
+            dump_locals: 0,
+            // Shortening a path would look at the job's file system, which may be what hangs.
+            full_filenames: true,
+            collect_thread_names: false,
+            ..Config::default()
+        };
+        let spy = PythonSpy::new(pid as py_spy::Pid, &config).map_err(|error| {
+            Reason::Failed.because(format!(
+                "its Python cannot be read ({error}); gputop knows CPython up to 3.15, \
+                 but no free-threaded build; a newer py-spy may read it"
+            ))
+        })?;
+        Ok(Self(Box::new(spy)))
+    }
+
+    /// Returns the threads of the process or of one of its forks, the main thread first.
+    pub fn threads(&mut self, pid: u32) -> Attempt<Vec<PythonThread>> {
+        self.0.pid = pid as py_spy::Pid;
+        self.0.process.pid = self.0.pid;
+        // The crate would remember every path that it has seen.
+        self.0.short_filenames.clear();
+        let traces = self.0.get_stack_traces().map_err(|error| {
+            Reason::Failed.because(format!("its stack cannot be read: {}", error.root_cause()))
+        })?;
+        // Python lists its newest thread first.
+        Ok(traces.iter().rev().map(thread_of).collect())
+    }
+}
+
+fn thread_of(trace: &StackTrace) -> PythonThread {
+    let text = |outside: &str| {
+        let mut text = Text::new(outside);
+        text.truncate(MAX_NAME);
+        text
+    };
+    let frame = |frame: &py_spy::Frame| Frame {
+        function: text(&frame.name),
+        file: text(&frame.filename),
+        line: frame.line.try_into().unwrap_or(0),
+        source: None,
+    };
+    PythonThread {
+        id: trace.thread_id,
+        inner_id: trace.os_thread_id.and_then(|id| id.try_into().ok()),
+        state: ThreadState::Unknown,
+        frames: trace.frames.iter().take(MAX_FRAMES).map(frame).collect(),
+        is_cut: trace.frames.len() > MAX_FRAMES,
+        worker: None,
+    }
+}

@@ -1,0 +1,248 @@
+//! Words where a job is in its code. `gputop why`, the live view and the report of `gputop run` all
+//! show these lines.
+
+mod threads;
+
+use super::text::{cut, ranges, wrap_indented};
+use crate::snapshot::reading::Explained;
+use crate::snapshot::stack::origin::{Origin, own_place};
+use crate::snapshot::stack::{Frame, StackGroup, ThreadState, Wait, WaitsOf, patterns};
+use crate::snapshot::units::Units;
+use crate::snapshot::{Job, Reading, Reason, Snapshot, Verdict, VerdictKind};
+
+const MAX_GROUPS: usize = 4;
+const MAX_WAITS: usize = 4;
+/// From this share of the samples on, a group's share goes unsaid.
+const ALWAYS_PERCENT: f64 = 95.0;
+const BAR_WIDTH: usize = 10;
+/// A list of numbers that is longer than this is given as a count.
+const MAX_LIST: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detail {
+    Brief,
+    /// Every group, wait and thread, and whole stacks.
+    Full,
+}
+
+impl Detail {
+    /// How many of `count` items to show, where a brief view has room for `most`.
+    fn limit(self, count: usize, most: usize) -> usize {
+        if self == Self::Full { count } else { count.min(most) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Verdict,
+    Sentence,
+    /// A sentence about the ranks that hold the job back.
+    Blame,
+    /// A line of code or a row of a table, which is cut and not wrapped.
+    Row,
+    Note,
+    Advice,
+}
+
+pub struct Line {
+    pub kind: Kind,
+    pub indent: usize,
+    pub text: String,
+}
+
+impl Line {
+    fn new(kind: Kind, indent: usize, text: impl Into<String>) -> Self {
+        Self { kind, indent, text: text.into() }
+    }
+
+    /// Returns the line, with its indent, as rows of at most `width` columns.
+    pub fn rows(&self, width: u16) -> Vec<String> {
+        let margin = " ".repeat(self.indent);
+        match self.kind {
+            Kind::Row => vec![cut(&format!("{margin}{}", self.text), width.into()).into()],
+            _ => wrap_indented(&self.text, width, &margin, &format!("{margin}  ")),
+        }
+    }
+}
+
+/// Names a job, its owner and its GPUs.
+pub fn title(job: &Job, snapshot: &Snapshot) -> String {
+    let gpus: Vec<u32> = snapshot.gpus_of(job).map(|gpu| gpu.index).collect();
+    let user = job.user.value().map(|user| format!("   {user}")).unwrap_or_default();
+    format!("{}{user}   {}   PID {}", job.label(), numbered("GPU", "GPUs", &gpus), job.pid)
+}
+
+/// The verdict, where the job is, and what to do.
+pub fn of_job(job: &Job, units: Units, detail: Detail) -> Vec<Line> {
+    let mut lines = vec![verdict(&job.verdict, units)];
+    let stands_still = job.verdict.value().is_some_and(|verdict| verdict.stands_still());
+    let has_waits = !job.wait_places().is_empty() && (detail == Detail::Full || !stands_still);
+    if detail == Detail::Full || !has_waits || job.stack_groups().len() > 1 {
+        lines.extend(of_groups(job.stack_groups(), detail));
+    }
+    if let Some(of) = job.waits_of.filter(|_| has_waits) {
+        lines.extend(of_waits(job.wait_places(), of, detail));
+    }
+    lines.extend(threads::lines(&job.threads, detail));
+    lines.extend(job.stacks.as_ref().and_then(note));
+    let is_idle = job.verdict.value().is_some_and(|it| it.kind == VerdictKind::Idle);
+    if job.awaits_requests && is_idle {
+        lines.push(Line::new(Kind::Sentence, 0, "It waits for requests."));
+    }
+    lines.extend(advice(&job.verdict));
+    lines
+}
+
+pub fn verdict(verdict: &Reading<Verdict>, units: Units) -> Line {
+    let text = match verdict.attempt() {
+        Ok(verdict) => format!("{}: {}", verdict.word(), verdict.explanation(units)),
+        Err(why) => format!("no verdict: {why}"),
+    };
+    Line::new(Kind::Verdict, 0, text)
+}
+
+pub fn advice(verdict: &Reading<Verdict>) -> Option<Line> {
+    Some(Line::new(Kind::Advice, 0, format!("→ {}", verdict.value()?.advice.as_ref()?)))
+}
+
+fn note(stacks: &Reading<Vec<StackGroup>>) -> Option<Line> {
+    let text = match (stacks.missing(), stacks.partial()) {
+        (Some(why), _) if why.reason == Reason::WarmingUp => format!("No stacks yet: {why}."),
+        (Some(why), _) => format!("No stacks: {why}."),
+        (None, why) => format!("The stacks are partial: {}.", why?),
+    };
+    Some(Line::new(Kind::Note, 0, text))
+}
+
+pub fn of_groups(groups: &[StackGroup], detail: Detail) -> Vec<Line> {
+    let shown = detail.limit(groups.len(), MAX_GROUPS);
+    let largest = groups.iter().map(|group| group.pids.len()).max().unwrap_or(0);
+    let is_blamed = groups.iter().any(|group| group.lagging);
+    let mut lines = Vec::new();
+    for group in &groups[..shown] {
+        let is_single = group.pids.len() == 1;
+        let (kind, relation) = match (group.lagging, is_single) {
+            (true, true) => (Kind::Blame, " holds the job back"),
+            (true, false) => (Kind::Blame, " hold the job back"),
+            _ if is_blamed || groups.len() == 1 => (Kind::Sentence, ""),
+            _ if group.pids.len() == largest && groups[0].pids.len() < largest => {
+                (Kind::Sentence, "")
+            }
+            (false, true) => (Kind::Sentence, " differs"),
+            (false, false) => (Kind::Sentence, " differ"),
+        };
+        let who = processes(&group.ranks, &group.pids);
+        lines.push(Line::new(kind, 0, format!("{who}{relation}: {}", doing(group))));
+        lines.extend(of_frames(&group.frames, 4, detail));
+        for worker in &group.workers {
+            let who = numbered("worker", "workers", &worker.pids);
+            lines.push(Line::new(Kind::Sentence, 2, format!("{who}: {}", doing(worker))));
+            lines.extend(of_frames(&worker.frames, 4, detail));
+        }
+    }
+    if shown < groups.len() {
+        let text = format!("Groups of stacks not shown: {}.", groups.len() - shown);
+        lines.push(Line::new(Kind::Note, 0, text));
+    }
+    lines
+}
+
+/// Says what a group does, as in "asleep in barrier (c10d.py:81), 62% of the time".
+fn doing(group: &StackGroup) -> String {
+    let called = &group.frames[..own_place(&group.frames).unwrap_or(0)];
+    let innermost = called.iter().find(|frame| frame.origin() != Origin::Python).or(called.last());
+    let what = match innermost {
+        _ if patterns::waits_for_loader(&group.frames) => "waiting for the loader".into(),
+        _ if !group.workers.is_empty() => "waiting for workers".into(),
+        Some(frame) => format!("{} in {}", group.state.phrase(), frame.label()),
+        None => group.state.phrase().into(),
+    };
+    with_share(what, group.percent)
+}
+
+fn with_share(what: String, percent: f64) -> String {
+    if percent < ALWAYS_PERCENT { format!("{what}, {percent:.0}% of the time") } else { what }
+}
+
+fn of_frames(frames: &[Frame], indent: usize, detail: Detail) -> Vec<Line> {
+    let own = own_place(frames);
+    let line = |(place, frame): (usize, &Frame)| match (detail, Some(place) == own) {
+        (Detail::Brief, true) => vec![Line::new(Kind::Row, indent, code(frame))],
+        (Detail::Brief, false) => Vec::new(),
+        (Detail::Full, is_own) => {
+            let Frame { function, file, line, source } = frame;
+            let kind = if is_own { Kind::Sentence } else { Kind::Note };
+            let source = source.as_ref().map(|it| Line::new(Kind::Row, indent + 4, it.to_string()));
+            let place = Line::new(kind, indent, format!("{function}  {file}:{line}"));
+            [place].into_iter().chain(source).collect()
+        }
+    };
+    frames.iter().enumerate().flat_map(line).collect()
+}
+
+/// A frame with its source, as in `train.py:14  train:  for batch in loader:`.
+fn code(frame: &Frame) -> String {
+    let source = frame.source.as_ref().map(|source| format!(":  {source}")).unwrap_or_default();
+    format!("{}  {}{source}", frame.location(), frame.function)
+}
+
+pub fn of_waits(waits: &[Wait], of: WaitsOf, detail: Detail) -> Vec<Line> {
+    let shown = &waits[..detail.limit(waits.len(), MAX_WAITS)];
+    let all_in_workers = shown.iter().all(|wait| wait.in_worker);
+    let heading = match (of, all_in_workers) {
+        (WaitsOf::Gaps, false) => "While the GPU waits:",
+        (WaitsOf::Gaps, true) => "In its workers, while the GPU waits:",
+        (WaitsOf::Time, false) => "Of all the time, as the GPU's gaps are too short to see:",
+        (WaitsOf::Time, true) => {
+            "In its workers, of all the time, as the GPU's gaps are too short to see:"
+        }
+    };
+    let mut lines = vec![Line::new(Kind::Sentence, 0, heading)];
+    let widest = shown.iter().map(|wait| wait.state.phrase().len()).max().unwrap_or(0);
+    for wait in shown {
+        let cells = (wait.percent / 100.0 * BAR_WIDTH as f64).round() as usize;
+        let bar = "█".repeat(cells.clamp(1, BAR_WIDTH));
+        let (percent, state, code) = (wait.percent, wait.state.phrase(), code(&wait.frame));
+        let row = format!("{bar:BAR_WIDTH$} {percent:3.0}%  {state:widest$}  {code}");
+        lines.push(Line::new(Kind::Row, 0, row));
+        let inside = wait.inside.as_ref().map(|frame| format!("inside {}", frame.label()));
+        let remarks: Vec<String> = (wait.in_worker && !all_in_workers)
+            .then(|| "in a worker".to_owned())
+            .into_iter()
+            .chain(inside)
+            .collect();
+        if !remarks.is_empty() {
+            lines.push(Line::new(Kind::Note, BAR_WIDTH + 7, remarks.join(", ")));
+        }
+    }
+    lines
+}
+
+/// Names processes by their ranks if they all have one, and otherwise by their PIDs.
+fn processes(ranks: &[u32], pids: &[u32]) -> String {
+    match ranks.len() == pids.len() {
+        true => numbered("rank", "ranks", ranks),
+        false => numbered("process", "processes", pids),
+    }
+}
+
+/// Puts a noun before numbers, as in `ranks 0-3`, or after their count if they are many.
+fn numbered(singular: &str, plural: &str, numbers: &[u32]) -> String {
+    match (numbers.len(), ranges(numbers)) {
+        (1, list) => format!("{singular} {list}"),
+        (count, list) if list.len() > MAX_LIST => format!("{count} {plural}"),
+        (_, list) => format!("{plural} {list}"),
+    }
+}
+
+impl ThreadState {
+    fn phrase(self) -> &'static str {
+        match self {
+            Self::Running => "on the CPU",
+            Self::Disk => "waiting for the disk",
+            Self::Sleeping => "asleep",
+            Self::Stopped => "stopped",
+            Self::Unknown => "on a thread",
+        }
+    }
+}

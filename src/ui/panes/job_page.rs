@@ -1,0 +1,50 @@
+//! The page that shows where a job is in its code, as `gputop why` does.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::sheet::Sheet;
+use crate::presentation::code::{self, Detail, Kind};
+use crate::snapshot::{Job, Snapshot};
+use crate::ui::state::State;
+use crate::ui::status::Level;
+use crate::ui::view::View;
+
+pub fn draw(view: &mut View<'_>, area: Rect) {
+    let (state, theme) = (view.state, view.theme);
+    let Some((snapshot, job)) = state.shown_job() else {
+        return view.line(" The job has left the GPU. Esc goes back.", area);
+    };
+    let mut sheet = Sheet::new(view, area, 0, 1);
+    sheet.heading(&code::title(job, snapshot));
+    let level = job.verdict.value().map_or(Level::Quiet, |it| Level::of_verdict(it.kind));
+    let detail = if state.whole_stacks { Detail::Full } else { Detail::Brief };
+    for line in code::of_job(job, view.units, detail) {
+        let style = match line.kind {
+            Kind::Verdict => level.style(&theme),
+            Kind::Blame => theme.warning,
+            Kind::Note => theme.muted,
+            Kind::Advice => theme.strong,
+            Kind::Sentence | Kind::Row => Style::new(),
+        };
+        line.rows(sheet.width()).into_iter().for_each(|row| sheet.line(Span::styled(row, style)));
+    }
+    if job.stacks.is_none() {
+        sheet.text(&why_none(state, snapshot, job), theme.muted);
+    }
+    sheet.draw(view);
+}
+
+fn why_none(state: &State, snapshot: &Snapshot, job: &Job) -> String {
+    if state.playback.is_some() {
+        "No stacks were recorded at this time.".into()
+    } else if state.look.remote {
+        let host = crate::snapshot::fix::shell_word(&snapshot.host.name);
+        format!("For its stacks, run `gputop why --ssh {host} --pid {}`.", job.pid)
+    } else if state.frozen.is_some() {
+        "The view is paused. Space lets the stacks be read.".into()
+    } else {
+        "Reading its stacks…".into()
+    }
+}

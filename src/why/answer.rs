@@ -1,0 +1,158 @@
+//! Keeps the latest of each job that `gputop why` has seen, and lays the jobs out, the worst first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::command::Context;
+use crate::input::filter::Filter;
+use crate::presentation::DEMO_LABEL;
+use crate::presentation::code::{self, Detail, Line};
+use crate::snapshot::reading::tenths;
+use crate::snapshot::text::join;
+use crate::snapshot::wire::{self, HostName};
+use crate::snapshot::{Gpu, Job, Snapshot, Text, VerdictKind, Why};
+
+pub struct Answer<'a> {
+    filter: &'a Filter,
+    pub seconds: f64,
+    /// Each host's latest snapshot that had data, by the host's name.
+    hosts: BTreeMap<Text, Snapshot>,
+    /// The hosts that have given no data, with the reason.
+    silent: BTreeMap<Text, Why>,
+    /// The jobs by their host's name and their id.
+    jobs: BTreeMap<(Text, Text), Seen>,
+}
+
+#[derive(Serialize)]
+struct Seen {
+    #[serde(flatten)]
+    job: Job,
+    host: HostName,
+    /// Whether the job left the GPUs during the watch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    ended: bool,
+    #[serde(skip)]
+    title: String,
+}
+
+#[derive(Serialize)]
+pub struct Document {
+    demo: bool,
+    seconds: f64,
+    jobs: Vec<Seen>,
+    unreachable: Vec<Unreachable>,
+}
+
+#[derive(Serialize)]
+struct Unreachable {
+    host: HostName,
+    #[serde(flatten)]
+    why: Why,
+}
+
+impl<'a> Answer<'a> {
+    pub fn new(filter: &'a Filter) -> Self {
+        let (hosts, silent, jobs) = Default::default();
+        Self { filter, seconds: 0.0, hosts, silent, jobs }
+    }
+
+    pub fn see(&mut self, snapshot: Snapshot) {
+        let name = snapshot.host.name.clone();
+        if let Some(why) = snapshot.host.unreachable {
+            return drop(self.silent.insert(name, why));
+        }
+        self.silent.remove(&name);
+        self.jobs.values_mut().filter(|it| it.host.name == name).for_each(|it| it.ended = true);
+        for job in snapshot.jobs.iter().filter(|job| self.filter.admits_job(job, &snapshot)) {
+            let (host, title) = ((&snapshot.host).into(), code::title(job, &snapshot));
+            let seen = Seen { job: job.clone(), host, ended: false, title };
+            self.jobs.insert((name.clone(), job.id.clone()), seen);
+        }
+        self.hosts.insert(name, snapshot);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.gpus_without_jobs().next().is_none()
+    }
+
+    pub fn silent_hosts(&self) -> impl Iterator<Item = String> {
+        self.silent.iter().map(|(host, why)| format!("{host}: {why}"))
+    }
+
+    /// The GPUs that have a verdict worth giving although no job is on them, as under a game.
+    fn gpus_without_jobs(&self) -> impl Iterator<Item = (&Snapshot, &Gpu)> {
+        let is_wanted = |gpu: &Gpu| {
+            let processes = gpu.processes.items();
+            gpu.verdict.value().is_some_and(|verdict| verdict.kind != VerdictKind::Idle)
+                && processes.iter().all(|process| process.job.is_none())
+                && self.filter.jobs.is_empty()
+                && self.filter.admits_gpu(gpu)
+                && (!self.filter.narrows_processes()
+                    || processes.iter().any(|process| self.filter.admits(process)))
+        };
+        let all = self.hosts.values().flat_map(|host| host.gpus.iter().map(move |gpu| (host, gpu)));
+        all.filter(move |(_, gpu)| is_wanted(gpu))
+    }
+
+    fn is_demo(&self) -> bool {
+        self.hosts.values().any(|snapshot| snapshot.demo)
+    }
+
+    pub fn into_document(self) -> Document {
+        let demo = self.is_demo();
+        let mut jobs: Vec<Seen> = self.jobs.into_values().collect();
+        jobs.sort_by_key(Seen::order);
+        jobs.iter_mut().for_each(|seen| wire::note_reasons(&mut seen.job));
+        let unreachable = |(name, why)| Unreachable { host: HostName { name }, why };
+        let unreachable = self.silent.into_iter().map(unreachable).collect();
+        Document { demo, seconds: tenths(self.seconds), jobs, unreachable }
+    }
+
+    pub fn text(&self, context: &Context, detail: Detail) -> String {
+        let (units, width) = (context.units(), context.width().unwrap_or(u16::MAX));
+        let paragraph = |host: &Text, title: String, lines: Vec<Line>| {
+            let host = if context.flags.is_remote() { format!("{host}   ") } else { String::new() };
+            let rows = lines.iter().flat_map(|line| line.rows(width.saturating_sub(2)));
+            format!("{host}{title}\n  {}\n", join(rows, "\n  "))
+        };
+        let mut jobs: Vec<&Seen> = self.jobs.values().collect();
+        jobs.sort_by_key(|seen| seen.order());
+        let of_jobs = jobs.into_iter().map(|Seen { job, host, ended, title }| {
+            let title = format!("{title}{}", if *ended { "   (has ended)" } else { "" });
+            paragraph(&host.name, title, code::of_job(job, units, detail))
+        });
+        let of_gpus = self.gpus_without_jobs().map(|(snapshot, gpu)| {
+            let program =
+                gpu.main_process().map(|it| format!("{}   ", it.program_and_arguments().0));
+            let title = format!("{}GPU {}", program.unwrap_or_default(), gpu.index);
+            let lines = [code::verdict(&gpu.verdict, units)].into_iter();
+            paragraph(&snapshot.host.name, title, lines.chain(code::advice(&gpu.verdict)).collect())
+        });
+        let nothing = self.is_empty().then(|| "No job is on a GPU.\n".to_owned());
+        let label = self.is_demo().then(|| format!("{DEMO_LABEL}\n"));
+        join(label.into_iter().chain(of_jobs).chain(of_gpus).chain(nothing), "\n")
+    }
+}
+
+impl Seen {
+    /// Sorts the jobs in most trouble first, and among equals those with the most GPUs.
+    fn order(&self) -> (bool, u8, Reverse<usize>, u32) {
+        use VerdictKind::*;
+        let verdict = self.job.verdict.value();
+        let trouble = match verdict.map(|verdict| verdict.kind) {
+            Some(Fault) => 0,
+            Some(Stalled) => 1,
+            Some(Thermal | Spilling) => 2,
+            Some(Starved) => 3,
+            _ if verdict.is_some_and(|verdict| verdict.lagging) => 4,
+            Some(Underused | LinkBound | CommunicationBound) => 5,
+            Some(Holding | Idle) if !self.job.awaits_requests => 6,
+            Some(Holding) | None => 7,
+            Some(PowerCapped) => 8,
+            Some(MemoryBound | ComputeBound | FrameCapped | Busy | Idle) => 9,
+        };
+        (self.ended, trouble, Reverse(self.job.gpus.len()), self.job.pid)
+    }
+}

@@ -61,10 +61,13 @@ def measure(command: list[str], env: dict[str, str]) -> tuple[float, float, floa
 
     before, start = steps(), time.monotonic()
     child = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+    # The peak in wait4's figures would be this script's, which the child had until its exec.
+    time.sleep(SECONDS - 0.5)
+    peak_kib = int(Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0])
     output = child.stdout.read()
     _, _, usage = os.wait4(child.pid, 0)
     seconds = time.monotonic() - start
-    return (usage.ru_utime + usage.ru_stime) / seconds * 100, usage.ru_maxrss / 1024, (steps() - before) / seconds, output
+    return (usage.ru_utime + usage.ru_stime) / seconds * 100, peak_kib / 1024, (steps() - before) / seconds, output
 
 
 def compare(gputop: str, ranks: list[subprocess.Popen[bytes]], rounds: int) -> None:

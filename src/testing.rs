@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 
-use crate::backends::Demand;
+use crate::backends::{Demand, StacksOf};
 use crate::diagnosis::jobs::find_jobs;
 use crate::diagnosis::jobs::ids::JobIds;
 use crate::diagnosis::judge::Judge;
@@ -104,8 +104,11 @@ pub fn fuzz_text(seeds: &[&str], parse: impl Fn(&str)) {
 pub fn fuzz_snapshots(take: impl Fn([Snapshot; 2])) {
     let mut server = demo_snapshot(0);
     server.gpus.truncate(1);
-    let seeds =
-        [server, gaming_run(0..1).remove(0)].map(|snapshot| wire::encode(snapshot).unwrap());
+    let mut with_stacks = demo_with_stacks();
+    with_stacks.gpus = with_stacks.gpus.drain(4..5).collect();
+    with_stacks.drop_absent_jobs();
+    let seeds = [server, with_stacks, gaming_run(0..1).remove(0)]
+        .map(|snapshot| wire::encode(snapshot).unwrap());
     fuzz(&seeds.each_ref().map(Vec::as_slice), |line| {
         drop(wire::decode(line, Depth::Outline));
         let Ok(snapshot) = wire::decode(line, Depth::Whole) else { return };
@@ -153,6 +156,15 @@ pub fn fuzz_files<T>(files: &[(impl AsRef<str>, &str)], read: impl Fn(&Dir) -> T
 /// A snapshot of the demo machine, `second` seconds after a fixed moment.
 pub fn demo_snapshot(second: i64) -> Snapshot {
     demo_run(second..second + 1).remove(0)
+}
+
+/// A snapshot of the demo machine in which every verdict has formed, and the jobs have stacks.
+pub fn demo_with_stacks() -> Snapshot {
+    let mut demo = Demo::new(Scene::Server, Judge::default()).unwrap();
+    let now = Timestamp::from_second(1_800_000_000).unwrap();
+    demo.lead_up(now, false);
+    let stacks = Some(StacksOf::Filtered(Duration::ZERO));
+    demo.at(now, Demand { stacks, ..Demand::gauges(Duration::from_secs(1)) })
 }
 
 pub fn demo_run(seconds: Range<i64>) -> Vec<Snapshot> {

@@ -20,8 +20,8 @@ jobs:
         # The two slow stages run only on main.
         stage: >-
           ${{ fromJSON(github.event_name == 'pull_request'
-          && '["lint", "test", "system", "servers"]'
-          || '["lint", "test", "system", "servers", "soak", "package"]') }}
+          && '["lint", "test", "system", "stacks", "servers"]'
+          || '["lint", "test", "system", "stacks", "servers", "soak", "package"]') }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -35,7 +35,7 @@ jobs:
       - uses: Swatinem/rust-cache@v2
         with:
           key: ${{ matrix.stage }}
-      - if: matrix.stage == 'servers' || matrix.stage == 'package'
+      - if: matrix.stage == 'stacks' || matrix.stage == 'servers' || matrix.stage == 'package'
         uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run ${{ matrix.stage }}
       - if: matrix.stage == 'package'

@@ -246,3 +246,47 @@ impl ThreadState {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::text::join;
+    use crate::testing::{frames, fuzz_snapshots};
+
+    fn relations(groups: &[(&[u32], bool)]) -> String {
+        let group = |&(ranks, lagging): &(&[u32], bool)| StackGroup {
+            ranks: ranks.into(),
+            pids: ranks.into(),
+            frames: frames("main t.py:3"),
+            lagging,
+            ..StackGroup::default()
+        };
+        let lines = of_groups(&Vec::from_iter(groups.iter().map(group)), Detail::Brief);
+        let headings = lines.iter().filter(|line| line.kind != Kind::Row);
+        join(headings.filter_map(|line| line.text.split(':').next()), "; ")
+    }
+
+    #[test]
+    fn a_rank_differs_unless_the_gpus_blame_it() {
+        let (odd, rest): (&[u32], &[u32]) = (&[2], &[0, 1, 3]);
+        assert_eq!(
+            relations(&[(odd, true), (rest, false)]),
+            "rank 2 holds the job back; ranks 0,1,3"
+        );
+        assert_eq!(relations(&[(odd, false), (rest, false)]), "rank 2 differs; ranks 0,1,3");
+        assert_eq!(relations(&[(&[0], false), (&[1], false)]), "rank 0 differs; rank 1 differs");
+        assert_eq!(relations(&[(rest, false)]), "ranks 0,1,3");
+    }
+
+    #[test]
+    fn fuzz() {
+        fuzz_snapshots(|[snapshot, _]| {
+            for (job, detail) in
+                snapshot.jobs.iter().flat_map(|it| [(it, Detail::Brief), (it, Detail::Full)])
+            {
+                let lines = of_job(job, Units::default(), detail);
+                lines.iter().for_each(|line| drop([line.rows(0), line.rows(80)]));
+            }
+        });
+    }
+}

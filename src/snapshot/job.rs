@@ -8,7 +8,7 @@ use super::moment::Moment;
 use super::notes::Notes;
 use super::reading::Explained;
 use super::stack::{Frame, StackGroup, ThreadGroup, Wait, WaitsOf};
-use super::{Gpu, Process, Reading, Text, Verdict, Workload};
+use super::{Gpu, Process, Reading, Reason, Text, Verdict, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -118,6 +118,12 @@ impl Job {
 
     pub fn stack_groups(&self) -> &[StackGroup] {
         self.stacks.as_ref().map_or(&[], Reading::items)
+    }
+
+    /// Whether the job's stacks are being sampled, and some process has too few samples yet.
+    pub fn awaits_stacks(&self) -> bool {
+        let caveat = self.stacks.as_ref().and_then(|stacks| stacks.missing().or(stacks.partial()));
+        caveat.is_some_and(|why| why.reason == Reason::WarmingUp)
     }
 
     pub fn wait_places(&self) -> &[Wait] {

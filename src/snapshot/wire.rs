@@ -216,8 +216,24 @@ fn diagnose(line: &[u8], error: Option<serde_json::Error>) -> DecodeError {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::snapshot::stack::{Frame, StackGroup};
     use crate::snapshot::{Process, Reading};
     use crate::testing::demo_snapshot;
+
+    #[test]
+    fn stacks_come_back_with_their_reasons_and_give_way_if_they_are_too_large() {
+        let mut snapshot = crate::testing::demo_with_stacks();
+        let read = decode(&encode(snapshot.clone()).unwrap(), Depth::Whole).unwrap();
+        for (read, written) in read.jobs.iter().zip(&snapshot.jobs) {
+            assert_eq!((&read.stacks, &read.waits), (&written.stacks, &written.waits));
+        }
+        let frame = Frame { file: "f".repeat(500).into(), ..Frame::default() };
+        let group = StackGroup { frames: vec![frame; 200], ..StackGroup::default() };
+        snapshot.jobs[0].stacks = Some(Reading::Value(vec![group; 256]));
+        let read = decode(&encode_within_limits(snapshot.clone()).unwrap(), Depth::Whole).unwrap();
+        assert!(read.jobs[0].stacks.as_ref().unwrap().missing().unwrap().detail.contains("large"));
+        assert_eq!(read.processes().count(), snapshot.processes().count());
+    }
 
     #[test]
     fn a_line_for_a_recording_is_one_that_can_be_read() {

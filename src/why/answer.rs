@@ -77,6 +77,10 @@ impl<'a> Answer<'a> {
         self.jobs.is_empty() && self.gpus_without_jobs().next().is_none()
     }
 
+    pub fn awaits_stacks(&self) -> bool {
+        self.jobs.values().any(|seen| !seen.ended && seen.job.awaits_stacks())
+    }
+
     pub fn silent_hosts(&self) -> impl Iterator<Item = String> {
         self.silent.iter().map(|(host, why)| format!("{host}: {why}"))
     }

@@ -28,6 +28,8 @@ use crate::snapshot::{Snapshot, wire};
 const FINE_INTERVAL: Duration = Duration::from_millis(250);
 /// The watch ends after this time if there has been nothing to watch.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// The watch goes on for up to this time while a job has too few samples for its stacks.
+const OVERTIME: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(mut_arg("no_processes", |arg| arg.hide(true)))]
@@ -104,7 +106,8 @@ pub fn run(context: &Context, args: &WhyArgs) -> Result<Exit> {
         snapshots.into_iter().for_each(|snapshot| answer.see(snapshot));
         answer.seconds = watched.as_secs_f64();
         // A snapshot that is due at the very end may come a moment early.
-        let is_over = watched + Duration::from_millis(50) >= args.duration;
+        let end = args.duration + if answer.awaits_stacks() { OVERTIME } else { Duration::ZERO };
+        let is_over = watched + Duration::from_millis(50) >= end;
         if is_over || (watched >= PATIENCE && answer.is_empty()) {
             break;
         }

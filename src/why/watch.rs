@@ -79,7 +79,7 @@ impl Extension for StackWatch {
         sampler.take().for_each(|sample| self.profile.add(sample));
         self.profile.leave_out(left_out);
         let window = match demand.stacks {
-            Some(StacksOf::Filtered(time)) => time,
+            Some(StacksOf::Filtered(time)) => USUAL_WINDOW.max(time),
             _ => USUAL_WINDOW.max(demand.interval),
         };
         self.profile.advance(snapshot, window);

@@ -182,3 +182,28 @@ fn a_slow_jobs_cause_is_found_and_a_leak_is_forecast() {
     let forecast = memory["full_in_seconds"].as_f64().unwrap();
     assert!((forecast / expected - 1.0).abs() < 0.1, "{forecast} s, and not {expected}");
 }
+
+/// Runs a load of `tests/python/train.py` on CUDA, and returns the job that `gputop why` finds.
+#[cfg(feature = "stacks")]
+fn why_under(load: &str, ranks: u32) -> Value {
+    let mut host = crate::support::host::Host::new();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/train.py");
+    let mut python = Command::new("python3");
+    python.arg("-B").args(crate::why::loads::torchrun(script, load, ranks));
+    host.start(python.env("GLOO_SOCKET_IFNAME", "lo").env("PYTHONDONTWRITEBYTECODE", "1"));
+    let pids = Vec::from_iter((0..ranks).map(|rank| host.pid_in(&format!("ready{rank}"))));
+    let text = on_real_cards().args(["why", "--json", "--pid", &pids[0].to_string()]).text();
+    println!("{load}: {text}");
+    parse(&text)["jobs"][0].take()
+}
+
+/// With fewer GPUs than ranks, the ranks share them and meet over gloo.
+#[test]
+#[cfg(feature = "stacks")]
+#[ignore = "needs NVIDIA GPUs that nothing else uses, and PyTorch; takes two minutes"]
+fn the_line_of_code_is_found_although_a_waiting_thread_spins() {
+    use crate::why::loads::{check_healthy, check_hung_rank, check_slow_worker};
+    check_slow_worker(&why_under("slow_worker", 1));
+    check_hung_rank(&why_under("hung_rank", 3));
+    check_healthy(&why_under("healthy", 2));
+}

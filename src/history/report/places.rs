@@ -93,3 +93,43 @@ impl Places {
         self.stacks_missing.take_if(|_| !self.waits.is_empty() || !self.stacks.is_empty());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::{Reading, Verdict, VerdictKind};
+    use crate::testing::frames;
+
+    fn job(kind: VerdictKind, of: WaitsOf, places: &[(&str, f64)]) -> Job {
+        let wait = |&(place, percent): &(&str, f64)| Wait {
+            frame: frames(place).remove(0),
+            percent,
+            ..Wait::default()
+        };
+        Job {
+            verdict: Reading::Value(Verdict::new(kind, "")),
+            stacks: Some(Reading::Value(vec![StackGroup::default()])),
+            waits: Some(Reading::Value(places.iter().map(wait).collect())),
+            waits_of: Some(of),
+            ..Job::default()
+        }
+    }
+
+    #[test]
+    fn places_are_weighed_by_time_and_a_hang_counts_only_if_it_is_the_end() {
+        let (mut places, gaps) = (Places::default(), WaitsOf::Gaps);
+        places.add(&job(VerdictKind::Stalled, gaps, &[("hang t.py", 100.0)]), 500.0);
+        assert_eq!(places.stacks.len(), 1);
+        places.add(&job(VerdictKind::Starved, gaps, &[("a t.py", 100.0)]), 10.0);
+        places.add(&job(VerdictKind::Starved, gaps, &[("b t.py", 80.0), ("a t.py", 20.0)]), 30.0);
+        places.add(&job(VerdictKind::Underused, WaitsOf::Time, &[("c t.py", 100.0)]), 20.0);
+        places.finish();
+        let shares =
+            Vec::from_iter(places.waits.iter().map(|it| (&*it.frame.function, it.percent)));
+        assert_eq!(shares, [("b", 60.0), ("a", 40.0)]);
+        assert_eq!(
+            (places.waits_of, places.waits_seconds, places.stacks.len()),
+            (Some(gaps), 40.0, 0)
+        );
+    }
+}

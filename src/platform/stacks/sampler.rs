@@ -19,7 +19,7 @@ use crate::snapshot::stack::origin::Origin;
 use crate::snapshot::stack::patterns::{WorkerRole, waits_for_workers};
 
 /// The share of a core that the rounds may take.
-const CORE_SHARE: f64 = 0.007;
+const CORE_SHARE: f64 = 0.006;
 /// However costly a round is, the next one comes after this time, so that a few seconds give each
 /// process several samples.
 const MAX_PAUSE: Duration = Duration::from_secs(1);

@@ -336,3 +336,19 @@ fn a_slow_copy_is_not_taken_for_a_silent_host() {
         snapshot["gpus"][0]["index"] == 0
     });
 }
+
+#[test]
+fn why_gathers_each_hosts_stacks_and_sends_only_plain_names_to_its_shell() {
+    let hosts = Hosts::new(&[("a", HEALTHY), ("b", HEALTHY), ("down", DOWN)]);
+    let flags =
+        ["why", "--json", "--for", "1", "--job", "8840", "--user", "vision,$(touch hacked)"];
+    let (status, text, message) = hosts.gputop("a,b,down").args(flags).outcome();
+    assert!(status == 0 && message.contains("down: ssh: connect"), "{message}");
+    let document = parse(&text);
+    let [a, b] = &document["jobs"].as_array().unwrap()[..] else { panic!("{document}") };
+    assert_eq!([&a["host"]["name"], &b["stacks"][0]["hosts"][0]], ["a", "b"]);
+    assert_eq!(a["waits"][0]["function"], "decode_images");
+    assert_eq!(document["unreachable"][0]["host"]["name"], "down");
+    let log = hosts.lines("log").concat();
+    assert!(log.contains("--job=8840") && !log.contains("hacked"), "{log}");
+}

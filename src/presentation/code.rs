@@ -3,18 +3,23 @@
 
 mod threads;
 
+use unicode_width::UnicodeWidthStr;
+
 use super::text::{cut, ranges, wrap_indented};
 use crate::snapshot::reading::Explained;
 use crate::snapshot::stack::origin::{Origin, own_place};
 use crate::snapshot::stack::{Frame, StackGroup, ThreadState, Wait, WaitsOf, patterns};
+use crate::snapshot::text::join;
 use crate::snapshot::units::Units;
-use crate::snapshot::{Job, Reading, Reason, Snapshot, Verdict, VerdictKind};
+use crate::snapshot::{Job, Reading, Reason, Snapshot, Text, Verdict, VerdictKind};
 
 const MAX_GROUPS: usize = 4;
 const MAX_WAITS: usize = 4;
 /// From this share of the samples on, a group's share goes unsaid.
 const ALWAYS_PERCENT: f64 = 95.0;
 const BAR_WIDTH: usize = 10;
+/// The column at which a line of source starts on a row of its own. A wait's state starts there too.
+const SOURCE_INDENT: usize = BAR_WIDTH + 7;
 /// A list of numbers that is longer than this is given as a count.
 const MAX_LIST: usize = 24;
 
@@ -48,20 +53,36 @@ pub struct Line {
     pub kind: Kind,
     pub indent: usize,
     pub text: String,
+    /// A line of source that follows the text, or that gets a row of its own if there is no room.
+    source: Option<Text>,
 }
 
 impl Line {
     fn new(kind: Kind, indent: usize, text: impl Into<String>) -> Self {
-        Self { kind, indent, text: text.into() }
+        Self { kind, indent, text: text.into(), source: None }
+    }
+
+    /// A row that ends in a frame, as in `train.py:14  train:  for batch in loader:`.
+    fn of_code(indent: usize, lead: &str, frame: &Frame) -> Self {
+        let text = format!("{lead}{}  {}", frame.location(), frame.function);
+        Self { source: frame.source.clone(), ..Self::new(Kind::Row, indent, text) }
     }
 
     /// Returns the line, with its indent, as rows of at most `width` columns.
     pub fn rows(&self, width: u16) -> Vec<String> {
         let margin = " ".repeat(self.indent);
-        match self.kind {
-            Kind::Row => vec![cut(&format!("{margin}{}", self.text), width.into()).into()],
-            _ => wrap_indented(&self.text, width, &margin, &format!("{margin}  ")),
+        if self.kind != Kind::Row {
+            return wrap_indented(&self.text, width, &margin, &format!("{margin}  "));
         }
+        let (start, width) = (format!("{margin}{}", self.text), usize::from(width));
+        let rows = match &self.source {
+            None => vec![start],
+            Some(source) if start.width() + 3 + source.width() <= width => {
+                vec![format!("{start}:  {source}")]
+            }
+            Some(source) => vec![start, format!("{:SOURCE_INDENT$}{source}", "")],
+        };
+        rows.iter().map(|row| cut(row, width).into()).collect()
     }
 }
 
@@ -133,11 +154,11 @@ pub fn of_groups(groups: &[StackGroup], detail: Detail) -> Vec<Line> {
         };
         let who = processes(&group.ranks, &group.pids);
         lines.push(Line::new(kind, 0, format!("{who}{relation}: {}", doing(group))));
-        lines.extend(of_frames(&group.frames, 4, detail));
+        lines.extend(of_frames(&group.frames, detail));
         for worker in &group.workers {
             let who = numbered("worker", "workers", &worker.pids);
             lines.push(Line::new(Kind::Sentence, 2, format!("{who}: {}", doing(worker))));
-            lines.extend(of_frames(&worker.frames, 4, detail));
+            lines.extend(of_frames(&worker.frames, detail));
         }
     }
     if shown < groups.len() {
@@ -164,26 +185,17 @@ fn with_share(what: String, percent: f64) -> String {
     if percent < ALWAYS_PERCENT { format!("{what}, {percent:.0}% of the time") } else { what }
 }
 
-fn of_frames(frames: &[Frame], indent: usize, detail: Detail) -> Vec<Line> {
+fn of_frames(frames: &[Frame], detail: Detail) -> Vec<Line> {
     let own = own_place(frames);
-    let line = |(place, frame): (usize, &Frame)| match (detail, Some(place) == own) {
-        (Detail::Brief, true) => vec![Line::new(Kind::Row, indent, code(frame))],
-        (Detail::Brief, false) => Vec::new(),
-        (Detail::Full, is_own) => {
-            let Frame { function, file, line, source } = frame;
-            let kind = if is_own { Kind::Sentence } else { Kind::Note };
-            let source = source.as_ref().map(|it| Line::new(Kind::Row, indent + 4, it.to_string()));
-            let place = Line::new(kind, indent, format!("{function}  {file}:{line}"));
-            [place].into_iter().chain(source).collect()
-        }
+    if detail == Detail::Brief {
+        return Vec::from_iter(own.map(|place| Line::of_code(4, "", &frames[place])));
+    }
+    let lines = |(place, Frame { function, file, line, source }): (usize, &Frame)| {
+        let kind = if Some(place) == own { Kind::Sentence } else { Kind::Note };
+        let source = source.as_ref().map(|source| Line::new(Kind::Row, 8, &**source));
+        [Line::new(kind, 4, format!("{function}  {file}:{line}"))].into_iter().chain(source)
     };
-    frames.iter().enumerate().flat_map(line).collect()
-}
-
-/// A frame with its source, as in `train.py:14  train:  for batch in loader:`.
-fn code(frame: &Frame) -> String {
-    let source = frame.source.as_ref().map(|source| format!(":  {source}")).unwrap_or_default();
-    format!("{}  {}{source}", frame.location(), frame.function)
+    frames.iter().enumerate().flat_map(lines).collect()
 }
 
 pub fn of_waits(waits: &[Wait], of: WaitsOf, detail: Detail) -> Vec<Line> {
@@ -201,18 +213,16 @@ pub fn of_waits(waits: &[Wait], of: WaitsOf, detail: Detail) -> Vec<Line> {
     let widest = shown.iter().map(|wait| wait.state.phrase().len()).max().unwrap_or(0);
     for wait in shown {
         let cells = (wait.percent / 100.0 * BAR_WIDTH as f64).round() as usize;
-        let bar = "█".repeat(cells.clamp(1, BAR_WIDTH));
-        let (percent, state, code) = (wait.percent, wait.state.phrase(), code(&wait.frame));
-        let row = format!("{bar:BAR_WIDTH$} {percent:3.0}%  {state:widest$}  {code}");
-        lines.push(Line::new(Kind::Row, 0, row));
+        let bar = "■".repeat(cells.clamp(1, BAR_WIDTH));
+        let (percent, state) = (wait.percent, wait.state.phrase());
+        let lead = format!("{bar:BAR_WIDTH$} {percent:3.0}%  {state:widest$}  ");
+        lines.push(Line::of_code(0, &lead, &wait.frame));
+        let in_worker = (wait.in_worker && !all_in_workers).then(|| "in a worker".to_owned());
         let inside = wait.inside.as_ref().map(|frame| format!("inside {}", frame.label()));
-        let remarks: Vec<String> = (wait.in_worker && !all_in_workers)
-            .then(|| "in a worker".to_owned())
-            .into_iter()
-            .chain(inside)
-            .collect();
-        if !remarks.is_empty() {
-            lines.push(Line::new(Kind::Note, BAR_WIDTH + 7, remarks.join(", ")));
+        let remarks = join(in_worker.into_iter().chain(inside), ", ");
+        lines.extend((!remarks.is_empty()).then(|| Line::new(Kind::Note, SOURCE_INDENT, remarks)));
+        if detail == Detail::Full {
+            lines.extend(of_frames(&wait.frames, detail));
         }
     }
     lines
@@ -250,7 +260,6 @@ impl ThreadState {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snapshot::text::join;
     use crate::testing::{frames, fuzz_snapshots};
 
     fn relations(groups: &[(&[u32], bool)]) -> String {
@@ -276,6 +285,15 @@ mod tests {
         assert_eq!(relations(&[(odd, false), (rest, false)]), "rank 2 differs; ranks 0,1,3");
         assert_eq!(relations(&[(&[0], false), (&[1], false)]), "rank 0 differs; rank 1 differs");
         assert_eq!(relations(&[(rest, false)]), "ranks 0,1,3");
+    }
+
+    #[test]
+    fn a_line_of_source_gets_its_own_row_before_it_is_cut() {
+        let frame =
+            Frame { source: Some("loss.backward()".into()), ..frames("f t.py:3").remove(0) };
+        let rows = |width| Line::of_code(0, "", &frame).rows(width);
+        assert_eq!(rows(27), ["t.py:3  f:  loss.backward()"]);
+        assert_eq!(rows(26), ["t.py:3  f", "                 loss.bac…"]);
     }
 
     #[test]

@@ -76,6 +76,9 @@ pub struct Wait {
     /// The innermost frame of a library that most of the place's samples were in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inside: Option<Frame>,
+    /// The place's most common stack. A place with a small share has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub frames: Vec<Frame>,
 }
 
 /// What the percentages of a job's [`Wait`]s are shares of.

@@ -1,6 +1,8 @@
 //! Sharpens a job's cause and advice with what its stacks show. Where they show nothing sure, the
 //! verdict stays as it is.
 
+use std::fmt;
+
 use super::waits::Activity;
 use crate::diagnosis::judge::purpose_of;
 use crate::platform::linux::threads::Cores;
@@ -33,7 +35,7 @@ pub fn sharpen(snapshot: &mut Snapshot, place: usize, activity: Activity, cores:
         true => of_hang(job, verdict).map(|advice| Finding { cause: None, advice }),
         false if verdict.cause == Some(Cause::CpuQuota) => None,
         false if verdict.may_wait_for_host() => {
-            of_wait(job, activity, &free_cores(job, snapshot, cores))
+            of_wait(job, activity, cores.and_then(|it| FreeCores::of(job, snapshot, it)))
         }
         false => of_lag(job).map(|advice| Finding { cause: None, advice }),
     };
@@ -53,27 +55,33 @@ fn name_of(group: &StackGroup) -> String {
     match (&group.ranks[..], &group.pids[..]) {
         ([rank], _) => format!("rank {rank}"),
         (_, [pid]) => format!("process {pid}"),
-        _ => "the ranks that lag".into(),
+        (_, pids) => format!("those {} ranks", pids.len()),
     }
 }
 
-/// Points at the line that the lagging ranks, or an idle job's only process, do not get past. A
-/// lone process that spins waits for a rank on another host.
+/// Points at the line that a job does not get past: that of the ranks that lag, or else of the
+/// smallest group.
 fn of_hang(job: &Job, verdict: &Verdict) -> Option<String> {
     let groups = job.stack_groups();
-    let only =
-        groups.first().filter(|_| job.pids.len() == 1 && verdict.kind != VerdictKind::Stalled);
-    let group = groups.iter().find(|group| group.lagging).or(only)?;
+    let group = groups.iter().find(|group| group.lagging).or(groups.first())?;
     let stuck = group.workers.first().unwrap_or(group);
-    let place = stuck.own_frame().filter(|_| group.percent.min(stuck.percent) >= STILL_PERCENT)?;
-    let place = place.label();
-    Some(match (group.workers.first(), only) {
+    let is_still = group.percent.min(stuck.percent) >= STILL_PERCENT;
+    let place = stuck.own_frame().filter(|_| is_still && group.lagging == verdict.lagging)?.label();
+    let (pid, who) = (stuck.pids.first()?, name_of(group));
+    Some(match groups {
         _ if stuck.state == ThreadState::Stopped => {
-            format!("it is stopped; `kill -CONT {}` lets it go on", stuck.pids.first()?)
+            format!("it is stopped; `kill -CONT {pid}` lets it go on")
         }
-        (Some(worker), _) => format!("see what keeps worker {} in {place}", worker.pids.first()?),
-        (None, Some(_)) => format!("if it should be at work, see what keeps it in {place}"),
-        (None, None) => format!("see what keeps {} in {place}", name_of(group)),
+        _ if !group.workers.is_empty() => format!("see what keeps worker {pid} in {place}"),
+        _ if group.lagging => format!("see what keeps {who} in {place}"),
+        [_] if verdict.kind == VerdictKind::Stalled => {
+            format!("it waits in {place}: look for a hung rank on another host, or a hung kernel")
+        }
+        [_] => format!("if it should be at work, see what keeps it in {place}"),
+        [_, next, ..] if next.pids.len() > group.pids.len() => {
+            format!("unless {who} should differ, start at {place}")
+        }
+        _ => "unless the ranks should differ, see which line the others wait for".into(),
     })
 }
 
@@ -81,10 +89,10 @@ fn of_hang(job: &Job, verdict: &Verdict) -> Option<String> {
 fn of_lag(job: &Job) -> Option<String> {
     let group = job.stack_groups().iter().find(|group| group.lagging)?;
     let place = group.deepest_own_frame()?.label();
-    Some(format!("see why {} spends longer than the others in {place}", name_of(group)))
+    Some(format!("see what keeps {} longer than the others in {place}", name_of(group)))
 }
 
-fn of_wait(job: &Job, activity: Activity, cores: &str) -> Option<Finding> {
+fn of_wait(job: &Job, activity: Activity, cores: Option<FreeCores>) -> Option<Finding> {
     let wait = job.wait_places().first().filter(|wait| wait.percent >= LEADING_PERCENT)?;
     let is_sure = job.waits_of == Some(WaitsOf::Gaps)
         || wait.in_worker
@@ -103,36 +111,49 @@ fn of_wait(job: &Job, activity: Activity, cores: &str) -> Option<Finding> {
     Some(Finding { cause: Some(cause), advice: remedy(wait, activity, cores) })
 }
 
-fn remedy(wait: &Wait, activity: Activity, cores: &str) -> String {
+fn remedy(wait: &Wait, activity: Activity, cores: Option<FreeCores>) -> String {
     // A line at the top of a script has no function to be called by.
     let is_named = !wait.frame.function.starts_with('<');
     let what = if is_named { wait.frame.function.to_string() } else { wait.frame.location() };
     let is_loading = wait.in_worker || activity == Activity::Fetching;
+    let room = cores.map(|cores| format!("; {cores}")).unwrap_or_default();
     match wait.state {
         ThreadState::Disk if is_loading => {
             format!("{what} waits for the disk: copy the data to a local SSD, or pack small files")
         }
         ThreadState::Disk => format!("{what} waits for the disk: use a faster one, or a thread"),
-        ThreadState::Running if wait.in_worker => {
-            format!("run {what} in more workers, or make it cheaper{cores}")
+        ThreadState::Running if cores.is_some_and(|cores| cores.free == 0) => {
+            format!("make {what} cheaper, or do it beforehand{room}")
         }
+        ThreadState::Running if wait.in_worker => format!("run {what} in more workers{room}"),
         _ if wait.in_worker => format!("{what} sleeps: more workers would overlap those waits"),
-        _ if is_loading => format!("the loader runs {what} between steps: set num_workers{cores}"),
-        ThreadState::Running => format!("run {what} ahead of the GPU, in workers{cores}"),
+        _ if is_loading => format!("the loader runs {what} between steps: set num_workers{room}"),
+        ThreadState::Running => format!("run {what} ahead of the GPU, in workers{room}"),
         _ => format!("{what} sleeps while the GPU waits: do it in the background, or less often"),
     }
 }
 
-/// Says how many of the job's cores are free, as a clause to end the advice with.
-fn free_cores(job: &Job, snapshot: &Snapshot, cores: Option<Cores>) -> String {
-    let loads = job.cpu_percent.get().zip(snapshot.host.cpu_percent.get());
-    let Some((Cores { online, allowed }, (of_job, of_host))) = cores.zip(loads) else {
-        return String::new();
-    };
-    let on_host = online as f64 * (1.0 - of_host / 100.0);
-    match on_host.min(allowed as f64 - of_job / 100.0).round() as usize {
-        0 => format!("; none of its {allowed} cores is free"),
-        1 => format!("; 1 of {allowed} cores is free"),
-        free => format!("; {free} of {allowed} cores are free"),
+/// How many of the cores that a job may run on are used neither by it nor by others.
+#[derive(Clone, Copy)]
+struct FreeCores {
+    free: usize,
+    allowed: usize,
+}
+
+impl FreeCores {
+    fn of(job: &Job, snapshot: &Snapshot, Cores { online, allowed }: Cores) -> Option<Self> {
+        let on_host = online as f64 * (1.0 - snapshot.host.cpu_percent.get()? / 100.0);
+        let of_its_own = allowed as f64 - job.cpu_percent.get()? / 100.0;
+        Some(Self { free: on_host.min(of_its_own).round() as usize, allowed })
+    }
+}
+
+impl fmt::Display for FreeCores {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.free, self.allowed) {
+            (0, _) => f.write_str("no core is free"),
+            (1, allowed) => write!(f, "1 of {allowed} cores is free"),
+            (free, allowed) => write!(f, "{free} of {allowed} cores are free"),
+        }
     }
 }

@@ -97,7 +97,7 @@ fn the_odd_rank_comes_first_and_is_blamed_only_if_the_gpus_agree() {
     for (lagging, is_blamed, expected) in [
         (Some(2), true, "see what keeps rank 2 in save (t.py:9)"),
         (Some(1), false, "as before"),
-        (None, false, "as before"),
+        (None, false, "unless rank 2 should differ, start at save (t.py:9)"),
     ] {
         let job = explained(4, verdict(VerdictKind::Stalled, lagging), |_, _| 100.0, stacks);
         assert_eq!(
@@ -127,7 +127,7 @@ fn a_rank_that_dawdles_is_shown_where_it_differs_and_not_where_it_mostly_is() {
     };
     let job = explained(4, verdict(VerdictKind::ComputeBound, Some(1)), |_, _| 90.0, stacks);
     assert_eq!(groups(&job), [(vec![1], "log", true), (vec![0, 2, 3], "reduce", false)]);
-    assert_eq!(advice(&job), "see why rank 1 spends longer than the others in log (t.py:3)");
+    assert_eq!(advice(&job), "see what keeps rank 1 longer than the others in log (t.py:3)");
 }
 
 proptest! {

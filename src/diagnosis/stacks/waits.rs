@@ -12,6 +12,8 @@ use crate::snapshot::{Job, Verdict};
 
 const MAX_PLACES: usize = 8;
 const LEAST_PERCENT: f64 = 2.0;
+/// A place needs this share to come with its whole stack, as a recording has them in every sample.
+const PERCENT_FOR_STACK: f64 = 15.0;
 /// The fewest looks during gaps from which shares are given.
 const LEAST_LOOKS: usize = 5;
 /// A function that is on the stack for this share of the time is the job's loop.
@@ -90,10 +92,17 @@ fn loop_functions(looks: &[&Look]) -> BTreeSet<u64> {
 /// Describes a pile of looks at one place, by its most common line.
 fn describe(pile: &[&Look], of_all: usize) -> Option<Wait> {
     let at_line = most_common(pile.iter().map(|look| look.followed()), |look| look.stack.line_id);
+    let typical = *most_common(at_line.iter().copied(), |look| look.stack.id).first()?;
+    let percent = percent(pile.len(), of_all);
     Some(Wait {
-        frame: at_line.first()?.stack.own_frame().clone(),
-        percent: percent(pile.len(), of_all),
-        state: at_line.first()?.state,
+        frame: typical.stack.own_frame().clone(),
+        frames: if percent >= PERCENT_FOR_STACK {
+            typical.stack.frames.clone()
+        } else {
+            Vec::new()
+        },
+        percent,
+        state: typical.state,
         in_worker: pile.first()?.worker.is_some(),
         inside: innermost_common_call(at_line),
     })

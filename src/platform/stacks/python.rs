@@ -10,6 +10,11 @@ use crate::snapshot::{Attempt, Reason, Text, Why};
 /// The most bytes that are kept of a function's name or a file's path.
 const MAX_NAME: usize = 512;
 
+const UNKNOWN: Why = Why::new(
+    Reason::Failed,
+    "its Python is unknown, as a free-threaded build is; the newest `py-spy dump` may read it",
+);
+
 /// The interpreter of a process and of its forks, which have theirs at the same address.
 pub struct Interpreter(Box<PythonSpy>);
 
@@ -30,10 +35,8 @@ impl Interpreter {
             ..Config::default()
         };
         let spy = PythonSpy::new(pid as py_spy::Pid, &config).map_err(|error| {
-            Reason::Failed.because(format!(
-                "its Python cannot be read ({error}); gputop knows CPython up to 3.15, \
-                 but no free-threaded build; a newer py-spy may read it"
-            ))
+            log::warn!("no Python interpreter in process {pid}: {error:#}");
+            UNKNOWN
         })?;
         Ok(Self(Box::new(spy)))
     }

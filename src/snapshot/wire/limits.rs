@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use crate::snapshot::reading::Explained;
-use crate::snapshot::stack::{self, StackGroup};
+use crate::snapshot::stack::{self, Frame, StackGroup};
 use crate::snapshot::{
     Engine, Gpu, Job, Process, Reading, Reason, Snapshot, Text, Verdict, Why, Workload,
 };
@@ -84,6 +84,7 @@ fn on_job(job: &mut Job) -> Result<(), Text> {
     at_most(MAX_ITEMS, job.gpus.len(), "GPUs in a job")?;
     cut_names(job.gpus.iter_mut().map(Some));
     at_most(MAX_ITEMS, job.wait_places().len(), "waits in a job")?;
+    job.wait_places().iter().try_for_each(|wait| on_frames(&wait.frames))?;
     at_most(MAX_ITEMS, job.threads.len(), "kinds of threads in a job")?;
     on_stacks(job.stack_groups())?;
     on_verdict(&job.verdict)
@@ -92,9 +93,13 @@ fn on_job(job: &mut Job) -> Result<(), Text> {
 fn on_stacks(groups: &[StackGroup]) -> Result<(), Text> {
     at_most(stack::MAX_PROCESSES, groups.len(), "stacks in a list")?;
     groups.iter().try_for_each(|group| {
-        at_most(stack::MAX_FRAMES, group.frames.len(), "frames in a stack")?;
+        on_frames(&group.frames)?;
         on_stacks(&group.workers)
     })
+}
+
+fn on_frames(frames: &[Frame]) -> Result<(), Text> {
+    at_most(stack::MAX_FRAMES, frames.len(), "frames in a stack")
 }
 
 fn on_verdict(verdict: &Reading<Verdict>) -> Result<(), Text> {

@@ -1,18 +1,21 @@
 //! Works out from samples of a job's stacks where each rank is, and where the time goes while its
 //! GPUs wait.
 //!
-//! A [`Profile`] keeps each process's recent samples as a `history`, and its GPUs' loads in `gaps`.
+//! A [`Profile`] keeps each process's recent samples as a `history`, in which `feeders` follows
+//! a thread that waits for another, and it keeps the GPUs' loads in `gaps`.
 //! To explain a job, it takes from each history the `looks` at the thread that drives the GPU.
 //! `groups` sorts the ranks by those looks, and `waits` adds up the places in them. `advice` then
 //! sharpens the verdict. For a process whose stack cannot be read, `threads` sums up its threads.
 //! `requests` tells a server that has nothing to do from a job that hangs.
 
 mod advice;
+mod feeders;
 mod gaps;
 mod groups;
 mod history;
 mod looks;
 mod requests;
+mod sources;
 mod stack;
 mod tally;
 #[cfg(test)]
@@ -27,9 +30,10 @@ use self::gaps::Loads;
 use self::history::History;
 use self::looks::Rank;
 use self::stack::Stacks;
+use super::judge::{Purpose, purpose_of};
 use crate::platform::linux::threads::Cores;
 use crate::platform::stacks::Sample;
-use crate::snapshot::stack::{MAX_FRAMES, MAX_PROCESSES};
+use crate::snapshot::stack::{Frame, MAX_FRAMES, MAX_PROCESSES};
 use crate::snapshot::{Attempt, Job, Process, Reading, Reason, Snapshot, Why};
 
 /// How much time the stacks cover, unless the user names another.
@@ -66,30 +70,52 @@ impl Profile {
     }
 
     /// Sets the stacks, waits and threads of the job at `place`, and sharpens its verdict.
-    pub fn explain(&self, snapshot: &mut Snapshot, place: usize, cores: Option<Cores>) {
+    /// `add_sources` is to set the source of frames, as the files of a process have it.
+    pub fn explain(
+        &self,
+        snapshot: &mut Snapshot,
+        place: usize,
+        cores: Option<Cores>,
+        add_sources: impl FnOnce(&Process, Vec<&mut Frame>),
+    ) {
         let Some(job) = snapshot.jobs.get(place) else { return };
-        let members = members_of(job, snapshot);
-        let read = |process| self.rank(process, job, snapshot);
         let (mut ranks, mut unread) = (Vec::new(), Vec::new());
-        for &process in &members {
-            match read(process) {
+        for process in members_of(job, snapshot) {
+            match self.rank(process, job, snapshot) {
                 Ok(rank) => ranks.push(rank),
                 Err(why) => unread.push((process, why)),
             }
         }
-        let listed = unread.iter().filter_map(|(it, _)| Some((*it, self.histories.get(&it.pid)?)));
-        let threads = threads::groups(listed);
         let caveat = caveat(&ranks, &unread);
-        let stacks = groups::of(&ranks, job, &snapshot.host.name);
-        let waits = waits::of(&ranks, job, &self.loads);
-        let awaits_requests = requests::are_awaited(&ranks, &threads);
-        let has_ranks = !ranks.is_empty();
-
-        let job = &mut snapshot.jobs[place];
-        job.stacks = Some(reading(stacks, has_ranks, caveat.clone()));
-        job.waits = Some(reading(waits.places, has_ranks, caveat));
-        (job.waits_of, job.threads, job.awaits_requests) = (waits.of, threads, awaits_requests);
-        advice::sharpen(snapshot, place, waits.top_activity, cores);
+        let known = match &caveat {
+            _ if !ranks.is_empty() => Ok(()),
+            caveat => Err(caveat.clone().unwrap_or(FIRST_SAMPLES)),
+        };
+        let mut groups = groups::of(&ranks, job, &snapshot.host.name);
+        let found = known.clone().and_then(|()| waits::of(&ranks, job, &self.loads));
+        let (waits_of, leader) = found.as_ref().map(|it| (it.of, it.leader)).unwrap_or_default();
+        let mut waits = reading(found.map(|it| it.places), &caveat);
+        // The ranks run the same files, and the oldest was the first to read them.
+        if let Some(oldest) = ranks.iter().map(|rank| rank.process).min_by_key(|it| it.start_ticks)
+        {
+            add_sources(oldest, sources::shown_frames(&mut groups, &mut waits));
+        }
+        let listed = unread.iter().filter_map(|(it, _)| Some((*it, self.histories.get(&it.pid)?)));
+        let mut explained = Job {
+            stacks: Some(reading(known.map(|()| groups), &caveat)),
+            waits: Some(waits),
+            waits_of,
+            threads: threads::groups(listed),
+            ..job.clone()
+        };
+        let purpose = purpose_of(job, snapshot);
+        let trains = matches!(purpose, Purpose::Training { .. });
+        explained.awaits_requests = requests::are_awaited(&explained, &ranks, trains);
+        let is_server = explained.awaits_requests || purpose.serves();
+        snapshot.jobs[place] = explained;
+        if !is_server {
+            advice::sharpen(snapshot, place, leader, cores);
+        }
     }
 
     fn rank<'a>(&'a self, process: &'a Process, job: &Job, all: &Snapshot) -> Attempt<Rank<'a>> {
@@ -128,9 +154,6 @@ fn caveat(ranks: &[Rank<'_>], unread: &[(&Process, Why)]) -> Option<Why> {
     }
 }
 
-fn reading<T>(value: T, is_known: bool, caveat: Option<Why>) -> Reading<T> {
-    match is_known {
-        true => Reading::with_caveat(value, caveat),
-        false => Reading::Missing(caveat.unwrap_or(FIRST_SAMPLES)),
-    }
+fn reading<T>(found: Attempt<T>, caveat: &Option<Why>) -> Reading<T> {
+    found.map_or_else(Reading::Missing, |value| Reading::with_caveat(value, caveat.clone()))
 }

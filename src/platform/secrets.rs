@@ -3,9 +3,10 @@
 //! A command line passes through here where it enters gputop: when it is read from the system, and
 //! when it is read from a recording or from another host. So no output has to remember to mask one.
 //! A secret is known by its name (`names`, `values`), by its shape (`tokens`) or by its place in an
-//! address (`urls`).
+//! address (`urls`). `source` applies the same knowledge to a line of a program.
 
 mod names;
+mod source;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -16,6 +17,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
+pub use self::source::source_line;
 use crate::snapshot::{Reading, Snapshot, Text};
 
 const MASK: &str = "***";
@@ -29,11 +31,6 @@ pub fn command_line(arguments: &str) -> Text {
     let mut line = Text::new(masked(arguments).replace(END_OF_ARGUMENT, " ").trim());
     line.truncate(MAX_COMMAND);
     line
-}
-
-/// Masks the secrets in a line of a program's source, as in `login(token="hf_…")`.
-pub fn source_line(line: &str) -> Text {
-    Text::new(masked(line).trim())
 }
 
 /// Masks the secrets in snapshots, where a server or another gputop may have left some. The same

@@ -104,6 +104,10 @@ pub fn of_job(job: &Job, units: Units, detail: Detail) -> Vec<Line> {
     if let Some(of) = job.waits_of.filter(|_| has_waits) {
         lines.extend(of_waits(job.wait_places(), of, detail));
     }
+    let too_few = job.waits.as_ref().and_then(Explained::missing);
+    if let Some(why) = too_few.filter(|_| !job.stack_groups().is_empty() && !stands_still) {
+        lines.push(Line::new(Kind::Note, 0, format!("No shares yet: {why}.")));
+    }
     lines.extend(threads::lines(&job.threads, detail));
     lines.extend(job.stacks.as_ref().and_then(note));
     let is_idle = job.verdict.value().is_some_and(|it| it.kind == VerdictKind::Idle);
@@ -152,11 +156,18 @@ pub fn of_groups(groups: &[StackGroup], detail: Detail) -> Vec<Line> {
             (false, true) => (Kind::Sentence, " differs"),
             (false, false) => (Kind::Sentence, " differ"),
         };
-        let who = processes(&group.ranks, &group.pids);
+        let mut who = processes(&group.ranks, &group.pids);
+        // Where ranks are unknown, the verdict names GPUs.
+        if group.ranks.is_empty() && groups.len() > 1 && !group.gpu_indices.is_empty() {
+            who = format!("{who} on {}", numbered("GPU", "GPUs", &group.gpu_indices));
+        }
         lines.push(Line::new(kind, 0, format!("{who}{relation}: {}", doing(group))));
         lines.extend(of_frames(&group.frames, detail));
         for worker in &group.workers {
-            let who = numbered("worker", "workers", &worker.pids);
+            let who = match worker.pids.iter().any(|pid| group.pids.contains(pid)) {
+                true => "another thread".into(),
+                false => numbered("worker", "workers", &worker.pids),
+            };
             lines.push(Line::new(Kind::Sentence, 2, format!("{who}: {}", doing(worker))));
             lines.extend(of_frames(&worker.frames, detail));
         }
@@ -174,7 +185,8 @@ fn doing(group: &StackGroup) -> String {
     let innermost = called.iter().find(|frame| frame.origin() != Origin::Python).or(called.last());
     let what = match innermost {
         _ if patterns::waits_for_loader(&group.frames) => "waiting for the loader".into(),
-        _ if !group.workers.is_empty() => "waiting for workers".into(),
+        _ if !group.workers.is_empty() => "waiting for others".into(),
+        _ if patterns::waits_for_child(&group.frames) => "waiting for a child process".into(),
         Some(frame) => format!("{} in {}", group.state.phrase(), frame.label()),
         None => group.state.phrase().into(),
     };

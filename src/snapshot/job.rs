@@ -120,9 +120,10 @@ impl Job {
         self.stacks.as_ref().map_or(&[], Reading::items)
     }
 
-    /// Whether the job's stacks are being sampled, and some process has too few samples yet.
+    /// Whether the job's stacks are being sampled, and there are too few samples yet.
     pub fn awaits_stacks(&self) -> bool {
-        let caveat = self.stacks.as_ref().and_then(|stacks| stacks.missing().or(stacks.partial()));
+        // The waits lack whatever the stacks lack, and may need more samples still.
+        let caveat = self.waits.as_ref().and_then(|waits| waits.missing().or(waits.partial()));
         caveat.is_some_and(|why| why.reason == Reason::WarmingUp)
     }
 

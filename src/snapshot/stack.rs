@@ -50,6 +50,8 @@ pub struct StackGroup {
     pub ranks: Vec<u32>,
     pub pids: Vec<u32>,
     pub hosts: Vec<Text>,
+    /// The indices of the GPUs that the processes work on.
+    pub gpu_indices: Vec<u32>,
     pub frames: Vec<Frame>,
     pub state: ThreadState,
     /// The share of the samples in which the processes were at this place.
@@ -57,7 +59,8 @@ pub struct StackGroup {
     /// Whether the GPUs show that these processes hold the job back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lagging: bool,
-    /// The workers that were at work while these processes waited for them.
+    /// The workers that were at work while these processes waited for them. A worker with one of
+    /// the group's own PIDs is a thread.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workers: Vec<StackGroup>,
 }

@@ -9,6 +9,7 @@ use crate::command::Context;
 use crate::input::filter::Filter;
 use crate::presentation::DEMO_LABEL;
 use crate::presentation::code::{self, Detail, Line};
+use crate::presentation::text::wrap;
 use crate::snapshot::reading::tenths;
 use crate::snapshot::text::join;
 use crate::snapshot::wire::{self, HostName};
@@ -119,7 +120,8 @@ impl<'a> Answer<'a> {
         let paragraph = |host: &Text, title: String, lines: Vec<Line>| {
             let host = if context.flags.is_remote() { format!("{host}   ") } else { String::new() };
             let rows = lines.iter().flat_map(|line| line.rows(width.saturating_sub(2)));
-            format!("{host}{title}\n  {}\n", join(rows, "\n  "))
+            let title = join(wrap(&format!("{host}{title}"), width), "\n");
+            format!("{title}\n  {}\n", join(rows, "\n  "))
         };
         let mut jobs: Vec<&Seen> = self.jobs.values().collect();
         jobs.sort_by_key(|seen| seen.order());

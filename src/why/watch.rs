@@ -12,8 +12,7 @@ use crate::platform::linux::threads::Cores;
 use crate::platform::stacks::{Plan, SourceLines, StackSampler, Subject, Target};
 use crate::platform::{FOREIGN, Root};
 use crate::snapshot::reading::Explained;
-use crate::snapshot::stack::origin::own_place;
-use crate::snapshot::stack::{Frame, MAX_PROCESSES, StackGroup, patterns};
+use crate::snapshot::stack::MAX_PROCESSES;
 use crate::snapshot::tree::worker::is_resource_tracker;
 use crate::snapshot::{Attempt, Job, Process, Reading, Reason, Snapshot, Verdict, Why};
 use crate::sources::local::Extension;
@@ -23,6 +22,10 @@ use crate::sources::local::Extension;
 const ASKED_PERIOD: Duration = Duration::from_millis(50);
 const RUN_PERIOD: Duration = Duration::from_millis(200);
 const STILL_PERIOD: Duration = Duration::from_secs(1);
+/// The share of a core that sampling may take for each job, and for all together. A job's ranks pool
+/// their samples, but each job needs its own.
+const CORE_SHARE_OF_JOB: f64 = 0.006;
+const MAX_CORE_SHARE: f64 = 0.05;
 
 pub struct StackWatch {
     root: Root,
@@ -87,8 +90,9 @@ impl Extension for StackWatch {
             let job = &snapshot.jobs[place];
             let cores = job.verdict.value().filter(|verdict| verdict.may_wait_for_host());
             let cores = cores.and_then(|_| Cores::of(&self.root, &job.pids));
-            self.profile.explain(snapshot, place, cores);
-            add_sources(snapshot, place, sources);
+            self.profile.explain(snapshot, place, cores, |process, frames| {
+                sources.fill_in(process, frames)
+            });
         }
     }
 }
@@ -136,7 +140,8 @@ fn plan(jobs: &[&Job], snapshot: &Snapshot, wanted: Option<StacksOf>) -> (Plan, 
         (true, false) => RUN_PERIOD,
         (true, true) => STILL_PERIOD,
     };
-    (Plan { targets: subjects.into_iter().map(target).collect(), period }, left_out)
+    let core_share = MAX_CORE_SHARE.min(CORE_SHARE_OF_JOB * jobs.len() as f64);
+    (Plan { targets: subjects.into_iter().map(target).collect(), period, core_share }, left_out)
 }
 
 /// Lists the descendants of a GPU process, but for other GPU processes and what descends from them.
@@ -154,26 +159,4 @@ fn helpers_of(pid: u32, snapshot: &Snapshot) -> Vec<Subject> {
     let mut helpers: Vec<Subject> = below.filter_map(|(_, it)| Subject::of(it)).collect();
     helpers.sort_by_key(|helper| std::cmp::Reverse(helper.start_ticks));
     helpers
-}
-
-/// Looks up the lines that are shown first. The job's oldest GPU process stands for all, as they run
-/// the same files, and it is the first to have read them.
-fn add_sources(snapshot: &mut Snapshot, place: usize, sources: &mut SourceLines) {
-    fn own_frame(frames: &mut [Frame]) -> Option<&mut Frame> {
-        frames.get_mut(own_place(frames)?)
-    }
-    let Snapshot { jobs, tree, .. } = snapshot;
-    let Job { stacks, waits, awaits_requests, .. } = &mut jobs[place];
-    let groups = stacks.as_mut().map_or(&mut [][..], Reading::items_mut);
-    let read = groups.iter().flat_map(|group| &group.pids);
-    let Some(oldest) = read.filter_map(|&pid| tree.get(pid)).min_by_key(|it| it.start_ticks) else {
-        return;
-    };
-    let of_groups = groups.iter_mut().flat_map(|StackGroup { frames, workers, .. }| {
-        let of_workers = workers.iter_mut().filter_map(|worker| own_frame(&mut worker.frames));
-        own_frame(frames).into_iter().chain(of_workers)
-    });
-    let of_waits = waits.iter_mut().flat_map(Reading::items_mut).map(|wait| &mut wait.frame);
-    sources.fill_in(oldest, of_groups.chain(of_waits).collect());
-    *awaits_requests |= groups.iter().any(|group| patterns::reads_input(&group.frames));
 }

@@ -3,7 +3,9 @@
 Usage: plain.py NAME. Each job is a function, and writes the file `ready0` once it is under way.
 """
 
+import asyncio
 import http.server
+import multiprocessing
 import os
 import sys
 import threading
@@ -57,6 +59,17 @@ def deep(depth=300):
     deep(depth - 1) if depth else hang()
 
 
+class Writer:
+    def __init__(self, hangs):
+        if hangs:
+            hang()
+
+
+def in_constructor():
+    for count in range(1000):
+        Writer(count == 999)
+
+
 def hostile():
     name = "/tmp/\x1b[2Jgone\n.py"
     exec(compile("def wait(): hang()\nwait()", name, "exec"), {"hang": lambda: (ready(), time.sleep(3600))})
@@ -66,6 +79,33 @@ def serve():
     GPU.work(2)
     ready()
     http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler).serve_forever()
+
+
+async def wait_for_ever(with_port):
+    if with_port:
+        await asyncio.start_server(print, "127.0.0.1", 0)
+    ready()
+    await asyncio.Event().wait()
+
+
+def serve_async():
+    asyncio.run(wait_for_ever(True))
+
+
+def hang_async():
+    asyncio.run(wait_for_ever(False))
+
+
+def decode(_):
+    time.sleep(0.7)
+
+
+def new_pools():
+    while True:
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.map(decode, [0])
+        GPU.work(0.4)
+        ready()
 
 
 globals()[sys.argv[1]]()

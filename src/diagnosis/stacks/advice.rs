@@ -3,8 +3,7 @@
 
 use std::fmt;
 
-use super::waits::Activity;
-use crate::diagnosis::judge::purpose_of;
+use super::waits::{Activity, Leader};
 use crate::platform::linux::threads::Cores;
 use crate::snapshot::stack::{StackGroup, ThreadState, Wait, WaitsOf};
 use crate::snapshot::verdict::Cause;
@@ -12,6 +11,8 @@ use crate::snapshot::{Job, Snapshot, Text, Verdict, VerdictKind};
 
 /// The share of the waiting that one place needs, for the advice to be about that place.
 const LEADING_PERCENT: f64 = 40.0;
+/// The fewest looks that such a place needs.
+const LEADING_LOOKS: usize = 5;
 /// A place in plain shares of time holds the GPU up only if its share exceeds the GPU's load by
 /// this much. Otherwise the thread may merely wait there for the GPU.
 const BEYOND_LOAD: f64 = 15.0;
@@ -25,17 +26,14 @@ struct Finding {
 }
 
 /// Changes the verdict of the job at `place`, and of its GPUs that have the same verdict.
-pub fn sharpen(snapshot: &mut Snapshot, place: usize, activity: Activity, cores: Option<Cores>) {
+pub fn sharpen(snapshot: &mut Snapshot, place: usize, leader: Leader, cores: Option<Cores>) {
     let job = &snapshot.jobs[place];
     let Some(verdict) = job.verdict.value() else { return };
-    if job.awaits_requests || purpose_of(job, snapshot).serves() {
-        return;
-    }
     let finding = match verdict.stands_still() {
         true => of_hang(job, verdict).map(|advice| Finding { cause: None, advice }),
         false if verdict.cause == Some(Cause::CpuQuota) => None,
         false if verdict.may_wait_for_host() => {
-            of_wait(job, activity, cores.and_then(|it| FreeCores::of(job, snapshot, it)))
+            of_wait(job, leader, cores.and_then(|it| FreeCores::of(job, snapshot, it)))
         }
         false => of_lag(job).map(|advice| Finding { cause: None, advice }),
     };
@@ -72,6 +70,9 @@ fn of_hang(job: &Job, verdict: &Verdict) -> Option<String> {
         _ if stuck.state == ThreadState::Stopped => {
             format!("it is stopped; `kill -CONT {pid}` lets it go on")
         }
+        _ if !group.workers.is_empty() && group.pids.contains(pid) => {
+            format!("see what keeps its other thread in {place}")
+        }
         _ if !group.workers.is_empty() => format!("see what keeps worker {pid} in {place}"),
         _ if group.lagging => format!("see what keeps {who} in {place}"),
         [_] if verdict.kind == VerdictKind::Stalled => {
@@ -92,32 +93,49 @@ fn of_lag(job: &Job) -> Option<String> {
     Some(format!("see what keeps {} longer than the others in {place}", name_of(group)))
 }
 
-fn of_wait(job: &Job, activity: Activity, cores: Option<FreeCores>) -> Option<Finding> {
+fn of_wait(job: &Job, leader: Leader, cores: Option<FreeCores>) -> Option<Finding> {
+    let Leader { activity, looks, busy_percent, .. } = leader;
     let wait = job.wait_places().first().filter(|wait| wait.percent >= LEADING_PERCENT)?;
     let is_sure = job.waits_of == Some(WaitsOf::Gaps)
         || wait.in_worker
-        || activity == Activity::Fetching
-        || job.busy_percent.get().is_some_and(|busy| wait.percent >= busy + BEYOND_LOAD);
-    if !is_sure || (activity == Activity::RunningModel && !wait.in_worker) {
+        || matches!(
+            activity,
+            Activity::Fetching | Activity::WaitingForLoader | Activity::WaitingForChild
+        )
+        || wait.percent >= busy_percent + BEYOND_LOAD;
+    if !is_sure || looks < LEADING_LOOKS || (activity == Activity::RunningModel && !wait.in_worker)
+    {
         return None;
     }
-    let cause = match wait.state {
-        _ if activity == Activity::WaitingForOthers => return None,
-        ThreadState::Running => Some(Cause::Cpu),
-        ThreadState::Disk => Some(Cause::Disk),
-        ThreadState::Sleeping => None,
-        ThreadState::Stopped | ThreadState::Unknown => return None,
+    let cause = match (activity, wait.state) {
+        (Activity::WaitingForOthers, _) | (_, ThreadState::Stopped | ThreadState::Unknown) => {
+            return None;
+        }
+        (Activity::WaitingForLoader | Activity::WaitingForChild, _) => None,
+        (_, ThreadState::Running) => Some(Some(Cause::Cpu)),
+        (_, ThreadState::Disk) => Some(Some(Cause::Disk)),
+        (_, ThreadState::Sleeping) => Some(None),
     };
-    Some(Finding { cause: Some(cause), advice: remedy(wait, activity, cores) })
+    Some(Finding { cause, advice: remedy(wait, leader, cores) })
 }
 
-fn remedy(wait: &Wait, activity: Activity, cores: Option<FreeCores>) -> String {
-    // A line at the top of a script has no function to be called by.
-    let is_named = !wait.frame.function.starts_with('<');
+fn remedy(
+    wait: &Wait,
+    Leader { activity, is_line, .. }: Leader,
+    cores: Option<FreeCores>,
+) -> String {
+    // Python's names in angle brackets, such as `<module>`, would tell the user nothing.
+    let is_named = !is_line && !wait.frame.function.starts_with('<');
     let what = if is_named { wait.frame.function.to_string() } else { wait.frame.location() };
     let is_loading = wait.in_worker || activity == Activity::Fetching;
     let room = cores.map(|cores| format!("; {cores}")).unwrap_or_default();
     match wait.state {
+        _ if activity == Activity::WaitingForLoader => {
+            "it waits for its loader: add workers, and keep them with persistent_workers".into()
+        }
+        _ if activity == Activity::WaitingForChild => {
+            format!("{what} waits for a child process: start that ahead of the step")
+        }
         ThreadState::Disk if is_loading => {
             format!("{what} waits for the disk: copy the data to a local SSD, or pack small files")
         }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::snapshot::{Gpu, Snapshot, Text};
+use crate::snapshot::{Gpu, Snapshot};
 
 /// Up to this load, a step is a gap in the GPU's work.
 const GAP_PERCENT: f64 = 20.0;
@@ -20,15 +20,15 @@ struct Step {
     percent: f64,
 }
 
-/// The steps of each GPU by its id, the oldest first.
+/// The steps of each GPU by its index, the oldest first.
 #[derive(Default)]
-pub struct Loads(HashMap<Text, VecDeque<Step>>);
+pub struct Loads(HashMap<u32, VecDeque<Step>>);
 
 impl Loads {
     pub fn add(&mut self, snapshot: &Snapshot, oldest: Timestamp) {
-        self.0.retain(|id, _| snapshot.gpus.iter().any(|gpu| gpu.id == *id));
+        self.0.retain(|&index, _| snapshot.gpus.iter().any(|gpu| gpu.index == index));
         for gpu in &snapshot.gpus {
-            let steps = self.0.entry(gpu.id.clone()).or_default();
+            let steps = self.0.entry(gpu.index).or_default();
             for step in steps_of(gpu, snapshot) {
                 if steps.back().is_none_or(|last| last.end < step.end) {
                     steps.push_back(step);
@@ -38,27 +38,37 @@ impl Loads {
         }
     }
 
-    /// Whether all these GPUs are known to have waited at this moment.
-    pub fn is_gap(&self, gpus: &[Text], time: Timestamp) -> bool {
-        let waits = |steps: &VecDeque<Step>| {
-            let step = steps.get(steps.partition_point(|step| step.end < time));
-            step.is_some_and(|step| step.start <= time && step.percent <= GAP_PERCENT)
+    /// The load of the busiest of these GPUs at a moment, if all their loads are known.
+    fn at(&self, gpus: &[u32], time: Timestamp) -> Option<f64> {
+        let load = |index| {
+            let steps = self.0.get(index)?;
+            let step = steps.get(steps.partition_point(|step| step.end < time))?;
+            (step.start <= time).then_some(step.percent)
         };
-        gpus.iter().all(|id| self.0.get(id).is_some_and(waits))
+        gpus.iter().try_fold(0.0, |highest, index| Some(load(index)?.max(highest)))
     }
 
-    /// Whether most of the time in which these GPUs do nothing lies in steps that are whole gaps.
-    /// Otherwise work and waiting alternate faster than the driver shows.
-    pub fn show_gaps<'a>(&self, gpus: impl Iterator<Item = &'a Text>) -> bool {
-        let loads = gpus.filter_map(|id| self.0.get(id)).flatten().map(|step| step.percent);
-        let (gaps, others): (Vec<f64>, Vec<f64>) = loads.partition(|&load| load <= GAP_PERCENT);
-        let idle = |loads: &[f64]| loads.iter().map(|load| 100.0 - load).sum::<f64>();
-        // A steady load that is merely low has no gaps: the GPU works a little in every step.
-        let is_just_low = others.is_empty() && gaps.iter().all(|&load| load >= 1.0);
-        gaps.len() as f64 >= LEAST_GAP_SHARE * (gaps.len() + others.len()).max(1) as f64
-            && idle(&gaps) >= idle(&others)
-            && !is_just_low
+    pub fn is_gap(&self, gpus: &[u32], time: Timestamp) -> bool {
+        self.at(gpus, time).is_some_and(|load| load <= GAP_PERCENT)
     }
+
+    /// The load of the busiest of these GPUs in each step.
+    pub fn series(&self, gpus: &[u32]) -> impl Iterator<Item = f64> {
+        let steps = gpus.first().and_then(|index| self.0.get(index)).into_iter().flatten();
+        steps.filter_map(|step| self.at(gpus, step.end))
+    }
+}
+
+/// Whether most of the time in which a GPU does nothing lies in steps that are whole gaps. Otherwise
+/// work and waiting alternate faster than the driver shows.
+pub fn show_gaps(loads: &[f64]) -> bool {
+    let (gaps, others): (Vec<f64>, Vec<f64>) = loads.iter().partition(|&&it| it <= GAP_PERCENT);
+    let idle = |loads: &[f64]| loads.iter().map(|load| 100.0 - load).sum::<f64>();
+    // A steady load that is merely low has no gaps: the GPU works a little in every step.
+    let is_just_low = others.is_empty() && gaps.iter().all(|&load| load >= 1.0);
+    gaps.len() as f64 >= LEAST_GAP_SHARE * loads.len() as f64
+        && idle(&gaps) >= idle(&others)
+        && !is_just_low
 }
 
 /// Where the driver has no steps of its own, the whole interval is one step.
@@ -75,14 +85,14 @@ fn steps_of(gpu: &Gpu, snapshot: &Snapshot) -> Vec<Step> {
     timed.filter_map(|(&end, &percent)| step(end, DRIVER_STEP, percent)).collect()
 }
 
-/// Returns the ids of the GPUs that a process works on. A rank may also have a small context on
+/// Returns the indices of the GPUs that a process works on. A rank may also have a small context on
 /// another rank's GPU.
-pub fn own_gpus(pid: u32, snapshot: &Snapshot) -> Vec<Text> {
+pub fn own_gpus(pid: u32, snapshot: &Snapshot) -> Vec<u32> {
     let held = |gpu: &Gpu| {
         let process = gpu.processes.items().iter().find(|process| process.pid == pid)?;
-        Some((gpu.id.clone(), process.memory_bytes.get().unwrap_or(0)))
+        Some((gpu.index, process.memory_bytes.get().unwrap_or(0)))
     };
-    let all: Vec<(Text, u64)> = snapshot.gpus.iter().filter_map(held).collect();
+    let all: Vec<(u32, u64)> = snapshot.gpus.iter().filter_map(held).collect();
     let most = all.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0);
-    all.into_iter().filter(|&(_, bytes)| bytes >= most / 2).map(|(id, _)| id).collect()
+    all.into_iter().filter(|&(_, bytes)| bytes >= most / 2).map(|(index, _)| index).collect()
 }

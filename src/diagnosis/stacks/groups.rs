@@ -94,6 +94,7 @@ impl<'r, 'a> Group<'r, 'a> {
         Some(StackGroup {
             ranks: self.ranks.iter().filter_map(|rank| rank.process.rank).collect(),
             pids: self.ranks.iter().map(|rank| rank.process.pid).collect(),
+            gpu_indices: self.ranks.iter().flat_map(|rank| rank.gpus.iter().copied()).collect(),
             lagging: self.ranks.iter().all(|rank| rank.lags_in(job)),
             workers: workers_of(&there, host),
             ..typical(&there, self.looks, host)?

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::feeders;
 use super::stack::{Stack, Stacks};
 use crate::platform::linux::threads::Thread;
 use crate::platform::stacks::{Found, Sample, WorkerStack};
@@ -19,11 +20,17 @@ pub struct Look {
     pub time: Timestamp,
     pub stack: Arc<Stack>,
     pub state: ThreadState,
+    /// Whether the thread is in an event loop of a process that has a port open.
+    pub listens: bool,
     /// The PID of a worker that was at work while the thread waited for one, and the look at it.
     pub worker: Option<(u32, Box<Look>)>,
 }
 
 impl Look {
+    pub fn is_sleeping(&self) -> bool {
+        self.state == ThreadState::Sleeping
+    }
+
     /// The look at the worker, if the thread waited for one, and otherwise this look.
     pub fn followed(&self) -> &Self {
         self.worker.as_ref().map_or(self, |(_, worker)| worker)
@@ -47,21 +54,25 @@ pub struct History {
 }
 
 impl History {
-    pub fn add(&mut self, Sample { time, found, .. }: Sample, stacks: &mut Stacks) {
-        let threads = match found {
+    pub fn add(&mut self, Sample { pid, time, found }: Sample, stacks: &mut Stacks) {
+        let mut threads = match found {
             Found::Stacks(threads) => threads,
             Found::Threads { why, own, of_helpers } => {
+                // A process that has stopped running Python has started another program.
+                self.threads.retain(|_, _| why.reason != Reason::Unsupported);
                 return self.listings.push_back(Listing { time, why, own, of_helpers });
             }
         };
         self.main_thread = threads.first().map_or(self.main_thread, |main| main.id);
+        feeders::follow(&mut threads, pid, time.subsec_microsecond().unsigned_abs() as usize);
         for thread in threads {
             let worker = thread.worker.and_then(|WorkerStack { pid, state, frames }| {
                 let stack = stacks.intern(frames, false)?;
-                Some((pid, Box::new(Look { time, stack, state, worker: None })))
+                Some((pid, Box::new(Look { time, stack, state, listens: false, worker: None })))
             });
             if let Some(stack) = stacks.intern(thread.frames, thread.is_cut) {
-                let look = Look { time, stack, state: thread.state, worker };
+                let look =
+                    Look { time, stack, state: thread.state, listens: thread.listens, worker };
                 self.threads.entry(thread.id).or_default().push_back(look);
             }
         }

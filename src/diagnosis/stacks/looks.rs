@@ -1,11 +1,12 @@
 //! Chooses the thread of a process that drives its GPU. The others are helpers, such as a logger,
 //! and where they are says nothing of why the GPU waits.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::history::{History, Look};
-use crate::snapshot::stack::{ThreadState, patterns};
-use crate::snapshot::{Job, Process, Text};
+use crate::snapshot::stack::origin::Origin;
+use crate::snapshot::stack::{Frame, ThreadState, patterns};
+use crate::snapshot::{Job, Process};
 
 /// With fewer looks, a thread that moves cannot be told from one that stands still.
 const LEAST_LOOKS: usize = 3;
@@ -13,8 +14,8 @@ const LEAST_LOOKS: usize = 3;
 /// A GPU process whose stacks have been read.
 pub struct Rank<'a> {
     pub process: &'a Process,
-    /// The ids of the GPUs that the process works on.
-    pub gpus: Vec<Text>,
+    /// The indices of the GPUs that the process works on.
+    pub gpus: Vec<u32>,
     /// The looks at the thread that drives the GPUs, the oldest first.
     pub looks: Vec<&'a Look>,
     /// The latest look at each other thread.
@@ -27,7 +28,7 @@ impl<'a> Rank<'a> {
         process: &'a Process,
         history: &'a History,
         works: bool,
-        gpus: Vec<Text>,
+        gpus: Vec<u32>,
     ) -> Option<Self> {
         let main =
             history.threads.get(&history.main_thread).filter(|it| it.len() >= LEAST_LOOKS)?;
@@ -53,7 +54,7 @@ fn stand_in_for<'a>(
     works: bool,
 ) -> Option<&'a VecDeque<Look>> {
     let parked = &main.back()?.stack;
-    if places(main) > 1 || running(main) * 2 > main.len() {
+    if places(main) > 1 || running(main) * 2 > main.len() || main.back()?.worker.is_some() {
         return None;
     }
     // A main thread that sleeps in the user's code may be the very thread that hangs.
@@ -63,8 +64,37 @@ fn stand_in_for<'a>(
             && looks.iter().any(|look| look.stack.has_own_code)
             && (has_handed_over || (works && places(looks) > 1))
     };
-    let depth = |looks: &VecDeque<Look>| looks.back().map_or(0, |look| look.stack.frames.len());
-    others.filter(may_drive).max_by_key(|looks| (places(looks), running(looks), depth(looks)))
+    let mut candidates: Vec<_> = others.filter(may_drive).map(|it| (likeness(it), it)).collect();
+    candidates.sort_by_key(|&(likeness, _)| likeness);
+    // Where two threads are equally likely, naming either could mislead.
+    let (best, looks) = candidates.pop()?;
+    let is_clear = candidates.last().is_none_or(|(next, _)| *next < best);
+    (is_clear && (best.calls_framework || best.by_name >= 0)).then_some(looks)
+}
+
+/// How much a thread looks like one that drives a GPU. The weightiest sign comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Likeness {
+    calls_framework: bool,
+    /// 1 if its functions are named like a trainer's, and -1 if only like a helper's.
+    by_name: i8,
+    running: usize,
+    depth: usize,
+}
+
+fn likeness(looks: &VecDeque<Look>) -> Likeness {
+    let stacks = BTreeMap::from_iter(looks.iter().map(|look| (look.stack.id, &look.stack.frames)));
+    let any = |test: fn(&[Frame]) -> bool| stacks.values().any(|frames| test(frames));
+    Likeness {
+        calls_framework: any(|frames| frames.iter().any(|it| it.origin() == Origin::Framework)),
+        by_name: if any(patterns::is_named_as_trainer) {
+            1
+        } else {
+            -i8::from(any(patterns::is_named_as_helper))
+        },
+        running: running(looks),
+        depth: stacks.values().map(|frames| frames.len()).max().unwrap_or(0),
+    }
 }
 
 fn places(looks: &VecDeque<Look>) -> usize {

@@ -47,12 +47,17 @@ fn explained(
             profile.add(Sample { pid: 100 + rank, time: time(tick), found });
         }
         let workload = Some(Workload::new(WorkloadKind::Slurm, "1".into()));
-        let process =
-            Process { rank: Some(rank), compute: true, workload, ..Process::new(100 + rank) };
+        let process = Process {
+            rank: (ranks > 1).then_some(rank),
+            compute: true,
+            workload,
+            ..Process::new(100 + rank)
+        };
         let ends = (4..=TICKS).step_by(4);
         let mean = |end: usize| (end - 3..=end).map(|tick| load(rank, tick)).sum::<f64>() / 4.0;
         Gpu {
             id: rank.to_string().into(),
+            index: rank,
             processes: Reading::Value(vec![process]),
             busy_percent: Reading::Value(ends.clone().map(mean).sum::<f64>() / (TICKS / 4) as f64),
             busy_steps: ends.clone().map(mean).collect(),
@@ -65,7 +70,7 @@ fn explained(
     find_jobs(&mut snapshot, &mut JobIds::default());
     snapshot.jobs[0].verdict = Reading::Value(verdict);
     profile.advance(&snapshot, USUAL_WINDOW);
-    profile.explain(&mut snapshot, 0, None);
+    profile.explain(&mut snapshot, 0, None, |_, _| {});
     snapshot.jobs.remove(0)
 }
 
@@ -176,7 +181,14 @@ fn the_leading_place_decides_the_cause_and_the_advice() {
         ("post d.py, main t.py", Sleeping, None, "post sleeps while the GPU waits"),
         (IN_LOADER, Running, Some(Cause::Cpu), "the loader runs get between steps"),
         ("forward pkg/torch/nn/a.py, main t.py:3", Running, None, "as before"),
-        ("get std/queue.py, main t.py:3", Sleeping, None, "as before"),
+        ("get std/multiprocessing/queues.py, main t.py:3", Sleeping, None, "as before"),
+        ("wait std/subprocess.py, unpack t.py", Sleeping, None, "unpack waits for a child process"),
+        (
+            "_try_get_data pkg/torch/utils/data/dataloader.py, main t.py",
+            Sleeping,
+            None,
+            "it waits for its loader",
+        ),
     ] {
         let job = starved(|_| (stack, state));
         assert!(advice(&job).starts_with(start), "{}", advice(&job));
@@ -232,13 +244,71 @@ fn a_main_thread_that_has_handed_over_gives_way_and_one_that_hangs_does_not() {
 }
 
 #[test]
-fn a_server_awaits_requests_and_a_job_with_a_metrics_server_does_not() {
-    const SERVING: &str = "select std/selectors.py, serve_forever std/socketserver.py";
-    for (main, expected) in [("get std/queue.py, main t.py", true), ("save t.py", false)] {
-        let stacks = |_, _| vec![(main, Sleeping), (SERVING, Sleeping)];
+fn a_helper_that_moves_is_not_taken_for_a_thread_that_hangs() {
+    let with_threads = |hung: &'static str, helper: [&'static str; 2]| {
+        let main = ("join std/threading.py, main t.py", Sleeping);
+        let stacks = |_, tick: usize| vec![main, (helper[tick % 2], Sleeping), (hung, Sleeping)];
+        groups(&explained(1, verdict(VerdictKind::Idle, None), |_, _| 0.0, stacks))[0].1.to_owned()
+    };
+    assert_eq!(with_threads("work t.py", ["heartbeat t.py:1", "heartbeat t.py:2"]), "work");
+    assert_eq!(with_threads("sync pkg/torch/a.py, a t.py", ["b t.py:1", "b t.py:2"]), "sync");
+    assert_eq!(with_threads("a t.py", ["b t.py:1", "b t.py:2"]), "join");
+}
+
+#[test]
+fn a_wait_for_a_thread_is_followed_into_the_one_that_feeds() {
+    const ON_QUEUE: &str = "get std/queue.py, main t.py:3";
+    const ON_POOL: &str = "result std/concurrent/futures/_base.py, main t.py:3";
+    const IN_POOL: &str = "fetch t.py, run std/concurrent/futures/thread.py";
+    let (beat, fetch) = (("beat t.py", Sleeping), ("fetch t.py", Sleeping));
+    for (main, others, expected) in [
+        (ON_QUEUE, vec![fetch], "fetch"),
+        (ON_QUEUE, vec![fetch, ("decode t.py", Running)], "decode"),
+        (ON_QUEUE, vec![beat], "main"),
+        (ON_QUEUE, vec![("poll t.py", Sleeping), fetch], "main"),
+        (ON_POOL, vec![beat, (IN_POOL, Sleeping)], "fetch"),
+        (ON_POOL, vec![beat], "main"),
+        ("_run_once std/asyncio/base_events.py, main t.py", vec![(IN_POOL, Sleeping); 2], "fetch"),
+    ] {
+        let stacks = |_, _| [vec![(main, Sleeping)], others.clone()].concat();
         let job = explained(1, verdict(VerdictKind::Idle, None), |_, _| 0.0, stacks);
-        assert_eq!(job.awaits_requests, expected);
+        assert_eq!(job.main_frame().unwrap().function, expected);
     }
+}
+
+#[test]
+fn a_server_awaits_requests_and_a_job_that_hangs_beside_a_metrics_server_does_not() {
+    const SERVER: &str = "select std/selectors.py, serve_forever std/socketserver.py, serve t.py";
+    const ON_QUEUE: &str = "get std/queue.py, main t.py";
+    const ON_PIPE: &str = "get std/multiprocessing/queues.py, main t.py";
+    const IDLE_WORKER: &str =
+        "get std/multiprocessing/queues.py, _bootstrap std/multiprocessing/process.py";
+    for (ranks, threads, expected) in [
+        (1, vec![SERVER], true),
+        (1, vec![ON_QUEUE, SERVER], true),
+        (1, vec!["wait std/threading.py, main t.py", SERVER], true),
+        (1, vec![IDLE_WORKER], true),
+        (1, vec![ON_QUEUE, SERVER, "prefetch t.py"], false),
+        (1, vec!["save pkg/torch/a.py, main t.py", SERVER], false),
+        (2, vec!["main t.py", SERVER], false),
+        (1, vec![ON_PIPE], false),
+    ] {
+        let stacks = |_, _| threads.iter().map(|&stack| (stack, Sleeping)).collect();
+        let job = explained(ranks, verdict(VerdictKind::Idle, None), |_, _| 0.0, stacks);
+        assert_eq!(job.awaits_requests, expected, "{threads:?}");
+    }
+}
+
+#[test]
+fn too_few_samples_in_long_gaps_are_no_shares_of_all_time() {
+    let is_idle = |tick: usize| (tick - 1) % 40 < 16;
+    let stacks = |_, tick| match tick % 25 {
+        1 => vec![(if is_idle(tick) { "load t.py" } else { "step t.py" }, Sleeping)],
+        _ => vec![],
+    };
+    let load = |_, tick| if is_idle(tick) { 0.0 } else { 100.0 };
+    let job = explained(1, verdict(VerdictKind::Starved, None), load, stacks);
+    assert!(job.awaits_stacks() && job.waits_of.is_none() && advice(&job) == "as before");
 }
 
 #[test]

@@ -2,30 +2,36 @@
 
 use std::collections::BTreeSet;
 
-use super::gaps::Loads;
+use super::gaps::{Loads, show_gaps};
 use super::history::Look;
 use super::looks::Rank;
 use super::tally::{most_common, percent, piles};
 use crate::snapshot::stack::origin::Origin;
 use crate::snapshot::stack::{Frame, Wait, WaitsOf, patterns};
-use crate::snapshot::{Job, Verdict};
+use crate::snapshot::{Attempt, Job, Reason, Verdict, Why};
 
 const MAX_PLACES: usize = 8;
 const LEAST_PERCENT: f64 = 2.0;
 /// A place needs this share to come with its whole stack, as a recording has them in every sample.
 const PERCENT_FOR_STACK: f64 = 15.0;
-/// The fewest looks during gaps from which shares are given.
-const LEAST_LOOKS: usize = 5;
+/// The fewest looks from which shares are given.
+const LEAST_LOOKS: usize = 6;
 /// A function that is on the stack for this share of the time is the job's loop.
 const LOOP_SHARE: f64 = 0.95;
+
+const TOO_FEW: Why =
+    Why::new(Reason::WarmingUp, "too few samples fell into its waits; a longer `--for` gives more");
 
 /// The kind of work that a place does, which decides the advice.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Activity {
     /// Preparing a batch in the training process, for a loader that has no workers.
     Fetching,
+    /// Waiting for a loader none of whose workers was found at work, as while it starts them.
+    WaitingForLoader,
+    WaitingForChild,
     RunningModel,
-    /// Waiting for another process or thread, in which no work was found.
+    /// Waiting for another process, thread or task, in which no work was found.
     WaitingForOthers,
     #[default]
     Other,
@@ -35,12 +41,23 @@ pub enum Activity {
 pub struct Waits {
     pub places: Vec<Wait>,
     pub of: Option<WaitsOf>,
-    pub top_activity: Activity,
+    pub leader: Leader,
+}
+
+/// What the advice needs to know of the place with the largest share.
+#[derive(Clone, Copy, Default)]
+pub struct Leader {
+    pub activity: Activity,
+    /// Whether the place is one line of the job's loop, and not a whole function.
+    pub is_line: bool,
+    pub looks: usize,
+    /// The mean load of the GPUs over the time that the looks cover.
+    pub busy_percent: f64,
 }
 
 /// A job whose GPUs show no gaps has waits only if its verdict says that they wait. Where some ranks
 /// hold the others back, only their waits count.
-pub fn of(ranks: &[Rank<'_>], job: &Job, loads: &Loads) -> Waits {
+pub fn of(ranks: &[Rank<'_>], job: &Job, loads: &Loads) -> Attempt<Waits> {
     let points_at_code = job.verdict.value().is_some_and(Verdict::points_at_code);
     let some_lag = ranks.iter().any(|rank| rank.lags_in(job));
     let ranks = Vec::from_iter(ranks.iter().filter(|rank| !some_lag || rank.lags_in(job)));
@@ -49,12 +66,15 @@ pub fn of(ranks: &[Rank<'_>], job: &Job, loads: &Loads) -> Waits {
         rank.looks.iter().copied().filter(|look| loads.is_gap(&rank.gpus, look.time))
     });
     let in_gaps: Vec<&Look> = in_gaps.collect();
-    let gpus = ranks.iter().flat_map(|rank| &rank.gpus);
-    let (of, looks) = match in_gaps.len() >= LEAST_LOOKS && loads.show_gaps(gpus) {
-        true => (WaitsOf::Gaps, &in_gaps),
-        false if points_at_code && !all.is_empty() => (WaitsOf::Time, &all),
-        false => return Waits::default(),
+    let series: Vec<f64> = ranks.iter().flat_map(|rank| loads.series(&rank.gpus)).collect();
+    let (of, looks) = match show_gaps(&series) {
+        true if points_at_code || in_gaps.len() >= LEAST_LOOKS => (WaitsOf::Gaps, &in_gaps),
+        false if points_at_code => (WaitsOf::Time, &all),
+        _ => return Ok(Waits::default()),
     };
+    if looks.len() < LEAST_LOOKS {
+        return Err(TOO_FEW);
+    }
 
     let loops = loop_functions(&all);
     let place = |look: &&Look| {
@@ -68,11 +88,18 @@ pub fn of(ranks: &[Rank<'_>], job: &Job, loads: &Loads) -> Waits {
     };
     let mut piles = piles(looks.iter().copied(), place);
     piles.retain(|pile| percent(pile.len(), looks.len()) >= LEAST_PERCENT);
-    Waits {
+    let busy_percent = series.iter().sum::<f64>() / series.len().max(1) as f64;
+    let leader = |pile: &Vec<&Look>| Leader {
+        activity: activity(pile),
+        is_line: loops.contains(&pile[0].followed().stack.function_id),
+        looks: pile.len(),
+        busy_percent,
+    };
+    Ok(Waits {
         places: piles.iter().take(MAX_PLACES).filter_map(|it| describe(it, looks.len())).collect(),
         of: Some(of),
-        top_activity: piles.first().map(|pile| activity(pile)).unwrap_or_default(),
-    }
+        leader: piles.first().map(leader).unwrap_or_default(),
+    })
 }
 
 /// Finds the functions that hold the job's loop. Their lines are separate places, as each does
@@ -134,9 +161,17 @@ fn activity(pile: &[&Look]) -> Activity {
     };
     if mostly(patterns::fetches_batch) {
         Activity::Fetching
+    } else if mostly(patterns::is_in_loader) {
+        Activity::WaitingForLoader
+    } else if mostly(patterns::waits_for_child) {
+        Activity::WaitingForChild
     } else if mostly(patterns::runs_model) {
         Activity::RunningModel
-    } else if mostly(|it| patterns::waits_for_workers(it) || patterns::waits_for_thread(it)) {
+    } else if mostly(|it| {
+        patterns::waits_for_workers(it)
+            || patterns::waits_for_thread(it)
+            || patterns::waits_in_event_loop(it)
+    }) {
         Activity::WaitingForOthers
     } else {
         Activity::Other

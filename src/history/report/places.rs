@@ -13,6 +13,8 @@ use crate::snapshot::{Job, Reason, Text, Why};
 const MAX_KEPT: usize = 1000;
 const MAX_GIVEN: usize = 8;
 const LEAST_PERCENT: f64 = 2.0;
+/// A job that hangs or ends reads as underused for a moment, which says nothing of its work.
+const LEAST_SECONDS: f64 = 5.0;
 
 /// A place's file, function, line and state, and whether it is in a worker.
 type Key = (Text, Text, u32, ThreadState, bool);
@@ -80,7 +82,9 @@ impl Places {
     /// Shares of the gaps and shares of all time do not add up, so the kind that was sampled for
     /// longer is given.
     pub fn finish(&mut self) {
-        let sums = std::mem::take(&mut self.sums).into_iter().filter(|(_, sum)| sum.seconds > 0.0);
+        let sums = std::mem::take(&mut self.sums)
+            .into_iter()
+            .filter(|(_, sum)| sum.seconds >= LEAST_SECONDS);
         let longest = sums.max_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds));
         if let Some((of, Sum { seconds, places })) = longest {
             let mean = |wait: Wait| Wait { percent: tenths(wait.percent / seconds), ..wait };

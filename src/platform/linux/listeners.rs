@@ -94,6 +94,12 @@ impl Listener {
     }
 }
 
+/// Whether a process has a TCP socket that listens, as far as gputop may know.
+pub fn listens(root: &Root, pid: u32) -> bool {
+    let process = root.dir(format!("proc/{pid}"));
+    open_sockets(&process).is_ok_and(|open| !held(&sockets(process.path()), &open).is_empty())
+}
+
 /// Chooses a port, and returns the sockets on it. `front` holds the sockets of the server's main
 /// process, and `all` also those of its children.
 fn choose(front: &[Socket], all: &[Socket], wanted: Wanted) -> Attempt<Vec<Socket>> {

@@ -47,6 +47,13 @@ impl Threads {
         self.0.numbered("").iter().take(MAX_THREADS).filter_map(|(id, _)| self.get(*id)).collect()
     }
 
+    /// Returns the PIDs of the processes that a thread has started. A kernel without
+    /// `CONFIG_PROC_CHILDREN` lists none.
+    pub fn children_of(&self, id: u32) -> Vec<u32> {
+        let list = self.0.text(&format!("{id}/children")).unwrap_or_default();
+        list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+    }
+
     /// Finds the thread that has the id `inner` within the process's own PID namespace.
     pub fn outer_id(&self, inner: u32) -> Option<u32> {
         let is_it = |folder: &Dir| read_status(folder).inner_pid.is_none_or(|id| id == inner);

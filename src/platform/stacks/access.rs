@@ -10,10 +10,6 @@ use crate::snapshot::process::is_python;
 use crate::snapshot::{Attempt, Reason, Why};
 
 const CAPTURED: Why = Why::new(Reason::Unsupported, "a tree under --root has no stacks");
-const NO_PYTHON: Why = Why::new(
-    Reason::Unsupported,
-    "it runs no Python; `perf top -p PID` shows native code without stopping it",
-);
 const NOT_OURS: Why =
     Why::new(Reason::Permission, "only its owner and root may look into it; run `sudo gputop why`");
 
@@ -32,7 +28,8 @@ pub fn check(root: &Root, pid: u32) -> Attempt<()> {
     if !program.file_name().is_some_and(|name| is_python(&name.to_string_lossy()))
         && !ProcessView::new(root, pid).mapped_files().iter().any(is_library)
     {
-        return Err(NO_PYTHON);
+        let native = format!("`perf top -p {pid}` shows native code");
+        return Err(Reason::Unsupported.because(format!("it runs no Python; {native}")));
     }
     // Opening this file takes the same right as reading the memory does.
     match File::open(process.path().join("mem")) {

@@ -3,7 +3,8 @@
 //! The `sampler`'s thread goes through the processes of a [`Plan`], and sends a [`Sample`] of each.
 //! It reads stacks with a `reader`, which keeps a panic or a hang from costing more than one stack.
 //! On its first look at a process, the reader checks its `access`, and then finds the interpreter
-//! with `python`. `source_lines` looks up the text of the lines that are shown.
+//! with `python`. Where a process waits for its `workers`, one that has work is read too.
+//! `source_lines` looks up the text of the lines that are shown.
 
 mod access;
 #[cfg_attr(not(all(feature = "stacks", target_os = "linux")), path = "no_python.rs")]
@@ -12,6 +13,7 @@ mod reader;
 mod sample;
 mod sampler;
 mod source_lines;
+mod workers;
 
 pub use self::sample::{Found, Plan, PythonThread, Sample, Subject, Target, WorkerStack};
 pub use self::sampler::StackSampler;

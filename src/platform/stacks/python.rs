@@ -4,11 +4,14 @@ use py_spy::config::LockingStrategy;
 use py_spy::{Config, PythonSpy, StackTrace};
 
 use super::sample::PythonThread;
-use crate::snapshot::stack::{Frame, MAX_FRAMES, ThreadState};
+use crate::snapshot::stack::{Frame, MAX_FRAMES};
 use crate::snapshot::{Attempt, Reason, Text, Why};
 
 /// The most bytes that are kept of a function's name or a file's path.
 const MAX_NAME: usize = 512;
+/// The file of a frame that Python 3.13 and later put around a constructor, once its call has been
+/// optimised. Equal stacks would differ by that frame, and it would pass for the user's code.
+const CONSTRUCTOR_SHIM: &str = "__init__";
 
 const UNKNOWN: Why = Why::new(
     Reason::Failed,
@@ -67,12 +70,12 @@ fn thread_of(trace: &StackTrace) -> PythonThread {
         line: frame.line.try_into().unwrap_or(0),
         source: None,
     };
+    let mut frames = trace.frames.iter().filter(|frame| frame.filename != CONSTRUCTOR_SHIM);
     PythonThread {
         id: trace.thread_id,
         inner_id: trace.os_thread_id.and_then(|id| id.try_into().ok()),
-        state: ThreadState::Unknown,
-        frames: trace.frames.iter().take(MAX_FRAMES).map(frame).collect(),
-        is_cut: trace.frames.len() > MAX_FRAMES,
-        worker: None,
+        frames: frames.by_ref().take(MAX_FRAMES).map(frame).collect(),
+        is_cut: frames.next().is_some(),
+        ..PythonThread::default()
     }
 }

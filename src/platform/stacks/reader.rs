@@ -11,7 +11,7 @@ use crate::platform::Root;
 use crate::platform::facts::GONE;
 use crate::platform::linux::threads::Threads;
 use crate::platform::worker::Worker;
-use crate::snapshot::stack::origin::Origin;
+use crate::snapshot::stack::origin::has_own_code;
 use crate::snapshot::stack::{MAX_PROCESSES, ThreadState};
 use crate::snapshot::{Attempt, Reason, Why};
 
@@ -23,8 +23,10 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// After this many reads in a row have failed, they were not just torn, and the interpreter is
 /// searched for again.
 const MAX_TORN: u32 = 10;
-/// How long a process that is no longer read is remembered.
+/// How long a GPU process that is no longer read is remembered, and how long a helper. A loader may
+/// start new workers every few seconds.
 const MEMORY: Duration = Duration::from_secs(600);
+const HELPER_MEMORY: Duration = Duration::from_secs(30);
 
 const BLOCKED: Why = Why::new(Reason::TimedOut, "a read of its memory has not returned yet");
 const NO_FRAMES: Why = Why::new(Reason::Failed, "its Python runs no code just now");
@@ -145,7 +147,10 @@ impl StackReader {
     }
 
     pub fn forget_unwanted(&mut self, now: Instant) {
-        self.records.retain(|_, record| now - record.last_wanted < MEMORY);
+        self.records.retain(|subject, record| {
+            let is_helper = subject.pid != record.family.0;
+            now - record.last_wanted < if is_helper { HELPER_MEMORY } else { MEMORY }
+        });
         self.interpreters.retain(|family, _| self.records.values().any(|it| it.family == *family));
     }
 }
@@ -192,8 +197,7 @@ fn read(root: &Root, question: &mut Question) -> Attempt<Vec<PythonThread>> {
     thread_ids.retain(|&inner, _| threads.iter().any(|thread| thread.inner_id == Some(inner)));
     for (place, thread) in threads.iter_mut().enumerate() {
         let mut of_other_thread = || {
-            thread.frames.iter().find(|frame| frame.origin() == Origin::Own)?;
-            let inner = thread.inner_id?;
+            let inner = thread.inner_id.filter(|_| has_own_code(&thread.frames))?;
             let id = (*thread_ids.entry(inner).or_insert_with(|| tasks.outer_id(inner)))?;
             Some(tasks.state_and_start(id)?.0)
         };

@@ -10,23 +10,22 @@ use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::reader::StackReader;
-use super::sample::{Found, Plan, PythonThread, Sample, Subject, Target, WorkerStack};
+use super::sample::{Found, Plan, PythonThread, Sample, Subject, Target};
+use super::workers::WorkerSearch;
 use crate::platform::Root;
+use crate::platform::linux::listeners::listens;
 use crate::platform::linux::threads::Threads;
 use crate::snapshot::Why;
-use crate::snapshot::stack::Frame;
-use crate::snapshot::stack::origin::Origin;
-use crate::snapshot::stack::patterns::{WorkerRole, waits_for_workers};
+use crate::snapshot::stack::origin::has_own_code;
+use crate::snapshot::stack::patterns::{waits_for_workers, waits_in_event_loop};
 
-/// The share of a core that the rounds may take.
-const CORE_SHARE: f64 = 0.006;
 /// However costly a round is, the next one comes after this time, so that a few seconds give each
 /// process several samples.
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// The shortest time between two listings of a process's threads.
 const THREADS_PERIOD: Duration = Duration::from_millis(500);
-/// How long a helper that is no worker is left unread.
-const UNRELATED_FOR: Duration = Duration::from_secs(10);
+/// How long it is remembered whether a process has a port open.
+const PORTS_PERIOD: Duration = Duration::from_secs(10);
 /// Sampling waits while this many rounds have not been taken.
 const MAX_QUEUED: usize = 2048;
 /// The fractional part of the golden ratio, whose multiples spread evenly between 0 and 1.
@@ -66,20 +65,21 @@ struct Rounds {
     root: Root,
     reader: StackReader,
     count: usize,
-    /// The time until which each process is not listed again, or each helper not read again.
+    workers: WorkerSearch,
+    /// The time until which each process's threads are not listed again.
     resting: HashMap<Subject, Instant>,
-    /// The place among each process's helpers of the worker that was last found at work.
-    turns: HashMap<u32, usize>,
+    /// Whether each process has a port open, and until when that is believed.
+    ports: HashMap<Subject, (bool, Instant)>,
 }
 
 impl Rounds {
     fn new(root: Root) -> Self {
-        let (resting, turns) = Default::default();
-        Self { reader: StackReader::new(&root), root, count: 0, resting, turns }
+        let (workers, resting, ports) = Default::default();
+        Self { reader: StackReader::new(&root), root, count: 0, workers, resting, ports }
     }
 
     /// Samples until the [`StackSampler`] has gone.
-    fn run(mut self, plans: &Receiver<Plan>, outbox: &SyncSender<Vec<Sample>>) -> Option<()> {
+    fn run(mut self, plans: &Receiver<Plan>, outbox: &SyncSender<Vec<Sample>>) {
         let (mut plan, mut due, mut usual_cost) = (Plan::default(), Instant::now(), None);
         loop {
             let wait = due.saturating_duration_since(Instant::now());
@@ -87,15 +87,15 @@ impl Rounds {
                 Ok(newer) => {
                     plan = newer;
                     self.reader.forget_unwanted(Instant::now());
-                    self.turns
-                        .retain(|&pid, _| plan.targets.iter().any(|it| it.process.pid == pid));
                     continue;
                 }
-                Err(RecvTimeoutError::Disconnected) => return None,
+                Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {}
             }
             let (searches, before) = (self.reader.searches, cpu_seconds());
-            outbox.send(self.round(&plan)).ok()?;
+            if outbox.send(self.round(&plan)).is_err() {
+                return;
+            }
             // The pause follows the mean cost, and not this round's. Otherwise the places that
             // come after a costly one would be sampled too rarely.
             if searches == self.reader.searches {
@@ -108,7 +108,8 @@ impl Rounds {
 
     /// The pauses vary, so that the samples do not fall into step with the job.
     fn pause(&self, plan: &Plan, cost_seconds: f64) -> Duration {
-        let affordable = Duration::try_from_secs_f64(cost_seconds / CORE_SHARE).unwrap_or_default();
+        let affordable =
+            Duration::try_from_secs_f64(cost_seconds / plan.core_share).unwrap_or_default();
         let mean = affordable.min(MAX_PAUSE).max(plan.period);
         mean.mul_f64(0.5 + (self.count as f64 * GOLDEN).fract())
     }
@@ -117,6 +118,8 @@ impl Rounds {
         let now = Instant::now();
         self.count += 1;
         self.resting.retain(|_, until| now < *until);
+        self.ports.retain(|_, (_, until)| now < *until);
+        self.workers.forget_old(&plan.targets, now);
         plan.targets.iter().filter_map(|target| self.sample(target, now)).collect()
     }
 
@@ -125,8 +128,12 @@ impl Rounds {
         let found = match self.reader.read(target.process, pid, now) {
             Ok(mut threads) => {
                 if let Some(waiting) = thread_that_waits_for_workers(&mut threads) {
-                    waiting.worker = self.worker_at_work(target, &waiting.frames, now);
+                    waiting.worker =
+                        self.workers.find(&mut self.reader, &self.root, target, &waiting.frames);
                     waiting.is_cut |= target.is_cut;
+                }
+                for thread in threads.iter_mut().filter(|it| waits_in_event_loop(&it.frames)) {
+                    thread.listens = self.listens(target.process, now);
                 }
                 Found::Stacks(threads)
             }
@@ -135,34 +142,9 @@ impl Rounds {
         Some(Sample { pid, time, found })
     }
 
-    /// Finds a worker that has work. The workers take turns, so that each counts equally.
-    fn worker_at_work(
-        &mut self,
-        target: &Target,
-        waiting: &[Frame],
-        now: Instant,
-    ) -> Option<WorkerStack> {
-        let (owner, count) = (target.process.pid, target.helpers.len());
-        let last = self.turns.get(&owner).copied().unwrap_or(0);
-        for place in (1..=count).map(|step| (last + step) % count) {
-            let helper = target.helpers[place];
-            if self.resting.contains_key(&helper) {
-                continue;
-            }
-            let threads = self.reader.read(helper, owner, now);
-            let Some(mut main) = threads.into_iter().flatten().next() else { continue };
-            match WorkerRole::of(&main.frames, waiting) {
-                WorkerRole::Working(own_frames) => {
-                    main.frames.truncate(own_frames);
-                    self.turns.insert(owner, place);
-                    let (state, frames) = (main.state, main.frames);
-                    return Some(WorkerStack { pid: helper.pid, state, frames });
-                }
-                WorkerRole::Idle => {}
-                WorkerRole::Unrelated => drop(self.resting.insert(helper, now + UNRELATED_FOR)),
-            }
-        }
-        None
+    fn listens(&mut self, process: Subject, now: Instant) -> bool {
+        let check = || (listens(&self.root, process.pid), now + PORTS_PERIOD);
+        self.ports.entry(process).or_insert_with(check).0
     }
 
     fn list_threads(&mut self, target: &Target, why: Why, now: Instant) -> Option<Found> {
@@ -182,9 +164,7 @@ impl Rounds {
 /// Only the main thread and those with the user's code count. A library's own threads, such as the
 /// one that pins a loader's batches, wait for workers all the time.
 fn thread_that_waits_for_workers(threads: &mut [PythonThread]) -> Option<&mut PythonThread> {
-    let counts = |place: usize, thread: &PythonThread| {
-        place == 0 || thread.frames.iter().any(|frame| frame.origin() == Origin::Own)
-    };
+    let counts = |place: usize, thread: &PythonThread| place == 0 || has_own_code(&thread.frames);
     let mut threads = threads.iter_mut().enumerate();
     threads.find(|(place, it)| counts(*place, it) && waits_for_workers(&it.frames)).map(|it| it.1)
 }

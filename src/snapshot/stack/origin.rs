@@ -4,7 +4,7 @@ use super::Frame;
 
 const PACKAGE_FOLDERS: [&str; 2] = ["/site-packages/", "/dist-packages/"];
 /// Packages that every job calls, so that a frame of theirs says little about what the job does.
-const FRAMEWORKS: [&str; 6] = ["torch/", "jax/", "tensorflow/", "numpy/", "triton/", "tqdm/"];
+const FRAMEWORKS: [&str; 6] = ["torch/", "jax/", "tensorflow/", "numpy/", "triton/", "cupy/"];
 
 /// Whose code a frame is in. A greater origin says more to the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +45,10 @@ fn is_in_standard_library(file: &str) -> bool {
     };
     let mut pairs = file.split('/').zip(file.split('/').skip(1));
     pairs.any(|(parent, folder)| matches!(parent, "lib" | "lib64") && is_versioned(folder))
+}
+
+pub fn has_own_code(frames: &[Frame]) -> bool {
+    frames.iter().any(|frame| frame.origin() == Origin::Own)
 }
 
 /// Returns the place of the innermost frame of the user's own code. In a program that is installed

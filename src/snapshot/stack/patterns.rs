@@ -8,6 +8,7 @@ use super::origin::Origin;
 type Mark = (&'static str, &'static str);
 
 const LOADER_WAIT: Mark = ("/torch/utils/data/dataloader.py", "_try_get_data");
+const LOADER: Mark = ("/torch/utils/data/dataloader.py", "");
 const LOADER_WORKER: Mark = ("/torch/utils/data/_utils/worker.py", "_worker_loop");
 const LOADER_FETCH: Mark = ("/torch/utils/data/_utils/fetch.py", "fetch");
 /// Every process that multiprocessing starts runs its work under this function.
@@ -21,27 +22,32 @@ const MANAGER_CALL: Mark = ("/multiprocessing/managers.py", "");
 const RESULTS: [Mark; 2] = [("/multiprocessing/pool.py", ""), ("/concurrent/futures/_base.py", "")];
 const THREAD_JOINS: [Mark; 2] = [("/threading.py", "join"), ("/threading.py", "_shutdown")];
 const THREAD_QUEUE: Mark = ("/queue.py", "get");
-/// The loops in which Python itself waits for a client or for a person. uvloop's has no frame, so
-/// asyncio's `run` is then the innermost.
-const IDLE_LOOPS: [Mark; 5] = [
-    ("/asyncio/runners.py", "run"),
-    ("/asyncio/base_events.py", "_run_once"),
-    ("/socketserver.py", "serve_forever"),
-    ("/socket.py", "accept"),
-    ("/cmd.py", "cmdloop"),
-];
+const THREAD_POOL: Mark = ("/concurrent/futures/thread.py", "run");
+const CHILD_PROCESS: Mark = ("/subprocess.py", "");
+/// The innermost frames of an event loop that waits. uvloop has none of its own, so it waits in
+/// asyncio's `run`.
+const EVENT_LOOPS: [Mark; 2] =
+    [("/asyncio/runners.py", "run"), ("/asyncio/base_events.py", "_run_once")];
+/// The loops in which Python itself waits for a client or for a person.
+const CLIENT_WAITS: [Mark; 3] =
+    [("/socketserver.py", "serve_forever"), ("/socket.py", "accept"), ("/cmd.py", "cmdloop")];
 /// The functions of packages that do nothing but wait for requests.
-const SERVER_WAITS: [Mark; 6] = [
+const SERVER_WAITS: [Mark; 7] = [
+    ("/ipykernel/kernelapp.py", "start"),
     ("/gradio/blocks.py", "block_thread"),
     ("/grpc/_server.py", "wait_for_termination"),
     ("/gunicorn/workers/sync.py", "wait"),
     ("/waitress/wasyncore.py", "poll"),
-    ("/uvloop/__init__.py", "run"),
+    ("/uvicorn/server.py", "run"),
     ("/zmq/sugar/poll.py", "poll"),
 ];
 /// The folders of the code that launches a model's kernels.
 const MODEL_FOLDERS: [&str; 4] =
     ["/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/cuda/"];
+/// The starts of words in the names of functions that drive a GPU, and of those that only help.
+const TRAINER_WORDS: [&str; 6] = ["train", "step", "epoch", "forward", "infer", "generate"];
+const HELPER_WORDS: [&str; 8] =
+    ["heartbeat", "beat", "log", "monitor", "watch", "report", "metric", "progress"];
 
 /// Whether any of the frames has the mark. From Python 3.11 on, a method's name has its class in
 /// front.
@@ -65,15 +71,40 @@ pub fn waits_for_loader(frames: &[Frame]) -> bool {
     has(frames, LOADER_WAIT)
 }
 
-/// Whether the stack waits for what another process is to send.
+/// Whether the stack is anywhere in PyTorch's loader, which also starts and ends its workers.
+pub fn is_in_loader(frames: &[Frame]) -> bool {
+    has(frames, LOADER)
+}
+
+/// Whether the stack waits for what another process may send.
 pub fn waits_for_workers(frames: &[Frame]) -> bool {
-    waits_for_loader(frames)
-        || waits_for_message(frames)
-        || has_any(standard_call(frames), &RESULTS)
+    waits_for_loader(frames) || waits_for_message(frames) || waits_for_result(frames)
+}
+
+/// Whether the stack waits for a pool of processes or of threads.
+pub fn waits_for_result(frames: &[Frame]) -> bool {
+    has_any(standard_call(frames), &RESULTS)
+}
+
+pub fn runs_in_thread_pool(frames: &[Frame]) -> bool {
+    has(frames, THREAD_POOL)
+}
+
+pub fn waits_for_child(frames: &[Frame]) -> bool {
+    has(standard_call(frames), CHILD_PROCESS)
+}
+
+pub fn waits_in_event_loop(frames: &[Frame]) -> bool {
+    has_any(standard_call(frames), &EVENT_LOOPS)
+}
+
+/// Whether the stack is that of a process of multiprocessing that waits for a task.
+pub fn is_idle_worker(frames: &[Frame]) -> bool {
+    has(frames, WORKER_START) && waits_for_message(frames) && !waits_for_loader(frames)
 }
 
 /// Whether the stack waits on a queue or a pipe of multiprocessing.
-pub fn waits_for_message(frames: &[Frame]) -> bool {
+fn waits_for_message(frames: &[Frame]) -> bool {
     let call = standard_call(frames);
     has_any(call, &PROCESS_QUEUES) && !has(call, MANAGER_CALL)
 }
@@ -92,7 +123,7 @@ pub fn waits_for_thread(frames: &[Frame]) -> bool {
 pub fn waits_for_requests(frames: &[Frame]) -> bool {
     let (call, callers) = frames.split_at(standard_call(frames).len());
     let package_frames = callers.iter().take_while(|frame| frame.origin() != Origin::Own).count();
-    has_any(call, &IDLE_LOOPS) || has_any(&callers[..package_frames.min(3)], &SERVER_WAITS)
+    has_any(call, &CLIENT_WAITS) || has_any(&callers[..package_frames.min(3)], &SERVER_WAITS)
 }
 
 /// Whether the innermost line waits for what a person types. Built-in functions have no frames, so
@@ -113,6 +144,21 @@ pub fn fetches_batch(frames: &[Frame]) -> bool {
 pub fn runs_model(frames: &[Frame]) -> bool {
     let is_of_model = |frame: &Frame| MODEL_FOLDERS.iter().any(|it| frame.file.contains(it));
     frames.iter().any(is_of_model) && !fetches_batch(frames)
+}
+
+pub fn is_named_as_trainer(frames: &[Frame]) -> bool {
+    has_own_function(frames, &TRAINER_WORDS)
+}
+
+pub fn is_named_as_helper(frames: &[Frame]) -> bool {
+    has_own_function(frames, &HELPER_WORDS)
+}
+
+fn has_own_function(frames: &[Frame], starts: &[&str]) -> bool {
+    let own = frames.iter().filter(|frame| frame.origin() == Origin::Own);
+    let mut words =
+        own.flat_map(|frame| frame.function.rsplit('.').next()).flat_map(|it| it.split('_'));
+    words.any(|word| starts.iter().any(|start| word.starts_with(start)))
 }
 
 /// What a descendant of a waiting process has to do with the wait.
@@ -168,7 +214,8 @@ mod tests {
 
     #[test]
     fn a_server_waits_for_requests_only_while_it_handles_none() {
-        let event_loop = "_run_once std/asyncio/base_events.py, run pkg/uvicorn/main.py, main a.py";
+        let event_loop =
+            "_run_once std/asyncio/base_events.py, run pkg/uvicorn/server.py, main a.py";
         assert!(waits_for_requests(&frames(&format!("select std/selectors.py, {event_loop}"))));
         assert!(waits_for_requests(&frames("Blocks.block_thread pkg/gradio/blocks.py, main a.py")));
         assert!(!waits_for_requests(&frames(&format!("predict a.py, {event_loop}"))));

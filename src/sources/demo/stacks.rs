@@ -49,7 +49,7 @@ pub fn add(snapshot: &mut Snapshot, scenarios: &[GpuScenario], places: &Places, 
             StacksOf::OwnInTrouble => false,
         };
         if is_wanted {
-            profile.explain(snapshot, place, Some(CORES));
+            profile.explain(snapshot, place, Some(CORES), |_, _| {});
         }
     }
 }

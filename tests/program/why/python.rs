@@ -1,7 +1,7 @@
 //! Jobs in plain Python.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -98,7 +98,11 @@ fn run(trainer: &Trainer, name: &str, is_done: impl Fn(&Value) -> bool) -> (Stri
 #[ignore = "needs python3"]
 fn a_starved_runs_places_are_in_its_recording_and_its_report() {
     let trainer = Trainer::new(1);
-    let (report, _) = run(&trainer, "starved", |job| job["waits"][0]["function"] == "fetch_shard");
+    let since = std::cell::OnceCell::new();
+    let (report, _) = run(&trainer, "starved", |job| {
+        job["waits"][0]["function"] == "fetch_shard"
+            && since.get_or_init(Instant::now).elapsed() > Duration::from_secs(10)
+    });
     assert!(report.contains("fetch_shard:  time.sleep(1.2)"), "{report}");
     let lines =
         gputop().arg("replay").arg(trainer.host.machine.path("run.jsonl")).arg("--json").text();
@@ -120,4 +124,31 @@ fn a_run_that_hangs_raises_job_idle_with_its_stack_and_a_server_raises_none() {
     assert!(of_hang[0]["summary"].as_str().unwrap().contains(", in save_checkpoint (plain.py:"));
     assert_eq!(of_hang[0]["job"]["stacks"][0]["frames"][0]["source"], "time.sleep(3600)");
     assert!(report.contains("Where it stood still at the end"), "{report}");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn an_event_loop_is_a_servers_only_if_it_has_a_port() {
+    let awaits = |name| Trainer::plain(name).0.why(None)["awaits_requests"] == true;
+    assert_eq!(side_by_side(["serve_async", "hang_async"], awaits), [true, false]);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn workers_that_live_for_under_a_second_are_followed() {
+    let job = Trainer::plain("new_pools").0.why(None);
+    let top = &job["waits"][0];
+    assert!(top["function"] == "decode" && top["percent"].as_f64() > Some(60.0), "{job}");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn an_optimised_call_has_only_the_programs_frames() {
+    let frames = Trainer::plain("in_constructor").0.why(None)["stacks"][0]["frames"].take();
+    let is_own = |frame: &Value| frame["file"].as_str().unwrap().ends_with("plain.py");
+    assert_eq!(
+        Vec::from_iter(frames.as_array().unwrap().iter().map(is_own)),
+        [true; 5],
+        "{frames}"
+    );
 }

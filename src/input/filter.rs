@@ -14,7 +14,8 @@ pub struct Filter {
     pub gpus: Vec<GpuSelector>,
     pub users: Vec<String>,
     pub pids: Vec<u32>,
-    /// Jobs, by their id, their PID or their number in Slurm. Only [`Self::admits_job`] heeds these.
+    /// Jobs, by their id, their PID or their number in Slurm. Only [`Self::admits_job`] heeds
+    /// these.
     pub jobs: Vec<String>,
     pub no_processes: bool,
 }

@@ -18,7 +18,8 @@ const MAX_WAITS: usize = 4;
 /// From this share of the samples on, a group's share goes unsaid.
 const ALWAYS_PERCENT: f64 = 95.0;
 const BAR_WIDTH: usize = 10;
-/// The column at which a line of source starts on a row of its own. A wait's state starts there too.
+/// The column at which a line of source starts on a row of its own. A wait's state starts there
+/// too.
 const SOURCE_INDENT: usize = BAR_WIDTH + 7;
 /// A list of numbers that is longer than this is given as a count.
 const MAX_LIST: usize = 24;

@@ -1,11 +1,13 @@
 //! `gputop why`: watches for some seconds, and then says what holds each job back and where in its
 //! code.
 //!
-//! `watch` is the extension of the local source that samples stacks while they are asked for. It
-//! serves the live view and `gputop run` too. This file reads snapshots until the time is up, and
-//! `answer` keeps the latest of each job and lays them out.
+//! `watch` is the extension of the local source that samples stacks while they are asked for, by a
+//! `plan` for the wanted jobs. The extension serves the live view and `gputop run` too. This file
+//! reads snapshots until the time is up, and `answer` keeps the latest of each job and lays them
+//! out.
 
 mod answer;
+mod plan;
 mod watch;
 
 use std::io::{self, IsTerminal};

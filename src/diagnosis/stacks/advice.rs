@@ -133,6 +133,9 @@ fn remedy(
         _ if activity == Activity::WaitingForLoader => {
             "it waits for its loader: add workers, and keep them with persistent_workers".into()
         }
+        _ if activity == Activity::StartingWorkers => {
+            "its workers are slow to start: keep them, as persistent_workers=True does".into()
+        }
         _ if activity == Activity::WaitingForChild => {
             format!("{what} waits for a child process: start that ahead of the step")
         }

@@ -59,8 +59,8 @@ impl Loads {
     }
 }
 
-/// Whether most of the time in which a GPU does nothing lies in steps that are whole gaps. Otherwise
-/// work and waiting alternate faster than the driver shows.
+/// Whether most of the time in which a GPU does nothing lies in steps that are whole gaps.
+/// Otherwise work and waiting alternate faster than the driver shows.
 pub fn show_gaps(loads: &[f64]) -> bool {
     let (gaps, others): (Vec<f64>, Vec<f64>) = loads.iter().partition(|&&it| it <= GAP_PERCENT);
     let idle = |loads: &[f64]| loads.iter().map(|load| 100.0 - load).sum::<f64>();

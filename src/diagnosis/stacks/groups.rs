@@ -1,8 +1,8 @@
 //! Groups the ranks that are at the same place in their code.
 //!
 //! Ranks that hang have one stack each, and equal stacks form a group. Ranks that move are rarely
-//! caught at the same instant, so they are compared by how their time is spread: a rank differs only
-//! if it spends clearly more or less time at some place than chance would explain.
+//! caught at the same instant, so they are compared by how their time is spread: a rank differs
+//! only if it spends clearly more or less time at some place than chance would explain.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +14,8 @@ use crate::snapshot::{Job, Text};
 
 /// The least difference between two shares of time that sets ranks apart.
 const LEAST_DIFFERENCE: f64 = 0.12;
-/// How many standard errors such a difference must have too. Many ranks are compared at many places,
-/// so chance reaches far. A rank that the GPUs have already singled out needs fewer.
+/// How many standard errors such a difference must have too. Many ranks are compared at many
+/// places, so chance reaches far. A rank that the GPUs have already singled out needs fewer.
 const LEAST_ERRORS: f64 = 4.5;
 const LEAST_ERRORS_IF_LAGGING: f64 = 3.0;
 /// The most groups of workers that are given for a group of ranks.

@@ -15,7 +15,7 @@ use crate::snapshot::{Reason, Why};
 /// A failure that may be a torn read counts only once this many samples have had one.
 const LEAST_FAILURES: usize = 3;
 
-/// One thread's stack at one moment.
+/// A thread's stack at one moment.
 pub struct Look {
     pub time: Timestamp,
     pub stack: Arc<Stack>,

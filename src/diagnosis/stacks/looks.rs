@@ -39,8 +39,8 @@ impl<'a> Rank<'a> {
         Some(Self { process, gpus, looks: driver.iter().collect(), helpers })
     }
 
-    /// Whether the job's verdict says that this rank's code holds the others back. A rank whose card
-    /// is hot or broken does not count.
+    /// Whether the job's verdict says that this rank's code holds the others back. A rank whose
+    /// card is hot or broken does not count.
     pub fn lags_in(&self, job: &Job) -> bool {
         let verdict = job.verdict.value().filter(|verdict| verdict.points_at_code());
         verdict.is_some_and(|verdict| verdict.lagging_pids.contains(&self.process.pid))

@@ -182,6 +182,12 @@ fn the_leading_place_decides_the_cause_and_the_advice() {
         (IN_LOADER, Running, Some(Cause::Cpu), "the loader runs get between steps"),
         ("forward pkg/torch/nn/a.py, main t.py:3", Running, None, "as before"),
         ("get std/multiprocessing/queues.py, main t.py:3", Sleeping, None, "as before"),
+        (
+            "<module> t.py, spawn_main std/multiprocessing/spawn.py",
+            Running,
+            Some(Cause::Cpu),
+            "its workers are slow",
+        ),
         ("wait std/subprocess.py, unpack t.py", Sleeping, None, "unpack waits for a child process"),
         (
             "_try_get_data pkg/torch/utils/data/dataloader.py, main t.py",

@@ -27,8 +27,9 @@ const TOO_FEW: Why =
 pub enum Activity {
     /// Preparing a batch in the training process, for a loader that has no workers.
     Fetching,
-    /// Waiting for a loader none of whose workers was found at work, as while it starts them.
+    /// Waiting for a loader none of whose workers was found at work.
     WaitingForLoader,
+    StartingWorkers,
     WaitingForChild,
     RunningModel,
     /// Waiting for another process, thread or task, in which no work was found.
@@ -55,8 +56,8 @@ pub struct Leader {
     pub busy_percent: f64,
 }
 
-/// A job whose GPUs show no gaps has waits only if its verdict says that they wait. Where some ranks
-/// hold the others back, only their waits count.
+/// A job whose GPUs show no gaps has waits only if its verdict says that they wait. Where some
+/// ranks hold the others back, only their waits count.
 pub fn of(ranks: &[Rank<'_>], job: &Job, loads: &Loads) -> Attempt<Waits> {
     let points_at_code = job.verdict.value().is_some_and(Verdict::points_at_code);
     let some_lag = ranks.iter().any(|rank| rank.lags_in(job));
@@ -161,6 +162,8 @@ fn activity(pile: &[&Look]) -> Activity {
     };
     if mostly(patterns::fetches_batch) {
         Activity::Fetching
+    } else if mostly(patterns::starts_worker) {
+        Activity::StartingWorkers
     } else if mostly(patterns::is_in_loader) {
         Activity::WaitingForLoader
     } else if mostly(patterns::waits_for_child) {

@@ -1,7 +1,7 @@
 //! Samples where processes are in their code, without ever stopping or waking them.
 //!
 //! The `sampler`'s thread goes through the processes of a [`Plan`], and sends a [`Sample`] of each.
-//! It reads stacks with a `reader`, which keeps a panic or a hang from costing more than one stack.
+//! The `reader` of their stacks keeps a panic or a hang from costing more than one stack.
 //! On its first look at a process, the reader checks its `access`, and then finds the interpreter
 //! with `python`. Where a process waits for its `workers`, one that has work is read too.
 //! `source_lines` looks up the text of the lines that are shown.

@@ -68,7 +68,8 @@ pub struct PythonThread {
     pub frames: Vec<Frame>,
     /// Whether the stack had more frames than are kept, or waited for more workers than are read.
     pub is_cut: bool,
-    /// Whether the process has a port open. This is checked only while a thread is in an event loop.
+    /// Whether the process has a port open. This is checked only while a thread is in an event
+    /// loop.
     pub listens: bool,
     /// A worker that was at work while this thread waited for its workers.
     pub worker: Option<WorkerStack>,

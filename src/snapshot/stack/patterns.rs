@@ -146,6 +146,11 @@ pub fn runs_model(frames: &[Frame]) -> bool {
     frames.iter().any(is_of_model) && !fetches_batch(frames)
 }
 
+/// Whether the stack is that of a new worker, which still imports the program.
+pub fn starts_worker(frames: &[Frame]) -> bool {
+    has_any(frames, &WORKER_IMPORTS) && !has(frames, WORKER_START)
+}
+
 pub fn is_named_as_trainer(frames: &[Frame]) -> bool {
     has_own_function(frames, &TRAINER_WORDS)
 }

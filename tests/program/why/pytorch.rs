@@ -1,5 +1,5 @@
-//! Real PyTorch, on the CPU and over gloo. Each job belongs to an ordinary user, and is read by that
-//! user and by root.
+//! Real PyTorch, on the CPU and over gloo. Each job belongs to an ordinary user, and is read by
+//! that user and by root.
 
 use serde_json::{Value, json};
 

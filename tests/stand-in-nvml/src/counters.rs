@@ -32,8 +32,8 @@ struct Field {
 }
 
 impl Gpu {
-    /// Returns the GPU's (0) or the memory's (1) load as a function of a sample's number, if the GPU
-    /// has such samples.
+    /// Returns the GPU's (0) or the memory's (1) load as a function of a sample's number, if the
+    /// GPU has such samples.
     fn load_samples(&self, kind: usize) -> Option<Box<dyn Fn(u64) -> u64 + '_>> {
         let steps = self.load_steps.get(kind)?;
         if let Some(changes) = self.driven_by.as_deref().map(Changes::read) {

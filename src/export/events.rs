@@ -8,6 +8,7 @@ use strum::Display;
 
 pub use self::detector::EventDetector;
 use crate::snapshot::moment::Moment;
+use crate::snapshot::stack::StackGroup;
 use crate::snapshot::units::rough_span;
 use crate::snapshot::wire::{HostName, note_reasons};
 use crate::snapshot::{Gpu, Job, Snapshot, Text, Verdict};
@@ -117,7 +118,8 @@ fn name_of(job: &Job) -> String {
 
 /// Returns a clause that says where the job is in its code, if its stacks were read.
 fn place_of(job: &Job) -> String {
-    job.main_frame().map(|frame| format!(", in {}", frame.label())).unwrap_or_default()
+    let frame = job.main_group().and_then(StackGroup::deepest_own_frame);
+    frame.map(|frame| format!(", in {}", frame.label())).unwrap_or_default()
 }
 
 fn main_job<'a>(gpu: &Gpu, snapshot: &'a Snapshot) -> Option<&'a Job> {

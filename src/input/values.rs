@@ -1,6 +1,7 @@
 //! Parsers for the values of flags, each with the message that a wrong value gets.
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -87,10 +88,12 @@ pub fn keeping_time(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected an hour or more, in hours, days or weeks, such as 30d")
 }
 
+fn time_within(allowed: RangeInclusive<Duration>, text: &str) -> Option<Duration> {
+    duration::parse(text).filter(|time| allowed.contains(time))
+}
+
 pub fn timeout(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
-    duration::parse(text)
-        .filter(|time| allowed.contains(time))
+    time_within(Duration::from_millis(100)..=Duration::from_secs(3600), text)
         .ok_or("expected a time from 100ms to 1h, such as 30")
 }
 
@@ -99,16 +102,12 @@ pub fn longest_wait(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn reservation_time(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_secs(1)..=Duration::from_secs(3600);
-    duration::parse(text)
-        .filter(|time| allowed.contains(time))
+    time_within(Duration::from_secs(1)..=Duration::from_secs(3600), text)
         .ok_or("expected a time from 1s to 1h; `gputop run -n N` holds GPUs for a whole job")
 }
 
 pub fn watching_time(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_secs(1)..=Duration::from_secs(600);
-    duration::parse(text)
-        .filter(|time| allowed.contains(time))
+    time_within(Duration::from_secs(1)..=Duration::from_secs(600), text)
         .ok_or("expected a time from 1s to 10m; `gputop run` samples a whole job")
 }
 

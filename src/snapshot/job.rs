@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::moment::Moment;
 use super::notes::Notes;
 use super::reading::Explained;
-use super::stack::{Frame, StackGroup, ThreadGroup, Wait, WaitsOf};
+use super::stack::{StackGroup, ThreadGroup, Wait, WaitsOf};
 use super::{Gpu, Process, Reading, Reason, Text, Verdict, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,10 +131,10 @@ impl Job {
         self.waits.as_ref().map_or(&[], Reading::items)
     }
 
-    /// The one frame that best says where the job is held up, if its stacks were read.
-    pub fn main_frame(&self) -> Option<&Frame> {
+    /// The group that best says where the job is held up: one that lags, or else the smallest.
+    pub fn main_group(&self) -> Option<&StackGroup> {
         let groups = self.stack_groups();
-        groups.iter().find(|group| group.lagging).or(groups.first())?.deepest_own_frame()
+        groups.iter().find(|group| group.lagging).or(groups.first())
     }
 
     /// Calls `visit` with the name of every reading.

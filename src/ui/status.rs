@@ -141,9 +141,10 @@ pub fn headline(lead: Line<'static>, gpu: &Gpu, units: Units, size: Size) -> Vec
     let mut evidence = wrap_within(text.trim_start(), width, rows - advice.len());
     // Where the evidence is cut, the hint takes the place of its last words.
     if let Some((last, hint)) = evidence.last_mut().zip(hint).filter(|(it, _)| it.ends_with('…'))
-        && let Some(room) = usize::from(width).checked_sub(hint.len() + placeholder.len() + 1)
+        && let room = usize::from(width).saturating_sub(hint.len())
+        && room > placeholder.len()
     {
-        *last = format!("{}{hint}", cut(last, room + placeholder.len() + 1));
+        *last = format!("{}{hint}", cut(last, room));
     }
     let mut evidence = evidence.into_iter();
     let first = evidence.next().map(|first| {

@@ -57,16 +57,14 @@ fn name_of(group: &StackGroup) -> String {
     }
 }
 
-/// Points at the line that a job does not get past: that of the ranks that lag, or else of the
-/// smallest group.
+/// Points at the line that a job's main group does not get past.
 fn of_hang(job: &Job, verdict: &Verdict) -> Option<String> {
-    let groups = job.stack_groups();
-    let group = groups.iter().find(|group| group.lagging).or(groups.first())?;
+    let group = job.main_group()?;
     let stuck = group.workers.first().unwrap_or(group);
     let is_still = group.percent.min(stuck.percent) >= STILL_PERCENT;
     let place = stuck.own_frame().filter(|_| is_still && group.lagging == verdict.lagging)?.label();
     let (pid, who) = (stuck.pids.first()?, name_of(group));
-    Some(match groups {
+    Some(match job.stack_groups() {
         _ if stuck.state == ThreadState::Stopped => {
             format!("it is stopped; `kill -CONT {pid}` lets it go on")
         }

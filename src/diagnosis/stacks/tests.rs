@@ -278,7 +278,7 @@ fn a_wait_for_a_thread_is_followed_into_the_one_that_feeds() {
     ] {
         let stacks = |_, _| [vec![(main, Sleeping)], others.clone()].concat();
         let job = explained(1, verdict(VerdictKind::Idle, None), |_, _| 0.0, stacks);
-        assert_eq!(job.main_frame().unwrap().function, expected);
+        assert_eq!(job.main_group().unwrap().deepest_own_frame().unwrap().function, expected);
     }
 }
 

@@ -199,7 +199,7 @@ impl Processes {
         let known = |id: i32| u32::try_from(id).ok().filter(|&id| id > 0);
         let lineage = &mut tracked.identity.lineage;
         (lineage.session, lineage.process_group) = (known(stat.session), known(stat.process_group));
-        lineage.stack_address = Some(stat.stack_address).filter(|&address| address > 0);
+        lineage.stack_address = stat.stack_address;
         lineage.ignores_hangup = stat.ignored_signals & (1 << (libc::SIGHUP - 1)) != 0;
         self.tracked.insert(pid, tracked);
     }

@@ -64,7 +64,8 @@ pub struct Stat {
     pub cpu_ticks: u64,
     pub start_ticks: u64,
     pub resident_pages: u64,
-    pub stack_address: u64,
+    /// The address of the stack, which the kernel hides from strangers by giving 0.
+    pub stack_address: Option<u64>,
     /// A mask in which bit 0 stands for signal 1.
     pub ignored_signals: u64,
 }
@@ -89,7 +90,7 @@ fn parse_stat(line: &str) -> Option<Stat> {
         cpu_ticks: u64::saturating_add(column(&columns, 14)?, column(&columns, 15)?),
         start_ticks: column(&columns, 22)?,
         resident_pages: column(&columns, 24)?,
-        stack_address: column(&columns, 28)?,
+        stack_address: Some(column(&columns, 28)?).filter(|&address| address > 0),
         ignored_signals: column(&columns, 33)?,
     })
 }
@@ -126,7 +127,7 @@ mod tests {
         assert_eq!((&*stat.name, stat.state), ("a) b", 'S'));
         assert_eq!((stat.parent_pid, stat.process_group, stat.session), (4, 5, 6));
         assert_eq!((stat.cpu_ticks, stat.start_ticks, stat.resident_pages), (14 + 15, 22, 24));
-        assert_eq!((stat.stack_address, stat.ignored_signals), (28, 33));
+        assert_eq!((stat.stack_address, stat.ignored_signals), (Some(28), 33));
     }
 
     #[test]

@@ -71,8 +71,7 @@ impl WorkerSearch {
         let children = parents.flat_map(|it| Threads::of(root, it.pid).children_of(it.pid));
         let subject = |pid| {
             let stat = read_stat(&root.dir("proc"), pid).ok()?;
-            let stack_address = Some(stat.stack_address).filter(|&address| address > 0);
-            Some(Subject { pid, start_ticks: stat.start_ticks, stack_address })
+            Some(Subject { pid, start_ticks: stat.start_ticks, stack_address: stat.stack_address })
         };
         let new = children.filter(|&pid| target.helpers.iter().all(|helper| helper.pid != pid));
         new.take(MAX_NEW).filter_map(subject).collect()

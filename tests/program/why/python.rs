@@ -79,10 +79,14 @@ fn the_live_view_reads_stacks_only_once_the_key_is_pressed() {
 
 /// Runs a job under `gputop run` until `is_done`, and then ends it. Returns the report and the
 /// events.
-fn run(trainer: &Trainer, name: &str, is_done: impl Fn(&Value) -> bool) -> (String, Vec<Value>) {
+fn run(
+    trainer: &Trainer,
+    words: &[&str],
+    is_done: impl Fn(&Value) -> bool,
+) -> (String, Vec<Value>) {
     let mut command = trainer.gputop(None);
     command.args(["run", "--record", "run.jsonl", "--on-event", "cat >> events"]);
-    let mut run = Background::start(command.args(["python3", "plain.py", name]));
+    let mut run = Background::start(command.args(words));
     let lines = |file| fs::read_to_string(trainer.host.machine.path(file)).unwrap_or_default();
     eventually("the recording's last line", || {
         std::thread::sleep(Duration::from_millis(500));
@@ -99,7 +103,7 @@ fn run(trainer: &Trainer, name: &str, is_done: impl Fn(&Value) -> bool) -> (Stri
 fn a_starved_runs_places_are_in_its_recording_and_its_report() {
     let trainer = Trainer::new(1);
     let since = std::cell::OnceCell::new();
-    let (report, _) = run(&trainer, "starved", |job| {
+    let (report, _) = run(&trainer, &["python3", "plain.py", "starved"], |job| {
         job["waits"][0]["function"] == "fetch_shard"
             && since.get_or_init(Instant::now).elapsed() > Duration::from_secs(10)
     });
@@ -110,14 +114,32 @@ fn a_starved_runs_places_are_in_its_recording_and_its_report() {
 }
 
 #[test]
+#[ignore = "needs python3"]
+fn no_stacks_keeps_a_starved_runs_code_out_of_all_that_it_writes() {
+    let trainer = Trainer::new(1);
+    let since = std::cell::OnceCell::new();
+    let (report, events) =
+        run(&trainer, &["--no-stacks", "python3", "plain.py", "starved"], |job| {
+            job["verdict"]["kind"] == "starved"
+                && since.get_or_init(Instant::now).elapsed() > Duration::from_secs(10)
+        });
+    let recording = fs::read_to_string(trainer.host.machine.path("run.jsonl")).unwrap();
+    for text in [report, recording, Value::from(events).to_string()] {
+        assert!(text.contains("python3"), "{text}");
+        assert!(!text.contains("fetch_shard") && !text.contains("\"stacks\""), "{text}");
+    }
+}
+
+#[test]
 #[ignore = "needs python3; takes over a minute"]
 fn a_run_that_hangs_raises_job_idle_with_its_stack_and_a_server_raises_none() {
     let is_long_held = |job: &Value| {
         let evidence = job["verdict"]["evidence"].as_str().unwrap_or_default();
         evidence.contains("no work for 1m1")
     };
-    let [(report, of_hang), (_, of_server)] =
-        side_by_side(["hang", "serve"], |name| run(&Trainer::new(1), name, is_long_held));
+    let [(report, of_hang), (_, of_server)] = side_by_side(["hang", "serve"], |name| {
+        run(&Trainer::new(1), &["python3", "plain.py", name], is_long_held)
+    });
     let kinds = |events: &[Value]| Vec::from_iter(events.iter().map(|it| it["event"].clone()));
     assert_eq!(kinds(&of_hang), ["job_idle", "job_ended"]);
     assert_eq!(kinds(&of_server), ["job_ended"]);

@@ -22,7 +22,7 @@ use crate::platform::linux::sysfs::Dir;
 use crate::snapshot::Text;
 use crate::snapshot::stack::Frame;
 use crate::snapshot::text::join;
-use crate::snapshot::wire::{self, Depth};
+use crate::snapshot::wire;
 use crate::snapshot::{Reading, Snapshot};
 use crate::sources::demo::{Demo, Scene};
 use crate::ui;
@@ -112,8 +112,7 @@ pub fn fuzz_snapshots(take: impl Fn([Snapshot; 2])) {
     let seeds = [server, with_stacks, gaming_run(0..1).remove(0)]
         .map(|snapshot| wire::encode(snapshot).unwrap());
     fuzz(&seeds.each_ref().map(Vec::as_slice), |line| {
-        drop(wire::decode(line, Depth::Outline));
-        let Ok(snapshot) = wire::decode(line, Depth::Whole) else { return };
+        let Ok(snapshot) = wire::decode(line) else { return };
         let time = snapshot.time.saturating_add(Duration::from_secs(1)).unwrap();
         take([snapshot.clone(), Snapshot { time, ..snapshot }]);
     });

@@ -38,11 +38,15 @@ pub struct Config {
 }
 
 fn default_path() -> Option<PathBuf> {
+    Some(own_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))
+}
+
+/// Returns gputop's folder within the one that an XDG variable names, or else within `in_home`.
+pub fn own_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
     // The XDG specification says to ignore a relative path.
     let absolute =
         |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder = absolute("XDG_CONFIG_HOME").or_else(|| Some(absolute("HOME")?.join(".config")))?;
-    Some(folder.join("gputop/config.toml"))
+    Some(absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)))?.join("gputop"))
 }
 
 /// Resolves a folder from the config file. `~` is the home folder, and a relative path starts at

@@ -19,7 +19,7 @@ use crate::snapshot::reading::tenths;
 use crate::snapshot::tree::launcher::serves_several_models;
 use crate::snapshot::tree::worker::is_worker;
 use crate::snapshot::tree::{ProcessTree, ray};
-use crate::snapshot::{Gpu, Job, Process, Reading, Snapshot, Text};
+use crate::snapshot::{Gpu, Host, Job, Process, Reading, Snapshot, Text};
 
 /// The runs of one job, the oldest first.
 struct Group<'a> {
@@ -31,7 +31,7 @@ struct Group<'a> {
 pub fn find_jobs(snapshot: &mut Snapshot, ids: &mut JobIds) {
     let groups = groups(snapshot);
     let ids = ids.assign(&Vec::from_iter(groups.iter().map(Group::unnamed)));
-    let jobs = ids.into_iter().zip(&groups).map(|(id, group)| job_of(id, group, &snapshot.tree));
+    let jobs = ids.into_iter().zip(&groups).map(|(id, group)| job_of(id, group, snapshot));
     let mut jobs: Vec<Job> = jobs.collect();
     link(&mut jobs, &mut snapshot.gpus);
     snapshot.jobs = jobs;
@@ -115,8 +115,8 @@ fn runs(snapshot: &Snapshot) -> Vec<Run<'_>> {
     runs
 }
 
-fn job_of(id: Text, group: &Group<'_>, tree: &ProcessTree) -> Job {
-    let first = group.first().top;
+fn job_of(id: Text, group: &Group<'_>, snapshot: &Snapshot) -> Job {
+    let (first, tree) = (group.first().top, &snapshot.tree);
     let roots: Vec<u32> = group.runs.iter().map(|run| run.top.pid).collect();
     let relatives = tree.subtrees(&roots).into_iter().map(|(_, process)| process);
     let everyone: BTreeMap<u32, &Process> =
@@ -137,15 +137,18 @@ fn job_of(id: Text, group: &Group<'_>, tree: &ProcessTree) -> Job {
         group.members().filter(|it| it.rank.is_some()).count() >= ranks as usize
     });
     let rendezvous = group.first().rendezvous().filter(|_| !is_all_here).cloned();
+    let has_others = group.members().any(|process| process.pid != first.pid);
     Job {
         id,
         pid: first.pid,
         program,
+        command: first.command.value().filter(|_| has_others).cloned(),
         user: first.user.clone(),
         started: first.started.clone(),
         workload: group.first().workload().cloned(),
         pids: group.members().map(|process| process.pid).collect(),
         cpu_percent: Reading::total(cpu, |a, b| tenths(a + b)),
+        host_memory_bytes: host_memory(everyone.values().copied(), &snapshot.host),
         leftover: group.runs.iter().all(|run| run.is_leftover),
         slurm_job: environment.and_then(|it| it.slurm_job),
         world_size: world_size.filter(|_| rendezvous.is_some()),
@@ -154,6 +157,15 @@ fn job_of(id: Text, group: &Group<'_>, tree: &ProcessTree) -> Job {
         roots,
         ..Job::default()
     }
+}
+
+/// Adds up resident memory. Pages that a loader's workers share count in each of them, and the
+/// kernel tells which those are only by walking the job's page tables. So the sum over several
+/// processes is bounded by what the whole host uses.
+fn host_memory<'a>(processes: impl Iterator<Item = &'a Process>, host: &Host) -> Option<u64> {
+    let in_use = host.memory_used_bytes.get().unwrap_or(u64::MAX);
+    let add = |a: u64, b: u64| a.saturating_add(b).min(in_use).max(a).max(b);
+    Reading::total(processes.map(|process| &process.host_memory_bytes), add).get()
 }
 
 /// Whether the runs are independent of each other. Several runs work together only if they meet at

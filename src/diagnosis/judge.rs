@@ -14,6 +14,7 @@ mod growth;
 mod job;
 mod owners;
 mod purpose;
+mod quiet;
 mod record;
 #[cfg(test)]
 mod recorded;
@@ -26,19 +27,18 @@ mod window;
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-
 pub use self::fleet::FleetJudge;
 use self::group::Revision;
 use self::job::JobJudge;
 pub use self::job::QUIET_PERCENT;
 use self::purpose::Subject;
 pub use self::purpose::{Purpose, purpose_of};
+use self::quiet::Quiet;
 use self::record::Record;
 pub use self::rules::processes_to_time;
 use self::sample::{SHORT_WINDOW, seconds};
 pub use self::window::IDLE_PERCENT;
-use super::idleness::Idleness;
+use super::idleness::{IdleSince, Idleness};
 use super::jobs::find_jobs;
 use super::jobs::ids::JobIds;
 use crate::snapshot::{Snapshot, Text};
@@ -65,13 +65,14 @@ struct RecordedIdleness<'a> {
 }
 
 impl RecordedIdleness<'_> {
-    /// Moves `quiet_since` back to the `recorded` time, but only if the idleness has lasted since
+    /// Moves the start of `quiet` back to the `recorded` time, but only if the idleness has lasted since
     /// the judge started. A short delay is allowed, as a driver may be slow to start.
-    fn extend(self, quiet_since: Option<&mut f64>, recorded: Option<Timestamp>) {
-        if let Some((since, recorded)) = quiet_since.zip(recorded)
-            && *since <= self.started + SHORT_WINDOW
+    fn extend(self, quiet: Option<&mut Quiet>, recorded: Option<IdleSince>) {
+        if let Some((quiet, recorded)) = quiet.zip(recorded)
+            && quiet.since <= self.started + SHORT_WINDOW
         {
-            *since = since.min(seconds(recorded));
+            quiet.since = quiet.since.min(seconds(recorded.time.0));
+            quiet.is_exact |= recorded.is_exact;
         }
     }
 }
@@ -107,7 +108,7 @@ impl Judge {
             record.observe(gpu, subject, now, &self.spec_files);
             if !record.has_worked {
                 let past = RecordedIdleness { idleness: &self.idleness, started };
-                past.extend(record.quiet_since.as_mut(), self.idleness.of_gpu(gpu));
+                past.extend(record.quiet.as_mut(), self.idleness.of_gpu(gpu));
             }
             gpu.verdict = record.decide(gpu, now);
         }

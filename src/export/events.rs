@@ -3,15 +3,18 @@
 mod detector;
 mod fleet;
 mod idle_jobs;
+mod launches;
 
 use serde::Serialize;
 use strum::Display;
 
 pub use self::fleet::FleetDetector;
+use crate::presentation::text::cut;
+use crate::snapshot::ending::{Ending, Outcome};
 use crate::snapshot::lists::named_hosts;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::stack::StackGroup;
-use crate::snapshot::units::rough_span;
+use crate::snapshot::units::{Units, rough_span};
 use crate::snapshot::wire::{HostName, note_reasons};
 use crate::snapshot::{Gpu, Job, Snapshot, Text, Verdict};
 
@@ -44,6 +47,10 @@ pub struct Event {
     pub verdict: Option<Verdict>,
     /// The exit status is known only for the command that `gputop run` started.
     pub exit_status: Option<i32>,
+    /// What the machine showed at the end of a job.
+    pub ending: Option<Ending>,
+    /// The arguments in which the job differs from other runs of its program.
+    pub arguments: Option<Text>,
 }
 
 #[derive(Serialize)]
@@ -65,19 +72,40 @@ impl Event {
             job: None,
             verdict: None,
             exit_status: None,
+            ending: None,
+            arguments: None,
         }
     }
 
-    pub fn exit_of(program: &Text, status: i32, job: Option<Job>, last: &Snapshot) -> Self {
-        let what = format!("{program} has ended with status {status}");
-        Self { exit_status: Some(status), ..Self::new(EventKind::JobEnded, last, &what).about(job) }
+    /// The end of the command of `gputop run`. The command has no other runs to differ from, so
+    /// the summary has its arguments as far as they fit.
+    pub fn exit_of(outcome: &Outcome, job: Option<Job>, last: &Snapshot) -> Self {
+        const MAX_COMMAND: usize = 200;
+        let name = cut(&outcome.command, MAX_COMMAND);
+        let what = format!("{name} has ended with status {}", outcome.exit_status);
+        let event = Self::ended(&what, outcome.ending, last).about(job);
+        Self { exit_status: Some(outcome.exit_status), ..event }
     }
 
-    fn end_of(job: Job, snapshot: &Snapshot) -> Self {
+    fn end_of(job: Job, ending: Ending, snapshot: &Snapshot) -> Self {
         let age = job.started.get().map(|started| Moment(snapshot.time).seconds_since(started));
         let after = age.map(|age| format!(" after {}", rough_span(age))).unwrap_or_default();
         let what = format!("{} has left the GPU{after}", name_of(&job));
-        Self::new(EventKind::JobEnded, snapshot, &what).about(Some(job))
+        Self::ended(&what, ending, snapshot).about(Some(job))
+    }
+
+    fn ended(what: &str, ending: Ending, snapshot: &Snapshot) -> Self {
+        let clause = ending.clause(Units::default()).map(|clause| format!(", {clause}"));
+        let what = format!("{what}{}", clause.unwrap_or_default());
+        Self { ending: Some(ending), ..Self::new(EventKind::JobEnded, snapshot, &what) }
+    }
+
+    /// Puts arguments after the program's name, where the summary names the job.
+    fn with_arguments(mut self, arguments: Text) -> Self {
+        if let Some(job) = &self.job {
+            self.summary = self.summary.replacen(&name_of(job), &full_name(job, &arguments), 1);
+        }
+        Self { arguments: Some(arguments), ..self }
     }
 
     fn pause_of(job: &Job, seconds: f64, snapshot: &Snapshot) -> Self {
@@ -119,7 +147,12 @@ impl Event {
 }
 
 fn name_of(job: &Job) -> String {
-    let program = job.program.value().map_or("a job", |program| program);
+    full_name(job, "")
+}
+
+fn full_name(job: &Job, arguments: &str) -> String {
+    let program = format!("{} {arguments}", job.program.value().map_or("a job", |it| it));
+    let program = program.trim_end();
     let owner = job.user.value().map(|user| format!(" of {user}")).unwrap_or_default();
     match (&job.span, job.slurm_id()) {
         (None, _) => format!("{program} ({}{owner})", job.pid),

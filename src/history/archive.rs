@@ -29,6 +29,9 @@ use crate::sources::time_range::TimeRange;
 /// The extensions of recordings. Other files in a folder are ignored.
 const EXTENSIONS: [&str; 4] = ["gz", "jsonl", "json", "ndjson"];
 
+/// The most bytes that are read ahead in all open files together.
+const MAX_READ_AHEAD: usize = 4 << 20;
+
 struct Entry {
     /// The file's name as the user gave it.
     name: PathBuf,
@@ -69,7 +72,7 @@ fn path_of(name: &Path) -> &Path {
     if name == "-" { Path::new("/dev/stdin") } else { name }
 }
 
-fn failure(name: &Path) -> String {
+pub fn failure(name: &Path) -> String {
     format!("cannot read {}", name.display())
 }
 
@@ -182,8 +185,8 @@ impl Archive {
     }
 
     /// Turns off the dropping of duplicates, which takes memory for each sample.
-    pub fn keeping_copies(self) -> Self {
-        Self { seen: None, ..self }
+    pub fn keep_copies(&mut self) {
+        self.seen = None;
     }
 
     pub fn read(&mut self) -> Result<Option<Snapshot>> {
@@ -237,7 +240,9 @@ impl Archive {
 
     /// Reads a cursor's next snapshot, and closes its file if that has ended or failed.
     fn advance(&mut self, place: usize) -> Result<()> {
+        let share = MAX_READ_AHEAD / self.cursors.len();
         let Cursor { entry, recording, next } = &mut self.cursors[place];
+        recording.limit_read_ahead(share);
         let (name, read) = (&self.entries[*entry].name, recording.read());
         let named = |warning| Text::from(format!("{}: {warning}", name.display()));
         self.warnings.extend(recording.take_warnings().into_iter().map(named));
@@ -268,6 +273,13 @@ impl Archive {
             |it: &mut Cursor| self.entries[it.entry].bytes.saturating_sub(it.recording.offset());
         let ahead: u64 = self.cursors.iter_mut().map(unread).sum();
         (bytes(&self.entries[..self.opened]) - ahead) as f64 / bytes(&self.entries).max(1) as f64
+    }
+
+    /// Returns each file with the time of its first snapshot, or `None` if one of them can be read
+    /// only once.
+    pub fn files(&self) -> Option<Vec<(&Path, Timestamp)>> {
+        let reopens = |entry: &Entry| entry.name != *"-";
+        self.entries.iter().map(|it| Some((&*it.name, it.start.filter(|_| reopens(it))?))).collect()
     }
 
     pub fn has_a_pipe(&self) -> bool {

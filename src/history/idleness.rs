@@ -1,25 +1,25 @@
 //! Traces back through recorded samples how long a GPU or a job has held memory and done no work.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
-use crate::diagnosis::idleness::{Holder, Idleness};
+use crate::diagnosis::idleness::{Holder, IdleSince, Idleness};
 use crate::diagnosis::judge::{IDLE_PERCENT, QUIET_PERCENT};
+use crate::snapshot::moment::Moment;
 use crate::snapshot::{Reading, Snapshot, Verdict};
-use crate::sources::time_range::TimeRange;
 
 /// A gap up to this much longer than the sampling step does not end an idle run: a recorder may be
 /// restarted, and its latest samples are not yet written.
-const PAUSE: SignedDuration = SignedDuration::from_secs(60);
+const PAUSE_SECONDS: f64 = 60.0;
 
 /// The longest step between samples of the slowest recording. No idle run spans a longer gap.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(3);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Run {
-    since: Timestamp,
+    since: IdleSince,
     /// Whether earlier samples could make the run longer.
     is_open: bool,
 }
@@ -30,15 +30,15 @@ pub struct Trace {
     /// How far back the recordings have been read.
     reached: Timestamp,
     /// `None` until the latest sample has been found.
-    runs: Option<HashMap<Holder, Run>>,
+    runs: Option<BTreeMap<Holder, Run>>,
 }
 
-/// Reads one range of time forwards, and finds the runs of idle samples that last to its end.
+/// Reads samples forwards, and finds the runs of idle samples that last to the end.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stretch {
-    range: TimeRange,
-    /// The time of the latest sample, and the longest gap after it that hides no work.
-    latest: Option<(Timestamp, SignedDuration)>,
-    runs: HashMap<Holder, Run>,
+    /// The time of the latest sample, and the most seconds after it that hide no work.
+    latest: Option<(Moment, f64)>,
+    runs: BTreeMap<Holder, Run>,
 }
 
 impl Trace {
@@ -49,33 +49,33 @@ impl Trace {
     /// Returns where the next stretch should end, or `None` if earlier samples can change nothing.
     pub fn next_to_read(&self) -> Option<Timestamp> {
         let ends = match &self.runs {
-            Some(runs) => runs.values().filter(|run| run.is_open).map(|run| run.since).max()?,
+            Some(runs) => runs.values().filter(|it| it.is_open).map(|it| it.since.time.0).max()?,
             None => self.start,
         };
         let before = ends.min(self.reached).checked_sub(SignedDuration::from_millis(1)).ok()?;
         (ends.duration_since(before) <= LONGEST_GAP).then_some(before)
     }
 
-    pub fn extend(&mut self, stretch: Stretch) {
-        self.reached = stretch.range.since;
+    /// Takes in the stretch of all samples from `since` up to the time that was to be read next.
+    pub fn extend(&mut self, since: Timestamp, stretch: Stretch) {
+        self.reached = since;
         let Some((latest, longest_gap)) = stretch.latest else { return };
-        let joins = |later: Timestamp| later.duration_since(latest) <= longest_gap;
+        let joins = |later: Moment| later.seconds_since(latest) <= longest_gap;
         let Some(runs) = &mut self.runs else {
-            self.runs = Some(if joins(self.start) { stretch.runs } else { HashMap::new() });
+            self.runs =
+                Some(if joins(Moment(self.start)) { stretch.runs } else { BTreeMap::new() });
             return;
         };
         // A run that is known to begin before this stretch is left for the stretch in which it
         // begins.
-        for (key, run) in
-            runs.iter_mut().filter(|(_, run)| run.is_open && run.since > stretch.range.since)
-        {
-            match stretch
-                .runs
-                .get(key)
-                .filter(|earlier| earlier.since < run.since && joins(run.since))
-            {
-                Some(&earlier) => *run = earlier,
-                None => run.is_open = false,
+        for (key, run) in runs.iter_mut().filter(|(_, it)| it.is_open && it.since.time.0 > since) {
+            match stretch.runs.get(key) {
+                _ if !joins(run.since.time) => run.is_open = false,
+                Some(&earlier) if earlier.since.time < run.since.time => *run = earlier,
+                earlier => {
+                    run.is_open = false;
+                    run.since.is_exact = earlier.is_none_or(|it| it.since.is_exact);
+                }
             }
         }
     }
@@ -86,25 +86,24 @@ impl Trace {
 }
 
 impl Stretch {
-    pub fn new(range: TimeRange) -> Self {
-        Self { range, latest: None, runs: HashMap::new() }
+    pub fn end(&self) -> Option<Timestamp> {
+        Some(self.latest?.0.0)
     }
 
     pub fn add(&mut self, snapshot: &Snapshot) {
-        let longest_gap = SignedDuration::from_secs_f64(snapshot.longest_step_seconds()) + PAUSE;
-        let before = self.latest.replace((snapshot.time, longest_gap));
-        let follows =
-            before.is_some_and(|(time, _)| snapshot.time.duration_since(time) <= longest_gap);
+        let (time, longest_gap) =
+            (Moment(snapshot.time), snapshot.longest_step_seconds() + PAUSE_SECONDS);
+        let before = self.latest.replace((time, longest_gap));
+        let follows = before.is_some_and(|(before, _)| time.seconds_since(before) <= longest_gap);
         let earlier = std::mem::take(&mut self.runs);
         for (key, stated) in idle_in(snapshot) {
-            let mut run = match earlier.get(&key).filter(|_| follows) {
-                Some(&run) => run,
-                None => Run { since: snapshot.time, is_open: before.is_none() },
-            };
+            let new =
+                Run { since: IdleSince { time, is_exact: follows }, is_open: before.is_none() };
+            let mut run = earlier.get(&key).filter(|_| follows).copied().unwrap_or(new);
             // If the recorded verdict says when the idleness began, the samples in between need not
             // be read.
-            if let Some(since) = stated.filter(|&since| run.is_open && since < run.since) {
-                run.since = since;
+            if let Some(since) = stated.filter(|&since| run.is_open && since < run.since.time) {
+                run.since.time = since;
             }
             self.runs.insert(key, run);
         }
@@ -112,8 +111,8 @@ impl Stretch {
 }
 
 /// Lists what is idle in a snapshot, each with the start of its idleness if its verdict gives one.
-fn idle_in(snapshot: &Snapshot) -> Vec<(Holder, Option<Timestamp>)> {
-    let stated = |verdict: &Reading<Verdict>| Some(verdict.value()?.since?.0);
+fn idle_in(snapshot: &Snapshot) -> Vec<(Holder, Option<Moment>)> {
+    let stated = |verdict: &Reading<Verdict>| verdict.value()?.since;
     let mut idle = Vec::new();
     for gpu in &snapshot.gpus {
         let loads = gpu.processes.items().iter().filter_map(|process| process.busy_percent.get());

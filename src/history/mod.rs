@@ -19,6 +19,8 @@
 //! - Reading: `selection` turns the files and times on the command line into an `archive`, which
 //!   merges any number of recordings in order of time. `replay` prints its snapshots, or hands them
 //!   to the live view through the `player`. `report` adds them up.
+//! - Summing up: a report is made of each `tally` of samples. The recorder and reports keep the
+//!   tallies of each day in a `summary`, so that a long report need not read the samples.
 //! - At start-up, `folder` reads the configured history folder to fill the charts, and has
 //!   `idleness` trace how long each GPU and job has been idle.
 
@@ -32,14 +34,15 @@ mod recorder;
 pub mod replay;
 mod report;
 mod selection;
+mod summary;
+mod tally;
 mod tee;
-#[cfg(test)]
-mod tests;
 
 pub use self::folder::HistoryFolder;
 pub use self::record::RecordArgs;
 pub use self::recorder::{PRIVATE_MODE, Recorder};
 pub use self::replay::ReplayArgs;
-pub use self::report::command::{ReportArgs, render_report, run_report};
-pub use self::report::{Report, Total};
+pub use self::report::command::{ReportArgs, run_report};
+pub use self::report::output::{Form, render_report};
+pub use self::report::{By, Course, Report, Total};
 pub use self::tee::{FilteredRecorder, Tee};

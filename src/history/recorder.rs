@@ -3,6 +3,7 @@
 
 mod daily;
 mod file;
+mod summariser;
 #[cfg(test)]
 mod tests;
 
@@ -20,11 +21,14 @@ use signal_hook::consts::SIGXFSZ;
 use self::daily::Clock;
 pub use self::daily::DailyFiles;
 use self::file::RecordingFile;
+use self::summariser::Summariser;
 use crate::snapshot::{Snapshot, wire};
 
 /// The longest time that a line waits for its gzip member to be written.
 const MEMBER_TIME: Duration = Duration::from_millis(4400);
 const MEMBER_BYTES: usize = 1 << 20;
+/// After how many samples the summary of the open day is renewed: an hour's, at the usual interval.
+const SAMPLES_PER_SUMMARY: u32 = 360;
 const MAX_QUEUED: usize = 256;
 /// The permissions of a new file that holds command lines, which other users should not read.
 pub const PRIVATE_MODE: u32 = 0o600;
@@ -50,7 +54,8 @@ impl Recorder {
 
     fn spawn(file: RecordingFile, daily: Option<DailyFiles>) -> Result<Self> {
         let path = file.path().to_owned();
-        let sink = Sink { file, daily, lines: Vec::new(), latest: None };
+        let summariser = daily.clone().map(Summariser::start).transpose()?;
+        let sink = Sink { file, daily, summariser, unsummed: 0, lines: Vec::new(), latest: None };
         let (queue, inbox) = mpsc::sync_channel(MAX_QUEUED);
         let writer =
             thread::Builder::new().name("recorder".into()).spawn(move || sink.run(&inbox))?;
@@ -109,6 +114,9 @@ fn open_day(files: &DailyFiles, time: Timestamp, clock: Clock) -> Result<Recordi
 struct Sink {
     file: RecordingFile,
     daily: Option<DailyFiles>,
+    summariser: Option<Summariser>,
+    /// The samples since the summaries were last renewed.
+    unsummed: u32,
     /// The lines that wait to be written.
     lines: Vec<u8>,
     /// The time of the sample that was added last.
@@ -128,6 +136,10 @@ impl Sink {
                 }
             }
             self.flush()?;
+            if self.unsummed >= SAMPLES_PER_SUMMARY {
+                self.unsummed = 0;
+                self.summariser.iter().for_each(Summariser::request);
+            }
         }
         Ok(())
     }
@@ -141,7 +153,9 @@ impl Sink {
                 step.is_some_and(|it| it.abs().as_secs_f64() <= snapshot.longest_step_seconds());
             let clock = if follows { Clock::Steady } else { Clock::Unconfirmed };
             self.file = open_day(&daily, snapshot.time, clock)?;
+            self.summariser.iter().for_each(Summariser::request);
         }
+        self.unsummed += 1;
         match wire::encode_within_limits(snapshot) {
             Ok(line) => self.lines.extend(line),
             Err(why) => log::warn!("a sample is not recorded: {why}"),

@@ -12,7 +12,6 @@ use crate::command::host_limit::HostLimit;
 use crate::command::{Context, Exit, warn};
 use crate::export::{Format, Printer, Readable};
 use crate::input::filter::Unmatched;
-use crate::snapshot::wire::Depth;
 use crate::sources::{Source, Waker};
 
 /// Once every known host has had its `--count` of samples, this much more of the recording is
@@ -56,7 +55,7 @@ impl ReplayArgs {
 /// Prints the recordings in the format that the flags name.
 pub fn run(context: &Context, args: &ReplayArgs) -> Result<Exit> {
     let files = selection::files(context, &args.recordings)?;
-    let mut archive = selection::open(&files, &args.recordings, Depth::Whole)?;
+    let mut archive = selection::open(&files, &args.recordings)?;
 
     let zone = TimeZone::system();
     let mut printer = Printer::new(context, &args.format, true);
@@ -108,7 +107,7 @@ pub fn player(
     args: &ReplayArgs,
 ) -> Result<impl FnOnce(Waker) -> Result<Box<dyn Source>> + use<>> {
     let files = selection::files(context, &args.recordings)?;
-    let mut archive = selection::open(&files, &args.recordings, Depth::Whole)?;
+    let mut archive = selection::open(&files, &args.recordings)?;
     let Some(first) = archive.read_joined()? else { bail!(nothing_in(&files, &archive, false)) };
     Ok(|waker| Ok(Box::new(Replay::start(archive, first, waker)?) as _))
 }

@@ -13,7 +13,6 @@ use crate::input::time::Bound;
 use crate::input::values::bound;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::text::join;
-use crate::snapshot::wire::Depth;
 use crate::sources::lines::Selection;
 use crate::sources::time_range::TimeRange;
 
@@ -40,7 +39,7 @@ pub fn files(context: &Context, args: &RecordingArgs) -> Result<Vec<PathBuf>> {
     }
 }
 
-pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Archive> {
+pub fn open(files: &[PathBuf], args: &RecordingArgs) -> Result<Archive> {
     const NO_START: &str =
         "a pipe's times are not known ahead; give --since and --until as dates or times ago";
     let mut archive = Archive::open(files)?;
@@ -68,7 +67,7 @@ pub fn open(files: &[PathBuf], args: &RecordingArgs, depth: Depth) -> Result<Arc
         since <= until,
         UsageError(format!("--since is later than --until: {since:.0} and {until:.0}"))
     );
-    archive.select(Selection { range, depth });
+    archive.select(Selection { range, read_ahead: 0 });
     Ok(archive)
 }
 

@@ -98,6 +98,13 @@ impl Filter {
             && (self.job.is_none() || job().is_some_and(|job| self.names_job(job)))
     }
 
+    /// Whether the filter admits a holder that has no process: a reservation of `user`'s, or with
+    /// `None`, work that nobody is known to do.
+    pub fn admits_reservation(&self, user: Option<&Text>) -> bool {
+        let is_named = |name: &String| user.is_some_and(|user| **user == **name);
+        self.pids.is_empty() && self.job.is_none() && any_or_all(&self.users, is_named)
+    }
+
     pub fn admits_gpu(&self, gpu: &Gpu) -> bool {
         any_or_all(&self.vendors, |&vendor| vendor == gpu.vendor)
             && any_or_all(&self.gpus, |selector| selector.matches(gpu))

@@ -35,8 +35,6 @@ pub fn names(text: &str) -> Result<List<String>, String> {
     list::parse(text, |entry| Ok(entry.into())).map(List)
 }
 
-/// Parses a list of users. A name from a directory service can contain a space, so an entry with
-/// spaces is kept whole as well as split.
 pub fn job(text: &str) -> Result<String, String> {
     match &names(text)?.0[..] {
         [name] if !name.starts_with('-') => Ok(name.clone()),
@@ -44,6 +42,8 @@ pub fn job(text: &str) -> Result<String, String> {
     }
 }
 
+/// Parses a list of users. A name from a directory service can contain a space, so an entry with
+/// spaces is kept whole as well as split.
 pub fn users(text: &str) -> Result<List<String>, String> {
     let spaced = text.split(',').map(str::trim).filter(|entry| entry.contains(' '));
     Ok(List(names(text)?.0.into_iter().chain(spaced.map(String::from)).collect()))

@@ -50,8 +50,10 @@ impl Masker {
             let model = process.inference.as_mut().map(|inference| &mut inference.model);
             model.into_iter().chain([&mut process.command])
         });
-        let programs = snapshot.jobs.iter_mut().map(|job| &mut job.program);
-        for text in of_processes.chain(programs).filter_map(Reading::value_mut) {
+        let jobs = snapshot.jobs.iter_mut();
+        let of_jobs = jobs.flat_map(|job| [job.program.value_mut(), job.command.as_mut()]);
+        let of_run = snapshot.outcome.as_mut().map(|outcome| &mut outcome.command);
+        for text in of_processes.map(Reading::value_mut).chain(of_jobs).chain([of_run]).flatten() {
             if self.0.len() >= Self::MAX_REMEMBERED {
                 self.0.clear();
             }

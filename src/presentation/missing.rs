@@ -2,7 +2,7 @@
 
 use crate::snapshot::gpu::metrics::METRICS;
 use crate::snapshot::reading::Explained;
-use crate::snapshot::{Gpu, Process, Why};
+use crate::snapshot::{Gpu, Process, Reading, Why};
 
 #[derive(Default)]
 pub struct MissingValues(pub Vec<(Why, Vec<String>)>);
@@ -10,7 +10,9 @@ pub struct MissingValues(pub Vec<(Why, Vec<String>)>);
 impl MissingValues {
     pub fn of_gpu(gpu: &Gpu) -> Self {
         let mut missing = Self::default();
-        gpu.clone().visit_readings(&mut |path, reading| missing.note(path, reading));
+        // The lowest load only refines the load, so nobody looks for it by itself.
+        let mut gpu = Gpu { busy_min_percent: Reading::Value(0.0), ..gpu.clone() };
+        gpu.visit_readings(&mut |path, reading| missing.note(path, reading));
         missing
     }
 

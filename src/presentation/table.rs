@@ -50,6 +50,17 @@ impl Table {
         self.rows.len() == 1
     }
 
+    /// Returns the header and then each row, as the cells of the columns that are not empty.
+    pub fn cells(&self) -> impl Iterator<Item = Vec<(&str, Align)>> {
+        let shown = Vec::from_iter(self.widths().into_iter().zip(&self.aligns).enumerate());
+        self.rows.iter().map(move |row| {
+            let shown = shown.iter().filter(|(_, (width, _))| width.is_some());
+            shown
+                .map(|&(column, (_, &align))| (row.get(column).map_or("", |it| &**it), align))
+                .collect()
+        })
+    }
+
     /// Keeps the table within `width`. The columns with the headers in `spare` are dropped in that
     /// order until it fits.
     pub fn fit(mut self, width: Option<u16>, spare: &[&str], overflow: Overflow) -> Self {

@@ -1,14 +1,15 @@
 //! `gputop run`: like `time`, for what a command does on the GPUs. It can reserve GPUs too.
 //!
 //! `child` starts the command and relays signals to it. Until the command ends, each snapshot goes
-//! to the `observer`, which keeps only the command's `descendants` and builds the report.
-//! `crash_handler` keeps a crash in gputop from harming the command.
+//! to the `observer`, which keeps only the command's `descendants` and builds the report,
+//! which opens with the `outcome`. `crash_handler` keeps a crash in gputop from harming the command.
 
 mod child;
 mod crash_handler;
 mod descendants;
 mod group_signals;
 mod observer;
+mod outcome;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -16,22 +17,24 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueHint};
 
 use self::child::ChildCommand;
 use self::observer::Observer;
+use self::outcome::End;
 use super::pick::{self, NeedArgs, Reserve};
 use crate::backends::{Demand, StacksOf};
 use crate::command::feed::Wakeup;
 use crate::command::flags::{Cards, Flags, Interval, LocalFlags, Monitoring, ProcessFilter};
 use crate::command::{Context, Exit, Feed, UsageError, warn};
 use crate::export::{Event, LAST_WAIT, Notifier};
-use crate::history::{PRIVATE_MODE, Recorder, render_report};
+use crate::history::{Form, PRIVATE_MODE, Recorder, render_report};
 use crate::input::values::recording;
 use crate::platform::secrets::command_line;
+use crate::snapshot::text::join;
 use crate::snapshot::{Snapshot, Text};
 
 /// The shell's statuses for a command that cannot be run, and for one that is not found.
@@ -45,7 +48,7 @@ const AT_ONCE: Duration = Duration::from_millis(50);
 pub struct RunArgs {
     #[command(flatten)]
     pub need: NeedArgs,
-    /// Write the report to this file, and not to stderr
+    /// Write the report to this file, and not to stderr; a page with charts if the name ends in .html
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Also append every sample to a recording; gzipped if the name ends in .gz
@@ -87,6 +90,23 @@ impl RunArgs {
             ..self.local.flags()
         }
     }
+
+    fn form(&self) -> Form {
+        match &self.output {
+            _ if self.json => Form::Json,
+            Some(path) if Form::is_page(path) => Form::Html,
+            _ => Form::Text,
+        }
+    }
+
+    /// Returns the command as people may see it. `-P` keeps its arguments out.
+    fn command_line(&self) -> Text {
+        let words = self.command.iter().map(|word| word.to_string_lossy());
+        command_line(&join(
+            words.take(if self.processes.no_processes { 1 } else { usize::MAX }),
+            "\0",
+        ))
+    }
 }
 
 pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
@@ -112,6 +132,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     let first = feed.next().unwrap_or_default();
     let no_gpus = context.require_gpus(&first).err();
     let events = feed.sender.clone();
+    let start = Instant::now();
     let started =
         ChildCommand::start(command, move |status| drop(events.send(Wakeup::Stop(status))));
     let program = command_line(&program.to_string_lossy());
@@ -124,17 +145,22 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     }
     let stacks = (!args.no_stacks).then_some(StacksOf::OwnInTrouble);
     feed.demand(Demand { servers: context.servers(), stacks, ..demand(interval) });
-    let mut observer = Observer::new(reserved, recorder, Notifier::of(context));
+    let mut observer =
+        Observer::new(reserved, recorder, Notifier::of(context), args.form().course());
     let interval_seconds = interval.as_secs_f64();
-    let mut add = |snapshot| observer.add(Snapshot { interval_seconds, ..snapshot });
-    first.into_iter().chain(feed.by_ref().flatten()).for_each(&mut add);
+    let at_interval = |snapshot| Snapshot { interval_seconds, ..snapshot };
+    first.into_iter().chain(feed.by_ref().flatten()).for_each(|it| observer.add(at_interval(it)));
+    let time = start.elapsed();
     // Take a last sample to cover the time since the one before. For a short command, that is its
     // whole run.
     feed.demand(Demand::gauges(AT_ONCE));
-    feed.next().into_iter().flatten().for_each(add);
+    let mut last = feed.next().unwrap_or_default().into_iter().map(at_interval);
+    let very_last = last.next_back();
+    last.for_each(|snapshot| observer.add(snapshot));
 
     let Exit(status) = feed.finish();
-    let (mut report, notifier) = observer.finish(&program, status);
+    let end = End { command: args.command_line(), status, signal: job.fatal_signal(), time };
+    let (mut report, notifier) = observer.finish(end.into_outcome(), very_last);
     if args.processes.no_processes {
         for gpu in &mut report.gpus {
             gpu.processes = Vec::new();
@@ -151,7 +177,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     if crash_handler::has_crashed() {
         warn("reading the GPUs crashed, so the report is incomplete");
     }
-    deliver(&render_report(context, &report, None, args.json)?, output);
+    deliver(&render_report(context, &report, false, args.form())?, output);
     if let Some(notifier) = notifier {
         wait_for_events(notifier, status);
     }
@@ -177,7 +203,8 @@ fn cannot_run(
     warn(format_args!("cannot run {program}: {error}"));
     let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
     if let Some((mut notifier, latest)) = Notifier::of(context).zip(latest) {
-        notifier.tell(&Event::exit_of(program, status, None, latest));
+        let end = End { command: program.clone(), status, signal: None, time: Duration::ZERO };
+        notifier.tell(&Event::exit_of(&end.into_outcome(), None, latest));
         wait_for_events(notifier, status);
     }
     Exit(status)

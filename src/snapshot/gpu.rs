@@ -41,6 +41,8 @@ pub struct Gpu {
     pub arch: Reading<Text>,
     pub state: GpuState,
     pub busy_percent: Reading<f64>,
+    /// The lowest of the driver's own, shorter samples since the last snapshot.
+    pub busy_min_percent: Reading<f64>,
     pub memory: Memory,
     pub memory_busy_percent: Reading<f64>,
     pub temperature_celsius: Reading<f64>,
@@ -216,6 +218,7 @@ impl Gpu {
         for metric in METRICS {
             visit(metric.key, (metric.get_mut)(self));
         }
+        visit("busy_min_percent", &mut self.busy_min_percent);
         Engine::visit_readings(&mut self.engines, visit);
         visit("throttle", &mut self.throttle);
         visit("faults", &mut self.faults);

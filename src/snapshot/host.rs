@@ -14,6 +14,9 @@ pub struct Host {
     pub cpu_percent: Reading<f64>,
     pub memory_used_bytes: Reading<u64>,
     pub memory_total_bytes: Reading<u64>,
+    /// How many processes the kernel's OOM killer has ended since the machine started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oom_kills: Option<u64>,
     /// The host's InfiniBand or RoCE ports, if it has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Box<Network>>,

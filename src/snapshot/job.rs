@@ -20,14 +20,19 @@ pub struct Job {
     pub pid: u32,
     #[serde(default)]
     pub program: Reading<Text>,
+    /// The command line of `pid`, if the job is more than that one process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Text>,
     #[serde(default)]
     pub user: Reading<Text>,
     #[serde(default)]
     pub started: Reading<Moment>,
     #[serde(default)]
     pub workload: Option<Workload>,
+    #[serde(default)]
     pub gpus: Vec<Text>,
     /// The PIDs of the job's processes that use a GPU.
+    #[serde(default)]
     pub pids: Vec<u32>,
     /// The job's load, as a mean over its GPUs.
     #[serde(default)]
@@ -37,6 +42,9 @@ pub struct Job {
     /// The CPU load of the job's processes and all their descendants.
     #[serde(default)]
     pub cpu_percent: Reading<f64>,
+    /// The resident memory of the job's processes and all their descendants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_memory_bytes: Option<u64>,
     #[serde(default)]
     pub verdict: Reading<Verdict>,
     /// Whether the job's processes are workers that have outlived their launcher.
@@ -112,6 +120,25 @@ impl Job {
         process.job.as_ref() == Some(&self.id)
     }
 
+    /// Returns a copy with what identifies the job, and nothing that was measured.
+    pub fn identity(&self) -> Self {
+        let of_span = |span: &Span| Span { id: span.id.clone(), ..Span::default() };
+        Self {
+            id: self.id.clone(),
+            pid: self.pid,
+            program: self.program.without_reason(),
+            command: self.command.clone(),
+            user: self.user.without_reason(),
+            started: self.started.without_reason(),
+            workload: self.workload.clone(),
+            gpus: self.gpus.clone(),
+            pids: self.pids.clone(),
+            slurm_job: self.slurm_job,
+            span: self.span.as_deref().map(of_span).map(Box::new),
+            ..Self::default()
+        }
+    }
+
     /// Whether the PID is that of the job's launcher, or of one of its GPU processes.
     pub fn includes(&self, pid: u32) -> bool {
         self.pid == pid || self.pids.contains(&pid)
@@ -130,7 +157,9 @@ impl Job {
     /// Whether `name` is the job's id, one of its PIDs, or its id or number in Slurm.
     pub fn is_named(&self, name: &str) -> bool {
         let ids = [Some(&self.id), self.slurm_id(), self.span.as_ref().map(|span| &span.id)];
-        ids.into_iter().flatten().any(|id| *id == name)
+        // A report puts the host before an id, as in `node7/process-41-7`.
+        let id_alone = name.rsplit('/').next().unwrap_or(name);
+        ids.into_iter().flatten().any(|id| *id == name || *id == id_alone)
             || name
                 .parse()
                 .is_ok_and(|number| self.includes(number) || self.is_in_slurm_job(number))

@@ -12,6 +12,7 @@
 
 pub mod counters;
 pub mod detail;
+pub mod ending;
 mod engine;
 pub mod finding;
 pub mod fix;
@@ -32,6 +33,7 @@ pub mod queue;
 pub mod reading;
 pub mod span;
 pub mod stack;
+pub mod sweep;
 pub mod text;
 pub mod tree;
 pub mod units;
@@ -46,6 +48,7 @@ use serde::Deserialize;
 use serde::Serialize;
 
 pub use self::detail::Section;
+use self::ending::Outcome;
 pub use self::engine::{Engine, EngineClass};
 use self::finding::Finding;
 pub use self::fix::Fix;
@@ -93,6 +96,9 @@ pub struct Snapshot {
     /// What `gputop health` has found, in a snapshot that a host sends to that command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub findings: Option<Vec<Finding>>,
+    /// How the command ended, in the last snapshot that `gputop run` records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Box<Outcome>>,
     #[serde(skip)]
     pub tree: ProcessTree,
 }
@@ -111,6 +117,7 @@ impl Snapshot {
             jobs: Vec::new(),
             queue: Vec::new(),
             findings: None,
+            outcome: None,
             tree: ProcessTree::default(),
         }
     }
@@ -153,6 +160,16 @@ impl Snapshot {
 
     pub fn job_of(&self, process: &Process) -> Option<&Job> {
         self.jobs.iter().find(|job| job.has(process))
+    }
+
+    /// Whether the GPU reads as busy and gets nothing done. A GPU that seems to wait for others
+    /// counts if its job has stalled.
+    pub fn is_stalled(&self, gpu: &Gpu) -> bool {
+        let of_job = || self.job_of(gpu.main_process()?)?.verdict.value();
+        gpu.verdict.value().is_some_and(|verdict| {
+            verdict.kind == VerdictKind::Stalled
+                || (verdict.may_spin() && of_job().is_some_and(Verdict::is_blamed_stall))
+        })
     }
 
     /// Returns the processes that a signal to the job reaches, each with its depth in the tree. A

@@ -77,6 +77,7 @@ pub struct Process {
     pub host_memory_bytes: Reading<u64>,
     #[serde(default)]
     pub workload: Option<Workload>,
+    #[serde(default)]
     pub state: ProcessState,
     #[serde(default)]
     pub parent_pid: Reading<u32>,
@@ -166,6 +167,20 @@ pub struct Waits {
 impl Process {
     pub fn new(pid: u32) -> Self {
         Self { pid, ..Self::default() }
+    }
+
+    /// Returns a copy with what identifies the process, and nothing that was measured.
+    pub fn identity(&self) -> Self {
+        Self {
+            user: self.user.without_reason(),
+            uid: self.uid,
+            name: self.name.without_reason(),
+            command: self.command.without_reason(),
+            compute: self.compute,
+            workload: self.workload.clone(),
+            job: self.job.clone(),
+            ..Self::new(self.pid)
+        }
     }
 
     pub fn is_named(&self, name: &str) -> bool {

@@ -146,6 +146,14 @@ impl<T> Reading<T> {
         self.attempt().ok()
     }
 
+    /// Returns the value alone, so that two readings of one value are equal.
+    pub fn without_reason(&self) -> Self
+    where
+        T: Clone,
+    {
+        self.value().cloned().into()
+    }
+
     pub fn value_mut(&mut self) -> Option<&mut T> {
         match self {
             Self::Value(value) | Self::Partial(value, _) => Some(value),
@@ -188,6 +196,12 @@ impl<T> Reading<Vec<T>> {
 impl<T> Default for Reading<T> {
     fn default() -> Self {
         Self::Missing(Why::NOT_REPORTED)
+    }
+}
+
+impl<T> From<Option<T>> for Reading<T> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or_else(Self::default, Self::Value)
     }
 }
 
@@ -255,7 +269,7 @@ impl<T: Serialize> Serialize for Reading<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Reading<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::deserialize(deserializer)?.map_or_else(Self::default, Self::Value))
+        Option::<T>::deserialize(deserializer).map(Self::from)
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter};
+use strum::{Display, EnumCount, EnumIter};
 
 use super::moment::Moment;
 use super::units::{Units, plain};
@@ -14,6 +14,7 @@ use super::{Text, Unit};
 pub struct Verdict {
     pub kind: VerdictKind,
     /// The line that supports the verdict, with its figures in the default units.
+    #[serde(default)]
     pub evidence: Text,
     /// The sizes and temperatures that the evidence quotes, in its order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -31,6 +32,9 @@ pub struct Verdict {
     /// For a `holding` verdict, since when there has been no work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Moment>,
+    /// Whether the work may have stopped before `since`, as nothing is known of the time before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub since_at_latest: bool,
     /// Whether this GPU falls behind the others of its job, or this job is held back by some of its
     /// ranks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -54,6 +58,7 @@ impl Verdict {
             advice: None,
             cause: None,
             since: None,
+            since_at_latest: false,
             lagging: false,
             game: false,
             lagging_pids: Vec::new(),
@@ -171,7 +176,18 @@ pub enum Cause {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumIter,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumCount,
+    EnumIter,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -3,10 +3,9 @@
 //!
 //! A missing value is written as null. Encoding gathers the reasons of all readings into the
 //! `missing` and `partial` maps, and decoding scatters them back. `limits` bounds what a line may
-//! hold, and `outline` decodes only what a report needs.
+//! hold.
 
 mod limits;
-mod outline;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -139,29 +138,19 @@ pub enum DecodeError {
     Corrupt(Text),
 }
 
-/// How much of a line is decoded.
-#[derive(Clone, Copy, Default)]
-pub enum Depth {
-    #[default]
-    Whole,
-    /// Only the fields that a report needs, which is quicker to parse.
-    Outline,
-}
-
 /// Returns the time of a line that begins as gputop's lines do, without parsing the rest.
 pub fn peek_time(line: &[u8]) -> Option<Timestamp> {
     let rest = line.strip_prefix(br#"{"schema":1,"time":""#)?;
     str::from_utf8(rest.split(|&byte| byte == b'"').next()?).ok()?.parse().ok()
 }
 
-pub fn decode(line: &[u8], depth: Depth) -> Result<Snapshot, DecodeError> {
+pub fn decode(line: &[u8]) -> Result<Snapshot, DecodeError> {
     use std::mem::take;
 
     limits::check_line(line).map_err(DecodeError::Excessive)?;
-    let parsed = match depth {
-        Depth::Whole => serde_json::from_slice(line),
-        Depth::Outline => outline::parse(line),
-    };
+    // Checking the UTF-8 once here spares the parser from checking it string by string.
+    let text = str::from_utf8(line).map_err(|_| DecodeError::Corrupt("it is not JSON".into()))?;
+    let parsed = serde_json::from_str::<Snapshot>(text);
     let mut snapshot = match parsed {
         Ok(snapshot) if snapshot.schema == SCHEMA && snapshot.kind.is_none() => snapshot,
         _ => return Err(diagnose(line, parsed.err())),
@@ -225,14 +214,14 @@ mod tests {
     #[test]
     fn stacks_come_back_with_their_reasons_and_give_way_if_they_are_too_large() {
         let mut snapshot = crate::testing::demo_with_stacks();
-        let read = decode(&encode(snapshot.clone()).unwrap(), Depth::Whole).unwrap();
+        let read = decode(&encode(snapshot.clone()).unwrap()).unwrap();
         for (read, written) in read.jobs.iter().zip(&snapshot.jobs) {
             assert_eq!((&read.stacks, &read.waits), (&written.stacks, &written.waits));
         }
         let frame = Frame { file: "f".repeat(500).into(), ..Frame::default() };
         let group = StackGroup { frames: vec![frame; 200], ..StackGroup::default() };
         snapshot.jobs[0].stacks = Some(Reading::Value(vec![group; 256]));
-        let read = decode(&encode_within_limits(snapshot.clone()).unwrap(), Depth::Whole).unwrap();
+        let read = decode(&encode_within_limits(snapshot.clone()).unwrap()).unwrap();
         assert!(read.jobs[0].stacks.as_ref().unwrap().missing().unwrap().detail.contains("large"));
         assert_eq!(read.processes().count(), snapshot.processes().count());
     }
@@ -249,8 +238,8 @@ mod tests {
             let mut snapshot = demo_snapshot(0);
             snapshot.gpus.truncate(1);
             snapshot.gpus[0].processes = Reading::Value((0..count).map(process).collect());
-            assert!(decode(&encode(snapshot.clone()).unwrap(), Depth::Whole).is_err());
-            let read = decode(&encode_within_limits(snapshot).unwrap(), Depth::Whole).unwrap();
+            assert!(decode(&encode(snapshot.clone()).unwrap()).is_err());
+            let read = decode(&encode_within_limits(snapshot).unwrap()).unwrap();
             let processes = &read.gpus[0].processes;
             assert_eq!(
                 (processes.items().len(), processes.partial().is_some()),

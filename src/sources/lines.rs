@@ -1,19 +1,24 @@
 //! Reads snapshots from untrusted JSON lines: a recording, or what another host sends.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, BufRead, Read};
+use std::ops::Range;
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 
 use super::time_range::TimeRange;
 use crate::platform::secrets::Masker;
-use crate::snapshot::wire::{self, DecodeError, Depth, MAX_LINE};
+use crate::snapshot::wire::{self, DecodeError, MAX_LINE};
 use crate::snapshot::{SCHEMA, Snapshot, Text};
 
 /// How many bad lines may precede the first snapshot, which leaves room for a damaged start or a
 /// login banner. Input with more is taken to hold no snapshots.
 const MAX_LEADING_JUNK: usize = 200;
 const MAX_LEADING_LINES: u64 = 100_000;
+/// The most lines that are decoded ahead. A short line takes far more memory once it is decoded.
+const MAX_AHEAD: usize = 256;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub enum Line {
@@ -23,11 +28,13 @@ pub enum Line {
     Skipped(Text),
 }
 
-/// Which snapshots are wanted, and how much of each.
+/// Which snapshots are wanted, and how they are read.
 #[derive(Clone, Copy, Default)]
 pub struct Selection {
     pub range: TimeRange,
-    pub depth: Depth,
+    /// How many bytes of lines are read ahead, to be decoded on all cores. With 0, each line is
+    /// decoded when it is asked for, as a live stream needs.
+    pub read_ahead: usize,
 }
 
 /// An error after which no more lines can be read.
@@ -77,11 +84,32 @@ impl fmt::Display for Place {
 }
 
 pub struct Lines {
+    /// The text of the lines that were read last.
     buffer: Vec<u8>,
+    /// The lines that have been decoded and not yet handed out, and any error that followed them.
+    ahead: VecDeque<Result<(Place, Decoded), ReadError>>,
+    /// The place of the line that was read last.
     place: Place,
     /// How many lines have been skipped so far, or `None` once the first snapshot is found.
     leading_junk: Option<usize>,
     masker: Masker,
+}
+
+type Decoded = Result<Line, DecodeError>;
+
+fn without_padding(line: &[u8]) -> &[u8] {
+    line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii()
+}
+
+fn decode(line: &[u8], wanted: TimeRange) -> Decoded {
+    if let Some(time) = wire::peek_time(line).filter(|&time| !wanted.contains(time)) {
+        return Ok(Line::Outside(time));
+    }
+    let snapshot = wire::decode(line)?;
+    Ok(match wanted.contains(snapshot.time) {
+        true => Line::Snapshot(Box::new(snapshot)),
+        false => Line::Outside(snapshot.time),
+    })
 }
 
 impl Lines {
@@ -92,6 +120,7 @@ impl Lines {
     pub fn from_middle() -> Self {
         Self {
             buffer: Vec::new(),
+            ahead: VecDeque::new(),
             place: Place(None),
             leading_junk: None,
             masker: Masker::default(),
@@ -103,8 +132,60 @@ impl Lines {
         source: &mut impl BufRead,
         wanted: Selection,
     ) -> Result<Option<Line>, ReadError> {
+        if self.ahead.is_empty() {
+            self.read_ahead(source, wanted);
+        }
+        let Some((place, decoded)) = self.ahead.pop_front().transpose()? else { return Ok(None) };
+        Ok(Some(match decoded {
+            Ok(mut line) => {
+                self.leading_junk = None;
+                if let Line::Snapshot(snapshot) = &mut line {
+                    self.masker.mask(snapshot);
+                }
+                line
+            }
+            Err(DecodeError::NewerSchema(schema)) => return Err(ReadError::NewerSchema(schema)),
+            Err(DecodeError::OtherKind(kind)) if self.leading_junk.is_some() => {
+                return Err(ReadError::OtherKind(kind));
+            }
+            Err(DecodeError::OtherKind(_)) => self.skip(place, "it is not a snapshot"),
+            Err(DecodeError::Excessive(cause)) => {
+                self.leading_junk = None;
+                self.skip(place, &cause)
+            }
+            Err(DecodeError::Corrupt(cause)) => self.skip(place, &cause),
+        }))
+    }
+
+    /// Reads and decodes one line, or as many as are wanted once the first snapshot is found.
+    fn read_ahead(&mut self, source: &mut impl BufRead, wanted: Selection) {
+        self.buffer.clear();
+        let mut lines = Vec::new();
+        let failure = loop {
+            match self.read_line(source) {
+                Ok(Some(line)) => lines.push((self.place, line)),
+                ended => break ended.err(),
+            }
+            let is_enough = self.buffer.len() >= wanted.read_ahead || lines.len() == MAX_AHEAD;
+            if is_enough || self.leading_junk.is_some() {
+                break None;
+            }
+        };
+        let decode = |(place, line): &(Place, Range<usize>)| {
+            Ok((*place, decode(without_padding(&self.buffer[line.clone()]), wanted.range)))
+        };
+        match lines.len() {
+            ..=1 => self.ahead.extend(lines.iter().map(decode)),
+            _ => self.ahead = lines.par_iter().map(decode).collect(),
+        }
+        self.ahead.extend(failure.map(Err));
+    }
+
+    /// Adds the next line that is not blank to the buffer, and returns its range there.
+    fn read_line(&mut self, source: &mut impl BufRead) -> Result<Option<Range<usize>>, ReadError> {
+        let start = self.buffer.len();
         loop {
-            self.buffer.clear();
+            self.buffer.truncate(start);
             let length = source
                 .take(MAX_LINE + 2)
                 .read_until(b'\n', &mut self.buffer)
@@ -116,48 +197,23 @@ impl Lines {
             if self.leading_junk.is_some_and(is_past_limit) {
                 return Err(ReadError::NoSnapshots);
             }
-            let ending = self.buffer.iter().rev().take(2).take_while(|byte| b"\r\n".contains(byte));
+            let line = &self.buffer[start..];
+            let ending = line.iter().rev().take(2).take_while(|byte| b"\r\n".contains(byte));
             if (length - ending.count()) as u64 > MAX_LINE {
                 return Err(ReadError::LineTooLong(self.place));
             }
             if length == 0 {
                 return Ok(None);
             }
-            let line =
-                self.buffer.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.buffer).trim_ascii();
-            if line.is_empty() {
-                continue;
+            if !without_padding(line).is_empty() {
+                return Ok(Some(start..start + length));
             }
-            if let Some(time) = wire::peek_time(line).filter(|&time| !wanted.range.contains(time)) {
-                self.leading_junk = None;
-                return Ok(Some(Line::Outside(time)));
-            }
-            return match wire::decode(line, wanted.depth) {
-                Ok(mut snapshot) => {
-                    self.leading_junk = None;
-                    self.masker.mask(&mut snapshot);
-                    Ok(Some(match wanted.range.contains(snapshot.time) {
-                        true => Line::Snapshot(Box::new(snapshot)),
-                        false => Line::Outside(snapshot.time),
-                    }))
-                }
-                Err(DecodeError::NewerSchema(schema)) => Err(ReadError::NewerSchema(schema)),
-                Err(DecodeError::OtherKind(kind)) if self.leading_junk.is_some() => {
-                    Err(ReadError::OtherKind(kind))
-                }
-                Err(DecodeError::OtherKind(_)) => Ok(Some(self.skip("it is not a snapshot"))),
-                Err(DecodeError::Excessive(cause)) => {
-                    self.leading_junk = None;
-                    Ok(Some(self.skip(&cause)))
-                }
-                Err(DecodeError::Corrupt(cause)) => Ok(Some(self.skip(&cause))),
-            };
         }
     }
 
-    fn skip(&mut self, cause: &str) -> Line {
+    fn skip(&mut self, place: Place, cause: &str) -> Line {
         self.leading_junk = self.leading_junk.map(|junk| junk + 1);
-        Line::Skipped(format!("{} was skipped: {cause}", self.place).into())
+        Line::Skipped(format!("{place} was skipped: {cause}").into())
     }
 }
 
@@ -190,10 +246,7 @@ mod tests {
         );
         snapshot.gpus[0].processes.items_mut()[0].cpu_percent =
             Err(crate::snapshot::Why::NEEDS_TWO_SAMPLES).into();
-        assert_eq!(
-            wire::decode(&wire::encode(snapshot.clone()).unwrap(), Depth::Whole),
-            Ok(snapshot)
-        );
+        assert_eq!(wire::decode(&wire::encode(snapshot.clone()).unwrap()), Ok(snapshot));
     }
 
     proptest! {

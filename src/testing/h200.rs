@@ -18,9 +18,7 @@ use crate::ui::state::State;
 pub fn recording(load: &str) -> Vec<Snapshot> {
     let path = format!("{}/tests/hardware/h200/{load}.jsonl.gz", env!("CARGO_MANIFEST_DIR"));
     let lines = BufReader::new(GzDecoder::new(File::open(path).unwrap())).lines();
-    lines
-        .map(|line| wire::decode(line.unwrap().as_bytes(), wire::Depth::Whole).ok().unwrap())
-        .collect()
+    lines.map(|line| wire::decode(line.unwrap().as_bytes()).ok().unwrap()).collect()
 }
 
 /// Hosts whose GPUs each have one rank of Slurm's job 8812.
@@ -57,7 +55,7 @@ impl Cluster {
             snapshot.tree = snapshot.processes().cloned().chain([launcher()]).collect();
             change(place, &mut snapshot);
             self.judges.entry(place).or_default().judge(&mut snapshot);
-            wire::decode(&wire::encode(snapshot).unwrap(), wire::Depth::Whole).unwrap()
+            wire::decode(&wire::encode(snapshot).unwrap()).unwrap()
         };
         loads.iter().enumerate().map(of_host).collect()
     }

@@ -5,6 +5,7 @@ mod causes;
 mod events;
 mod launchers;
 mod leftovers;
+mod outcome;
 mod pick;
 mod placement;
 mod queue;

@@ -3,14 +3,17 @@
 mod accounts;
 mod bad_input;
 mod coverage;
+mod endings;
 mod history;
 mod live;
+mod page;
 mod record;
 mod released;
 mod replay;
 mod report;
 mod several;
 mod size;
+mod summaries;
 
 use std::fs;
 use std::io::{Read, Write};
@@ -77,6 +80,24 @@ fn line_of(second: u32, gpus: &Value) -> String {
 fn sparse_lines(seconds: RangeInclusive<u32>, gpus: impl Fn(u32) -> Value) -> String {
     let lines: String = seconds.step_by(15).map(|second| line_of(second, &gpus(second))).collect();
     lines.replace(r#""interval_seconds":1,"#, r#""interval_seconds":5,"#)
+}
+
+/// Writes the history folder `h`, with a sample every five minutes for some days from 2026-01-29 on.
+/// `gpus` is given the sample's number.
+fn write_days(shelf: &Shelf, host: &str, days: u32, gpus: impl Fn(u32) -> Value) {
+    fs::create_dir_all(shelf.path("h")).unwrap();
+    let start: jiff::Timestamp = "2026-01-29T00:00:00Z".parse().unwrap();
+    let time = |count: u32| (start + jiff::SignedDuration::from_mins(5) * count as i32).to_string();
+    let line = |count| {
+        let (time, host) = (time(count), json!({"name": host}));
+        let line = json!({"schema": 1, "time": time, "interval_seconds": 300, "host": host, "gpus": gpus(count)});
+        format!("{line}\n")
+    };
+    for first in (0..days).map(|day| day * 288) {
+        let name = format!("h/gputop-{}-{}.jsonl.gz", host.replace('/', "_"), &time(first)[..10]);
+        fs::write(shelf.path(&name), zip(String::from_iter((first..first + 288).map(line))))
+            .unwrap();
+    }
 }
 
 /// The line of a snapshot of one GPU, whose load in percent equals `second`.

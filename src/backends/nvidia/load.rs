@@ -18,6 +18,9 @@ use crate::snapshot::{Attempt, Gpu, GpuKind, Reading, Reason, Why};
 const SAMPLES_KEPT: Duration = Duration::from_secs(12);
 /// How far the first reading looks back.
 const PAST: Duration = Duration::from_secs(14);
+const NO_SAMPLES: Why = Why::new(Reason::Unsupported, "the driver gave no shorter samples");
+const TOO_LONG: Why =
+    Why::new(Reason::Unsupported, "the driver's samples cover an interval of at most 12 s");
 const STUCK: Why = Why::new(Reason::Unsupported, "on this chip NVML's memory load stays at 0");
 
 /// The driver's samples, the oldest first.
@@ -43,6 +46,7 @@ pub fn read(
         Ok(latest) => latest,
         Err(why) => {
             gpu.busy_percent = Reading::Missing(why.clone());
+            gpu.busy_min_percent = Reading::Missing(why.clone());
             gpu.memory_busy_percent = Reading::Missing(why);
             return;
         }
@@ -58,6 +62,8 @@ pub fn read(
     let counted = gpu.counter("graphics_activity").filter(|&percent| percent > 0.0);
     let whole = if interval <= SAMPLES_KEPT { sampled.or(counted) } else { counted.or(sampled) };
     gpu.busy_percent = whole.map_or_else(|| percent(latest.gpu), Ok).into();
+    let lowest = gpu.busy_steps.iter().copied().reduce(f64::min).ok_or(NO_SAMPLES);
+    gpu.busy_min_percent = if interval <= SAMPLES_KEPT { lowest } else { Err(TOO_LONG) }.into();
 
     let memory_load = mean(&memory.aged(&present)).map_or_else(|| percent(latest.memory), Ok);
     gpu.memory_busy_percent = match memory_load {

@@ -11,6 +11,7 @@ use self::cause::WaitHistory;
 use self::ranks::Member;
 use super::group::Lag;
 use super::purpose::Purpose;
+use super::quiet::Quiet;
 use super::rules::held_without_work;
 use super::sample::SHORT_WINDOW;
 use super::{RecordedIdleness, advice, spill};
@@ -39,7 +40,7 @@ pub struct JobJudge {
 #[derive(Default)]
 struct Record {
     /// Since when the job has had no load, on each GPU where it has none.
-    quiet_since: HashMap<Text, f64>,
+    quiet_since: HashMap<Text, Quiet>,
     first_seen: Option<f64>,
     has_worked: bool,
     waits: WaitHistory,
@@ -107,7 +108,8 @@ impl Record {
             job.gpus.contains(&gpu.id)
                 && matches!(job.busy_on(gpu), Reading::Value(load) if load < QUIET_PERCENT)
         };
-        let since = |gpu: &Gpu| (gpu.id.clone(), *self.quiet_since.get(&gpu.id).unwrap_or(&now));
+        let new = Quiet::from(now, self.has_worked, Some(&job.started));
+        let since = |gpu: &Gpu| (gpu.id.clone(), *self.quiet_since.get(&gpu.id).unwrap_or(&new));
         self.quiet_since = gpus.iter().filter(is_quiet).map(since).collect();
     }
 
@@ -126,8 +128,9 @@ impl Record {
     /// Whether the GPU's verdict is about this job, and not only about others that share it.
     fn is_at_work(&self, job: &Job, gpu: &Gpu, now: f64) -> bool {
         let is_shared = || gpu.processes.items().iter().any(|process| !job.has(process));
-        let is_lasting =
-            |&since: &f64| now - since >= SHORT_WINDOW || Some(since) == self.first_seen;
+        let is_lasting = |&Quiet { since, .. }: &Quiet| {
+            now - since >= SHORT_WINDOW || Some(since) == self.first_seen
+        };
         job.gpus.contains(&gpu.id)
             && !(self.quiet_since.get(&gpu.id).is_some_and(is_lasting) && is_shared())
     }
@@ -146,9 +149,9 @@ impl Record {
             (Some(ruling), _) => Reading::Value(ruling.verdict),
             (None, Some(unjudged)) => unjudged.verdict.clone(),
             (None, None) => {
-                let since = self.quiet_since.values().copied().reduce(f64::max).unwrap_or(now);
-                let holding =
-                    job.memory_bytes.get().and_then(|held| held_without_work(held, since, now));
+                let latest = self.quiet_since.values().max_by(|a, b| a.since.total_cmp(&b.since));
+                let held = job.memory_bytes.get().zip(latest);
+                let holding = held.and_then(|(held, &quiet)| held_without_work(held, quiet, now));
                 let idle = || Verdict::new(VerdictKind::Idle, "0% busy, on a GPU that it shares");
                 Reading::Value(holding.unwrap_or_else(idle))
             }

@@ -5,6 +5,7 @@ use super::growth::Growth;
 use super::job::GpuSummary;
 use super::owners::Owners;
 use super::purpose::Subject;
+use super::quiet::Quiet;
 use super::sample::{LONG_WINDOW, Sample, mean, recent, seconds};
 use super::window::{GpuWindow, IDLE_PERCENT};
 use super::{advice, rules};
@@ -22,7 +23,7 @@ pub struct Record {
     owners: Owners,
     subject: Subject,
     /// Since when the GPU has had a compute job and no work.
-    pub quiet_since: Option<f64>,
+    pub quiet: Option<Quiet>,
     pub has_worked: bool,
     previous_verdict: Option<VerdictKind>,
     verdict_since: f64,
@@ -63,7 +64,9 @@ impl Record {
         }
         self.has_worked |= sample.work >= IDLE_PERCENT;
         let quiet = sample.work_at_most < IDLE_PERCENT && gpu.has_compute_job();
-        self.quiet_since = quiet.then(|| self.quiet_since.unwrap_or(now));
+        let started = subject.process(gpu).map(|process| &process.started);
+        self.quiet =
+            quiet.then(|| self.quiet.unwrap_or(Quiet::from(now, self.has_worked, started)));
         self.samples.push(sample);
         let outdated = |oldest: &Sample| now - oldest.time > LONG_WINDOW;
         while self.samples.len() > MAX_SAMPLES || self.samples.first().is_some_and(outdated) {
@@ -147,7 +150,7 @@ impl Record {
             busy: mean(recent, |sample| Some(sample.busy))?,
             work: mean(recent, |sample| Some(sample.work))?,
             now,
-            quiet_since: self.quiet_since.unwrap_or(now),
+            quiet: self.quiet,
             peak_bandwidth: self.peak_bandwidth.flatten(),
             previous_verdict: self.previous_verdict,
             verdict_seconds: now - self.verdict_since,

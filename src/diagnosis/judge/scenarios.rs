@@ -109,7 +109,16 @@ fn no_work_in_view_is_idle_only_if_the_gpu_mostly_sleeps() {
 #[test]
 fn holding_takes_a_minute_and_a_compute_job() {
     let stop = |gpu: &mut Gpu, _| gpu.busy_percent = Value(0.0);
-    assert_eq!(after(61, stop).evidence, "60.0 GiB held, and no work for 1m");
+    assert_eq!(after(61, stop).evidence, "60.0 GiB held, and no work for 1m or more");
+    let later = after(71, |gpu, second| {
+        if second >= 10 {
+            stop(gpu, second)
+        }
+    });
+    assert_eq!(
+        (&*later.evidence, later.since_at_latest),
+        ("60.0 GiB held, and no work for 1m", false)
+    );
     assert_eq!(after(59, stop).kind, Idle);
     let desktop = |gpu: &mut Gpu, _| {
         gpu.busy_percent = Value(0.0);

@@ -1,6 +1,7 @@
 //! One GPU's last seconds, as every rule sees them, and the phrases that several rules quote.
 
 use super::purpose::Subject;
+use super::quiet::Quiet;
 use super::sample::{Pipe, Sample, mean, recent};
 use crate::snapshot::text::join;
 use crate::snapshot::units::plain;
@@ -44,7 +45,7 @@ pub struct GpuWindow<'a> {
     pub work: f64,
     pub now: f64,
     /// Since when the GPU has had a compute job and no work.
-    pub quiet_since: f64,
+    pub quiet: Option<Quiet>,
     pub peak_bandwidth: Option<f64>,
     pub previous_verdict: Option<VerdictKind>,
     /// How long the previous verdict has stood.

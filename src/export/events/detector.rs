@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::idle_jobs::IdleJobs;
+use super::launches::Launches;
 use super::{Event, EventKind, REPEAT_AFTER_SECONDS, main_job};
+use crate::snapshot::ending::{EndWatch, OomKills};
 use crate::snapshot::job::ABSENCE_SECONDS;
 use crate::snapshot::moment::Moment;
-use crate::snapshot::{Gpu, Job, Snapshot, Text, Verdict, VerdictKind};
+use crate::snapshot::{Gpu, Job, Snapshot, Text, VerdictKind};
 
 /// A condition becomes an event once it has held for this long in all. A fault does so at once.
 const LASTING_SECONDS: f64 = 10.0;
@@ -14,15 +16,11 @@ const LASTING_SECONDS: f64 = 10.0;
 const BRIEF_PAUSE_SECONDS: f64 = 30.0;
 
 fn conditions(gpu: &Gpu, snapshot: &Snapshot) -> impl Iterator<Item = EventKind> + use<> {
-    let of_job = || main_job(gpu, snapshot).and_then(|job| job.verdict.value());
     let of_verdict = gpu.verdict.value().and_then(|verdict| match verdict.kind {
         VerdictKind::Thermal => Some(EventKind::Hot),
-        VerdictKind::Stalled => Some(EventKind::Stalled),
         VerdictKind::Fault => Some(EventKind::Fault),
         VerdictKind::Spilling => Some(EventKind::Spilling),
-        _ if verdict.may_spin() && of_job().is_some_and(Verdict::is_blamed_stall) => {
-            Some(EventKind::Stalled)
-        }
+        _ if snapshot.is_stalled(gpu) => Some(EventKind::Stalled),
         _ => None,
     });
     let is_low = gpu.memory.runs_out_soon();
@@ -52,22 +50,36 @@ pub struct EventDetector {
     last_sample: Option<Moment>,
     /// The conditions, by their kind and [`subject`].
     conditions: HashMap<(EventKind, Text), Condition>,
-    /// The known jobs by id, each with the time since which it has been absent, if it is.
-    jobs: HashMap<Text, (Job, Option<Moment>)>,
+    /// The jobs that have not been seen to end, by id.
+    jobs: HashMap<Text, KnownJob>,
     idle_jobs: IdleJobs,
+    launches: Launches,
+    oom_kills: OomKills,
+}
+
+#[derive(Default)]
+struct KnownJob {
+    job: Job,
+    watch: EndWatch,
+    absent_since: Option<Moment>,
 }
 
 impl EventDetector {
     pub fn observe(&mut self, snapshot: &Snapshot) -> Vec<Event> {
+        self.oom_kills.observe(&snapshot.host, Moment(snapshot.time));
+        self.launches.observe(snapshot);
         let mut events = self.new_conditions(snapshot);
         events.extend(self.idle_jobs.observe(snapshot));
         events.extend(self.ended_jobs(snapshot));
-        events
+        events.into_iter().map(|event| self.launches.tell_apart(event)).collect()
     }
 
     /// Returns the end of each job that is still known. `last` is the host's last snapshot.
     pub fn end_jobs(&mut self, last: &Snapshot) -> Vec<Event> {
-        self.jobs.drain().map(|(_, (job, _))| Event::end_of(job, last)).collect()
+        let end_of = |(_, KnownJob { job, watch, .. })| {
+            self.launches.tell_apart(Event::end_of(job, watch.ending(self.oom_kills), last))
+        };
+        self.jobs.drain().map(end_of).collect()
     }
 
     fn new_conditions(&mut self, snapshot: &Snapshot) -> Vec<Event> {
@@ -104,10 +116,14 @@ impl EventDetector {
         let now = Moment(snapshot.time);
         let processes = snapshot.gpus.iter().flat_map(|gpu| gpu.processes.items());
         let pids: HashSet<u32> = processes.map(|process| process.pid).collect();
-        self.jobs.extend(snapshot.jobs.iter().map(|job| (job.id.clone(), (job.clone(), None))));
+        for job in &snapshot.jobs {
+            let known = self.jobs.entry(job.id.clone()).or_default();
+            (known.job, known.absent_since) = (job.clone(), None);
+            known.watch.observe(std::slice::from_ref(job), snapshot);
+        }
         let current: HashSet<&Text> = snapshot.jobs.iter().map(|job| &job.id).collect();
         let mut events = Vec::new();
-        self.jobs.retain(|id, (job, absent_since)| {
+        self.jobs.retain(|id, KnownJob { job, watch, absent_since }| {
             // A job is not gone just because its host or its driver gives no answer.
             let is_out_of_view = snapshot.host.unreachable.is_some()
                 || snapshot.gpus_of(job).any(Gpu::hides_processes);
@@ -119,7 +135,8 @@ impl EventDetector {
                 return false;
             }
             let has_ended = now.seconds_since(*absent_since.get_or_insert(now)) >= ABSENCE_SECONDS;
-            events.extend(has_ended.then(|| Event::end_of(job.clone(), snapshot)));
+            let ending = watch.ending(self.oom_kills);
+            events.extend(has_ended.then(|| Event::end_of(job.clone(), ending, snapshot)));
             !has_ended
         });
         events
@@ -129,7 +146,7 @@ impl EventDetector {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snapshot::{GpuState, Reading, Why};
+    use crate::snapshot::{GpuState, Reading, Verdict, Why};
     use crate::testing::{demo_snapshot, with_gpus};
 
     /// Runs `script` once a second on the demo's first two GPUs, which share a job. Returns the

@@ -66,6 +66,28 @@ impl RecordingReader {
         })
     }
 
+    /// Opens a recording to read on from `offset`, at which an earlier reader found its end.
+    pub fn from_offset(mut file: File, offset: u64) -> io::Result<Self> {
+        file.rewind()?;
+        let mut reader = Self::of_file(file)?;
+        if offset > 0 {
+            reader.file.seek(SeekFrom::Start(offset))?;
+            reader.input_text = unzipped(BufReader::new(reader.file.try_clone()?), reader.zipped);
+            reader.lines = Lines::from_middle();
+        }
+        Ok(reader)
+    }
+
+    /// Returns the length that the file had when [`Self::read`] found its end.
+    pub fn bytes_read(&mut self) -> io::Result<u64> {
+        self.file.stream_position()
+    }
+
+    /// Lowers the bytes that are read ahead, as when many files are open at once.
+    pub fn limit_read_ahead(&mut self, bytes: usize) {
+        self.wanted.read_ahead = self.wanted.read_ahead.min(bytes);
+    }
+
     pub fn read(&mut self) -> Result<Option<Snapshot>, ReadError> {
         loop {
             match self.lines.next(&mut self.input_text, self.wanted)? {
@@ -148,7 +170,7 @@ impl RecordingReader {
     pub fn next_time(&mut self) -> Result<Timestamp, ReadError> {
         let range = TimeRange { since: Timestamp::MAX, until: Timestamp::MIN };
         loop {
-            match self.lines.next(&mut self.input_text, Selection { range, ..self.wanted })? {
+            match self.lines.next(&mut self.input_text, Selection { range, read_ahead: 0 })? {
                 Some(Line::Outside(time)) => return Ok(time),
                 Some(_) => {}
                 None => return Err(ReadError::NoSnapshots),

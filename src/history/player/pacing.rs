@@ -30,6 +30,10 @@ pub struct Player {
     /// How much is read before a jump's target, so that the charts have a past.
     lead_in: SignedDuration,
     has_jumped: bool,
+    /// The time of the first snapshot.
+    start: Timestamp,
+    /// Whether the charts have been filled, which is done when their window is first known.
+    is_filled: bool,
     upcoming: Option<Snapshot>,
     round: Round,
     /// Time that has been played since `shown`, but was too short for the next snapshot.
@@ -72,6 +76,8 @@ impl Player {
             shown: first.time,
             lead_in: SHORTEST_LEAD_IN,
             has_jumped: false,
+            start: first.time,
+            is_filled: false,
             upcoming: Some(first),
             round: Round::default(),
             played: Duration::ZERO,
@@ -125,9 +131,11 @@ impl Player {
     }
 
     fn apply(&mut self, control: Control) -> Result<(), Disconnected> {
+        let has_ended = self.upcoming.is_none();
         let Playback { paused, speed, .. } = &mut self.playback;
         *paused |= matches!(control, Control::StepForward | Control::StepBack);
         match control {
+            Control::TogglePause if has_ended && !*paused => self.jump(self.start)?,
             Control::TogglePause => *paused = !*paused,
             Control::Faster => *speed = SPEEDS.into_iter().find(|s| s > speed).unwrap_or(*speed),
             Control::Slower => *speed = SPEEDS.into_iter().rfind(|s| s < speed).unwrap_or(*speed),
@@ -145,8 +153,22 @@ impl Player {
                 if was_shorter && self.has_jumped {
                     self.jump(self.shown)?;
                 }
+                if !std::mem::replace(&mut self.is_filled, true) {
+                    self.fill(seconds)?;
+                }
             }
         }
+        Ok(())
+    }
+
+    /// Plays the first `seconds` at once, so that the charts open full. A pipe may be live, and is
+    /// not waited for.
+    fn fill(&mut self, seconds: u32) -> Result<(), Disconnected> {
+        let end = self.start.checked_add(SignedDuration::from_secs(seconds.into()));
+        let Some(end) = end.ok().filter(|_| !self.archive.has_a_pipe()) else { return Ok(()) };
+        self.playback.seeking = true;
+        self.advance_while(|_, next| next.time <= end)?;
+        self.playback.seeking = false;
         Ok(())
     }
 

@@ -13,6 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::file::is_a_recording;
 use crate::history::daily_name::DailyName;
+use crate::history::summary::store::prune;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// A gap between two files may be an outage or a wrong clock. The gap adds to the age of earlier
@@ -52,7 +53,7 @@ impl DailyFiles {
         created.with_context(|| format!("cannot make the folder {}", self.folder.display()))
     }
 
-    /// Deletes the recordings that are older than `keep`. The caller holds the lock on the file of
+    /// Deletes the recordings that are older than `keep`, and their summaries. The caller holds the lock on the file of
     /// `now`, and has not yet written to it.
     pub fn delete_old(&self, now: Timestamp, clock: Clock) {
         let Some(keep) = self.keep else { return };
@@ -74,11 +75,12 @@ impl DailyFiles {
             let deleted = fs::remove_file(path);
             log::info!("deleting {}: {deleted:?}", path.display());
         }
+        prune(&self.folder, &self.folder);
     }
 
     /// Returns the plain files that have this machine's name and hold a recording, each with the
     /// start of its day, the earliest first.
-    fn own_recordings(&self) -> Vec<(Timestamp, PathBuf)> {
+    pub fn own_recordings(&self) -> Vec<(Timestamp, PathBuf)> {
         let own = |entry: fs::DirEntry| {
             let start = self.name.end_of(entry.file_name().to_str()?)?.checked_sub(DAY).ok()?;
             let is_plain = entry.file_type().is_ok_and(|kind| kind.is_file());

@@ -44,6 +44,15 @@ impl History {
         Some(fs::metadata(self.files(None).path(at(day, 0))).ok()?.len())
     }
 
+    /// Returns the days that have a summary.
+    fn summed_days(&self) -> Vec<i64> {
+        let has_one = |&day: &i64| {
+            let name = self.files(None).name.at(at(day, 0));
+            self.0.path().join(format!(".{name}.summary")).exists()
+        };
+        (-500..500).filter(has_one).collect()
+    }
+
     fn days(&self) -> Vec<i64> {
         (-500..500).filter(|&day| self.size(day).is_some()).collect()
     }
@@ -104,4 +113,14 @@ fn a_recorder_that_is_refused_deletes_nothing() {
     let _running = Recorder::start_daily(history.files(Some(30)), at(0, NOON)).unwrap();
     assert!(Recorder::start_daily(history.files(Some(2)), at(0, NOON)).is_err());
     assert_eq!(history.days().len(), 30);
+}
+
+#[test]
+fn a_day_gets_its_summary_when_it_is_closed_and_loses_it_when_it_is_deleted() {
+    let history = History::of(0..=0);
+    assert_eq!(history.summed_days(), [0; 0]);
+    history.record(None, &[at(0, DAY - 1), at(1, 0)]);
+    assert!(history.summed_days().contains(&0));
+    history.record(Some(1), &[at(1, DAY - 1), at(2, 0)]);
+    assert_eq!((history.days(), history.summed_days()[0]), (vec![1, 2], 1));
 }

@@ -1,304 +1,261 @@
-//! Adds up GPU-hours and energy for each user or job.
-//!
-//! A shared GPU's time is split by the memory that each holder has, and its energy by their loads.
+//! Adds up GPU-hours and energy for each user, job, host or day.
 
 use std::collections::HashMap;
 
+use clap::ValueEnum;
+use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
+use strum::Display;
 
+use super::job_events::JobEnd;
+use super::job_names::Key;
 use super::millionths;
-use crate::diagnosis::judge::IDLE_PERCENT;
+use crate::history::tally::events::JobName;
+use crate::history::tally::{GpuTally, Share, Usage};
 use crate::input::filter::Filter;
-use crate::snapshot::job::{is_process_id, process_id};
+use crate::snapshot::ending::Ending;
 use crate::snapshot::moment::Moment;
-use crate::snapshot::reading::Explained;
-use crate::snapshot::units::MIB;
-use crate::snapshot::{Gpu, Process, Snapshot, Text, WorkloadKind};
+use crate::snapshot::sweep::{Launch, Sweeps};
+use crate::snapshot::{Process, Snapshot, Text};
 
-/// A process that neither computes nor has a load holds a GPU only from this much memory on.
-const HOLDER_BYTES: u64 = 512 * MIB;
-/// Where processes are hidden, more memory in use than this shows that someone holds the GPU.
-const HIDDEN_HOLDER_BYTES: u64 = 2048 * MIB;
 const MAX_GROUPS: usize = 100_000;
 const UNKNOWN: &str = "(unknown)";
 const OTHERS: &str = "(others)";
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Display, ValueEnum)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum By {
     #[default]
+    #[value(alias = "users")]
     User,
+    #[value(alias = "jobs")]
     Job,
+    #[value(aliases = ["hosts", "node", "nodes"])]
+    Host,
+    #[value(alias = "days")]
+    Day,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Usage {
-    #[serde(serialize_with = "rounded")]
+/// The form that a [`Usage`] takes in JSON.
+#[derive(Serialize)]
+pub struct Hours {
     pub gpu_hours: f64,
-    #[serde(serialize_with = "rounded")]
     pub idle_gpu_hours: f64,
-    /// `None` if the power was never known.
-    #[serde(serialize_with = "rounded_if_known")]
+    pub stalled_gpu_hours: f64,
     pub energy_watt_hours: Option<f64>,
 }
 
-fn rounded<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-    millionths(*value).serialize(serializer)
-}
-
-fn rounded_if_known<S: Serializer>(value: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
-    value.map(millionths).serialize(serializer)
-}
-
-impl Usage {
-    pub fn add(&mut self, more: Self) {
-        self.gpu_hours += more.gpu_hours;
-        self.idle_gpu_hours += more.idle_gpu_hours;
-        if let Some(watt_hours) = more.energy_watt_hours {
-            *self.energy_watt_hours.get_or_insert(0.0) += watt_hours;
+impl From<Usage> for Hours {
+    fn from(usage: Usage) -> Self {
+        Self {
+            gpu_hours: millionths(usage.gpu_hours()),
+            idle_gpu_hours: millionths(usage.idle_gpu_hours()),
+            stalled_gpu_hours: millionths(usage.stalled_gpu_hours()),
+            energy_watt_hours: usage.energy_watt_hours().map(millionths),
         }
     }
+}
+
+fn in_hours<S: Serializer>(usage: &Usage, serializer: S) -> Result<S::Ok, S::Error> {
+    Hours::from(*usage).serialize(serializer)
+}
+
+fn in_hours_if_any<S: Serializer>(usage: &Option<Usage>, serializer: S) -> Result<S::Ok, S::Error> {
+    usage.map(Hours::from).serialize(serializer)
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Totals {
+    #[serde(flatten, serialize_with = "in_hours")]
+    pub held: Usage,
+    /// The usage of the GPUs while nobody held them. `None` under a filter on processes, and for a
+    /// user or a job.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_hours_if_any")]
+    pub unused: Option<Usage>,
 }
 
 #[derive(Serialize)]
 pub struct Group {
     pub name: Text,
     #[serde(flatten)]
-    pub usage: Usage,
-    /// `id` and `user` are set only if the group is a job.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<Text>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<Text>,
+    pub totals: Totals,
+    #[serde(flatten)]
+    pub job: Option<JobGroup>,
     pub first_seen: Moment,
     pub last_seen: Moment,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Totals {
-    /// The sum over the groups.
-    #[serde(flatten)]
-    pub held: Usage,
-    /// The usage of the GPUs while nobody held them. `None` under a filter on processes.
+#[derive(Serialize)]
+pub struct JobGroup {
+    pub id: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unused: Option<Usage>,
+    pub user: Option<Text>,
+    pub command: Option<Text>,
+    /// The arguments in which the job differs from other runs of its program.
+    pub arguments: Option<Text>,
+    /// The most memory that the job had on any one host.
+    pub peak_host_memory_bytes: Option<u64>,
+    /// `None` unless the job was seen to end.
+    pub ending: Option<Ending>,
+    /// The last sample before the job was seen to have left a GPU.
+    #[serde(skip)]
+    left_at: Option<Moment>,
+    #[serde(skip)]
+    name: JobName,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    /// The host, if the id is meaningful on that host alone.
-    host: Option<Text>,
-    /// A user's name or a job's id.
-    id: Text,
-}
-
-impl Key {
-    fn on_any_host(id: Text) -> Self {
-        Self { host: None, id }
-    }
-
-    fn qualified_id(&self) -> Text {
-        match &self.host {
-            Some(host) => format!("{host}/{}", self.id).into(),
-            None => self.id.clone(),
+impl JobGroup {
+    fn of(key: &Key, process: &Process, tally: &GpuTally) -> Self {
+        let of_job = tally.cast.job_of(process).and_then(|job| job.command.as_ref());
+        Self {
+            id: key.qualified_id(),
+            user: process.user.value().cloned(),
+            command: of_job.or(process.command.value()).cloned(),
+            arguments: None,
+            peak_host_memory_bytes: None,
+            ending: None,
+            left_at: None,
+            name: JobName::of(process, &tally.cast),
         }
     }
 }
 
-/// One group on one GPU, in one sample.
-struct Holder<'a> {
-    key: Key,
-    /// The group's first process. `None` for a reservation, or for work that no visible process
-    /// accounts for.
-    process: Option<&'a Process>,
-    is_wanted: bool,
-    memory: Option<f64>,
-    load: Option<f64>,
-}
-
-#[derive(Default)]
 pub struct Accounts {
     pub by: By,
     pub totals: Totals,
     groups: HashMap<Key, Group>,
+    /// The time zone whose days are meant.
+    zone: TimeZone,
+}
+
+impl Default for Accounts {
+    fn default() -> Self {
+        Self::new(By::default())
+    }
 }
 
 impl Accounts {
     pub fn new(by: By) -> Self {
-        Self { by, ..Self::default() }
+        Self { by, totals: Totals::default(), groups: HashMap::new(), zone: TimeZone::system() }
     }
 
-    /// Returns the groups, those with the most GPU-hours first.
+    /// Returns days in their order, and other groups with the most GPU-hours first.
     pub fn groups(&self) -> Vec<&Group> {
         let mut groups: Vec<&Group> = self.groups.values().collect();
-        groups.sort_by(|a, b| {
-            let by_name = || (&a.name, &a.id).cmp(&(&b.name, &b.id));
-            b.usage.gpu_hours.total_cmp(&a.usage.gpu_hours).then_with(by_name)
-        });
+        groups.sort_by_key(|group| (&group.name, group.job.as_ref().map(|job| &job.id)));
+        if self.by != By::Day {
+            groups.sort_by(|a, b| b.totals.held.gpu_hours().total_cmp(&a.totals.held.gpu_hours()));
+        }
         groups
     }
 
-    /// Shares `seconds` of a GPU among its holders, and returns the usage of the holders that pass
-    /// the filter. `gpu` must still have all its processes.
-    pub fn add(&mut self, gpu: &Gpu, snapshot: &Snapshot, seconds: f64, filter: &Filter) -> Usage {
-        if gpu.state.is_unreadable() {
-            return Usage::default();
-        }
-        let (hours, holders) = (seconds / 3600.0, self.holders(gpu, snapshot, filter));
-        let energy = gpu.power_watts.get().filter(|_| hours > 0.0).map(|watts| watts * hours);
-        if !filter.narrows_processes() {
-            let unused = self.totals.unused.get_or_insert_default();
-            if holders.is_empty() {
-                unused.add(Usage {
-                    gpu_hours: hours,
-                    idle_gpu_hours: hours,
-                    energy_watt_hours: energy,
-                });
+    /// Takes in a GPU's tally, and returns the share of the holders that pass the filter.
+    pub fn add(&mut self, tally: &GpuTally, host: &Snapshot, filter: &Filter) -> Share {
+        let (GpuTally { cast, sums }, mut wanted) = (tally, Share::default());
+        let reserver = cast.gpu.reservation.as_ref().and_then(|it| it.user.as_ref());
+        for (process, own) in tally.processes().filter(|(it, _)| filter.admits(it, &cast.jobs)) {
+            match self.by {
+                By::Job => self.add_to_job(process, own.for_job, tally, &host.host.name),
+                By::User => self.add_to(process.user.value().cloned(), own.for_user),
+                By::Host | By::Day => {}
             }
+            wanted += if self.by == By::Job { own.for_job } else { own.for_user };
         }
-        let (by_memory, by_load) = (total(&holders, |it| it.memory), total(&holders, |it| it.load));
-        let mut wanted = Usage::default();
-        for holder in holders.iter().filter(|holder| holder.is_wanted) {
-            let share = |part: Option<f64>, whole: Option<f64>| Some(part? / whole?);
-            let of_time = share(holder.memory, by_memory).unwrap_or(1.0 / holders.len() as f64);
-            let of_energy = share(holder.load, by_load).unwrap_or(of_time);
-            // A sole holder gets the higher of its own load and the GPU's: drivers measure a GPU's
-            // load more reliably than a process's, and neither figure shows all video work.
-            let of_gpu = gpu.busy_percent.get();
-            let load = if holders.len() == 1 {
-                holder.load.into_iter().chain(of_gpu).reduce(f64::max)
-            } else {
-                holder.load.or(of_gpu)
-            };
-            let is_idle =
-                load.map_or(gpu.state.is_dormant(), |load| gpu.paced(load) < IDLE_PERCENT);
-            let usage = Usage {
-                gpu_hours: hours * of_time,
-                idle_gpu_hours: if is_idle { hours * of_time } else { 0.0 },
-                energy_watt_hours: energy.map(|energy| energy * of_energy),
-            };
-            self.group(holder, snapshot).usage.add(usage);
-            wanted.add(usage);
+        if filter.admits_reservation(reserver) {
+            match self.by {
+                By::Job => self
+                    .add_to(reserver.map(|it| format!("(reserved by {it})").into()), sums.unseen),
+                By::User => self.add_to(reserver.cloned(), sums.unseen),
+                By::Host | By::Day => {}
+            }
+            wanted += sums.unseen;
         }
-        self.totals.held.add(wanted);
+        let nobody = Some(sums.nobody)
+            .filter(|_| !filter.narrows_processes() && !cast.gpu.state.is_unreadable());
+        self.totals.add(wanted, nobody);
+        let place = match self.by {
+            By::Host => host.host.name.clone(),
+            By::Day => self.zone.to_datetime(sums.start.0).date().to_string().into(),
+            By::User | By::Job => return wanted,
+        };
+        let mut all = wanted;
+        all += nobody.unwrap_or_default();
+        self.group(Key::on_any_host(place), all)
+            .into_iter()
+            .for_each(|it| it.totals.add(wanted, nobody));
         wanted
     }
 
-    fn holders<'a>(&self, gpu: &'a Gpu, snapshot: &Snapshot, filter: &Filter) -> Vec<Holder<'a>> {
-        let mut holders: Vec<Holder<'a>> = Vec::new();
-        let mut places = HashMap::new();
-        for process in gpu.processes.items().iter().filter(|process| holds_its_gpu(process)) {
-            let (key, is_wanted) =
-                (self.key(process, snapshot), filter.admits(process, &snapshot.jobs));
-            let place = *places.entry((key.clone(), is_wanted)).or_insert(holders.len());
-            if place == holders.len() {
-                let (memory, load) = (Some(0.0), Some(0.0));
-                holders.push(Holder { key, process: Some(process), is_wanted, memory, load });
-            }
-            let Holder { memory, load, .. } = &mut holders[place];
-            *memory = memory.zip(process.memory_bytes.get()).map(|(sum, own)| sum + own as f64);
-            *load = load.zip(process.busy_percent.get()).map(|(sum, own)| sum + own);
-        }
-        if holders.is_empty() {
-            holders.extend(self.unseen_holder(gpu, filter));
-        }
-        holders
+    fn add_to(&mut self, name: Option<Text>, share: Share) {
+        let key = Key::on_any_host(name.unwrap_or(UNKNOWN.into()));
+        self.group(key, share).into_iter().for_each(|group| group.totals.held += share.usage);
     }
 
-    fn unseen_holder(&self, gpu: &Gpu, filter: &Filter) -> Option<Holder<'static>> {
-        let is_busy = gpu.busy_percent.get().is_some_and(|busy| gpu.paced(busy) >= IDLE_PERCENT);
-        let is_hidden = gpu.processes.missing().or(gpu.processes.partial()).is_some()
-            && gpu.memory.used_bytes.get().is_some_and(|used| used > HIDDEN_HOLDER_BYTES);
-        let user = gpu.reservation.as_ref().and_then(|reservation| reservation.user.clone());
-        let name = match (self.by, &user) {
-            (By::User, Some(user)) => user.clone(),
-            (By::Job, Some(user)) => format!("(reserved by {user})").into(),
-            _ if is_busy || is_hidden || gpu.reservation.is_some() => UNKNOWN.into(),
-            _ => return None,
-        };
-        let is_named = |user: Text| {
-            filter.pids.is_empty()
-                && filter.job.is_none()
-                && filter.users.contains(&user.to_string())
-        };
-        let is_wanted = !filter.narrows_processes() || user.is_some_and(is_named);
-        Some(Holder {
-            key: Key::on_any_host(name),
-            process: None,
-            is_wanted,
-            memory: None,
-            load: None,
-        })
-    }
-
-    fn key(&self, process: &Process, snapshot: &Snapshot) -> Key {
-        let host = snapshot.host.name.clone();
-        match (self.by, &process.job) {
-            (By::User, _) => {
-                Key::on_any_host(process.user.value().cloned().unwrap_or(UNKNOWN.into()))
-            }
-            (By::Job, Some(_))
-                if let Some(span) = snapshot.job_of(process).and_then(|it| it.span.as_ref()) =>
-            {
-                Key::on_any_host(span.id.clone())
-            }
-            // Older recordings give every run at one rendezvous address the same id, so the job's
-            // PID is added.
-            (By::Job, Some(id)) if id.starts_with("rendezvous-") => {
-                let first = snapshot.job_of(process).map_or(process.pid, |job| job.pid);
-                Key { host: Some(host), id: format!("{id}-{first}").into() }
-            }
-            (By::Job, Some(id)) if spans_hosts(process) && !is_process_id(id) => {
-                Key::on_any_host(id.clone())
-            }
-            (By::Job, Some(id)) => Key { host: Some(host), id: id.clone() },
-            (By::Job, None) => Key { host: Some(host), id: process_id(process.pid) },
+    fn add_to_job(&mut self, process: &Process, share: Share, tally: &GpuTally, host: &Text) {
+        let key = Key::of_job(process, &tally.cast, host);
+        let known = self.groups.get(&key).map(|group| group.first_seen);
+        let Some(group) = self.group(key.clone(), share) else { return };
+        group.totals.held += share.usage;
+        if group.name == OTHERS {
+            return;
         }
+        // A job is named as it was first seen, in whatever order its GPUs' tallies come.
+        let job = group.job.get_or_insert_with(|| JobGroup::of(&key, process, tally));
+        if known.is_some_and(|known| group.first_seen < known) {
+            let JobGroup { user, command, name, .. } = JobGroup::of(&key, process, tally);
+            (job.user, job.command, job.name) = (user, command, name);
+        }
+        job.peak_host_memory_bytes = job.peak_host_memory_bytes.max(tally.host_memory_of(process));
     }
 
-    fn group(&mut self, holder: &Holder<'_>, snapshot: &Snapshot) -> &mut Group {
-        let has_room = self.groups.len() < MAX_GROUPS || self.groups.contains_key(&holder.key);
-        let key = if has_room { holder.key.clone() } else { Key::on_any_host(OTHERS.into()) };
-        let time = Moment(snapshot.time);
-        let of_job = holder.process.filter(|_| has_room && self.by == By::Job);
+    /// Returns the group that a share goes to, or `None` if the share is empty.
+    fn group(&mut self, key: Key, share: Share) -> Option<&mut Group> {
+        let (first, last) = share.seen?;
+        let has_room = self.groups.len() < MAX_GROUPS || self.groups.contains_key(&key);
+        let key = if has_room { key } else { Key::on_any_host(OTHERS.into()) };
         let group = self.groups.entry(key).or_insert_with_key(|key| Group {
-            name: of_job.map_or(key.id.clone(), |process| job_name(process, snapshot)),
-            usage: Usage::default(),
-            id: of_job.map(|_| key.qualified_id()),
-            user: of_job.and_then(|process| process.user.value().cloned()),
-            first_seen: time,
-            last_seen: time,
+            name: key.id.clone(),
+            totals: Totals::default(),
+            job: None,
+            first_seen: first,
+            last_seen: last,
         });
-        group.first_seen = group.first_seen.min(time);
-        group.last_seen = group.last_seen.max(time);
-        group
+        (group.first_seen, group.last_seen) =
+            (group.first_seen.min(first), group.last_seen.max(last));
+        Some(group)
+    }
+
+    /// Notes that a job has left one of its GPUs.
+    pub fn note_end(&mut self, JobEnd { key, time, ending }: JobEnd) {
+        if let Some(job) = self.groups.get_mut(&key).and_then(|group| group.job.as_mut()) {
+            let earlier = job.ending.zip(job.left_at);
+            let (ending, time) =
+                earlier.map_or((ending, time), |it| Ending::united(it, (ending, time)));
+            (job.ending, job.left_at) = (Some(ending), Some(time));
+        }
+    }
+
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        self.groups.values().filter_map(|group| group.job.as_ref()?.name.launch.as_ref())
+    }
+
+    pub fn finish(&mut self, sweeps: &Sweeps) {
+        for group in self.groups.values_mut() {
+            let Some(job) = &mut group.job else { continue };
+            (group.name, job.arguments) = (job.name.among(sweeps), job.name.arguments(sweeps));
+            let peak_host_memory_bytes = job.peak_host_memory_bytes;
+            let ending = job.ending.filter(|_| job.left_at >= Some(group.last_seen));
+            job.ending = ending.map(|ending| Ending { peak_host_memory_bytes, ..ending });
+        }
     }
 }
 
-fn spans_hosts(process: &Process) -> bool {
-    let kind = process.workload.as_ref().map(|workload| workload.kind);
-    matches!(kind, Some(WorkloadKind::Slurm | WorkloadKind::Kubernetes))
-}
-
-/// Sums an amount over the holders. Returns `None` if any holder's amount is unknown, or the sum is
-/// 0.
-fn total(holders: &[Holder<'_>], amount: fn(&Holder<'_>) -> Option<f64>) -> Option<f64> {
-    holders.iter().map(amount).sum::<Option<f64>>().filter(|&sum| sum > 0.0)
-}
-
-pub fn holds_its_gpu(process: &Process) -> bool {
-    process.compute
-        || process.busy_percent.get().is_some_and(|busy| busy >= IDLE_PERCENT)
-        || process.memory_bytes.get().is_some_and(|bytes| bytes >= HOLDER_BYTES)
-}
-
-/// Returns a name for the process's job, such as `torchrun train.py (slurm 8812)`.
-pub fn job_name(process: &Process, snapshot: &Snapshot) -> Text {
-    let job = snapshot.job_of(process);
-    let program = job.map_or_else(|| process.program_name(), |job| job.program.clone());
-    let place = match &process.workload {
-        Some(workload) if spans_hosts(process) => workload.to_string(),
-        _ => format!("PID {}", job.map_or(process.pid, |job| job.pid)),
-    };
-    format!("{:.80} ({place})", program.value().map_or("a job", |program| program)).into()
+impl Totals {
+    fn add(&mut self, held: Share, nobody: Option<Share>) {
+        self.held += held.usage;
+        if let Some(nobody) = nobody {
+            *self.unused.get_or_insert_default() += nobody.usage;
+        }
+    }
 }

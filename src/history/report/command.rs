@@ -1,49 +1,36 @@
-//! `gputop report`: reads recordings into a report, or compares two, and prints the result.
+//! `gputop report`: reads recordings into a report, or compares two runs, and gives the result.
 
-mod progress;
-
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::slice;
 
-use anyhow::{Result, ensure};
-use clap::Args;
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use jiff::tz::TimeZone;
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, ValueHint};
 use serde::Serialize;
 
-use self::progress::Progress;
-use super::coverage::keep_fullest;
-use super::host_names::HostNames;
-use super::text::{Summary, accounts, comparison, gaps};
-use super::{Accounts, By, Figures, Group, Report, Totals};
-use crate::command::flags::{Common, Flags, GpuFilter, JobFlag, ProcessFilter};
+use super::output::{Form, page_units, render_report};
+use super::text::{accounts, comparison, gaps};
+use super::{By, Course, Figures, Report, html, reading};
+use crate::command::flags::{Common, Flags, GpuFilter, ProcessFilter};
 use crate::command::{Context, Exit, UsageError, emit, emit_json, warn};
+use crate::history::archive::reader::RecordingReader;
+use crate::history::recorder::PRIVATE_MODE;
 use crate::history::selection::{self, RecordingArgs};
-use crate::input::filter::Unmatched;
+use crate::input::filter::{Filter, JobFilter};
+use crate::input::values::{List, all, names};
 use crate::snapshot::Text;
-use crate::snapshot::wire::{self, Depth};
-
-#[derive(Serialize)]
-struct Document<'a> {
-    #[serde(flatten)]
-    report: &'a Report,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    totals: Option<Totals>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    by: Option<By>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    groups: Option<Vec<&'a Group>>,
-}
+use crate::snapshot::text::join;
 
 #[derive(Args)]
-#[command(mut_arg("job", JobFlag::in_recordings))]
 pub struct ReportArgs {
     #[command(flatten)]
     pub recordings: RecordingArgs,
-    /// Give GPU-hours, idle GPU-hours and energy for each user or job
-    #[arg(long, value_name = "GROUP", ignore_case = true, value_parser = grouping())]
+    /// Give GPU-hours, wasted GPU-hours and energy for each of these
+    #[arg(long, value_name = "GROUP", ignore_case = true)]
     pub by: Option<By>,
-    /// Set two recordings side by side
+    /// Set two recordings side by side, or two jobs that --job names
     #[arg(long, conflicts_with = "by")]
     pub compare: bool,
     /// Print JSON
@@ -52,12 +39,16 @@ pub struct ReportArgs {
     /// With --by, print CSV
     #[arg(long)]
     pub csv: bool,
+    /// Write one page with charts, which needs no other file; - is stdout
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["json", "csv"])]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     pub gpus: GpuFilter,
     #[command(flatten)]
     pub processes: ProcessFilter,
-    #[command(flatten)]
-    pub job: JobFlag,
+    /// Only this job, by Slurm's number, or by its id or PID in gputop; two with --compare
+    #[arg(long, value_name = "ID", value_parser = names, help_heading = "Filters")]
+    pub job: Vec<List<String>>,
     #[command(flatten)]
     pub common: Common,
 }
@@ -67,101 +58,135 @@ impl ReportArgs {
         Flags {
             gpus: self.gpus.clone(),
             processes: self.processes.clone(),
-            job: self.job.clone(),
             common: self.common.clone(),
             ..Flags::default()
         }
     }
-}
 
-/// Renders a report as JSON or as text.
-pub fn render_report(
-    context: &Context,
-    report: &Report,
-    by: Option<By>,
-    json: bool,
-) -> Result<String> {
-    let accounts = report.accounts.as_ref();
-    if json {
-        let (totals, groups) =
-            (accounts.map(|it| it.totals), by.and(accounts).map(Accounts::groups));
-        return Ok(wire::document("report", &Document { report, totals, by, groups })?);
+    fn form(&self) -> Form {
+        match (&self.html, self.json) {
+            (Some(_), _) => Form::Html,
+            (None, true) => Form::Json,
+            (None, false) => Form::Text,
+        }
     }
-    let (units, zone) = (context.units(), TimeZone::system());
-    Ok(context.legible(Summary { report, units, zone, only_groups: by.is_some() }))
+
+    fn course(&self) -> Course {
+        let is_a_table = self.compare || (self.by.is_some() && !self.json);
+        if is_a_table && self.html.is_none() { Course::Hidden } else { self.form().course() }
+    }
 }
 
 pub fn run_report(context: &Context, args: &ReportArgs) -> Result<Exit> {
-    let no_csv = "--csv needs --by user or --by job; `gputop replay --csv FILE` gives every sample";
+    let no_csv = "--csv needs --by, as in --by user; `gputop replay --csv FILE` gives every sample";
     ensure!(!args.csv || args.by.is_some(), UsageError(no_csv.into()));
+    args.html.as_deref().map(refuse_a_recording).transpose()?;
+    let (files, jobs) = (selection::files(context, &args.recordings)?, all(&args.job));
     if args.compare {
-        return compare(context, args);
+        return compare(context, args, &files, &jobs);
     }
-    let report = read(context, args, &selection::files(context, &args.recordings)?)?;
-    match report.accounts.as_ref().filter(|_| args.csv) {
-        Some(all) => {
-            gaps::lines(&report).for_each(warn);
-            emit(&accounts::csv(all)?)
-        }
-        None => emit(render_report(context, &report, args.by, args.json)?.as_bytes()),
+    ensure!(jobs.len() <= 1, UsageError("--job takes one job, or two with --compare".into()));
+    let report = read(context, args, &files, jobs.first(), args.by.unwrap_or_default())?;
+    if args.csv {
+        gaps::lines(&report).for_each(warn);
+        return emit(&accounts::csv(&report.accounts)?);
     }
+    deliver(args, &render_report(context, &report, args.by.is_some(), args.form())?)
 }
 
-fn compare(context: &Context, args: &ReportArgs) -> Result<Exit> {
+/// `report --html a.gz b.gz` is easily typed for a page about both recordings.
+fn refuse_a_recording(page: &Path) -> Result<()> {
+    let is_recording = page.is_file()
+        && RecordingReader::open(page).is_ok_and(|mut reader| reader.next_time().is_ok());
+    let advice = "--html takes the page to write, as in `gputop report day.gz --html day.html`";
+    ensure!(
+        !is_recording && !page.is_dir(),
+        UsageError(format!("{} is no page; {advice}", page.display()))
+    );
+    Ok(())
+}
+
+fn deliver(args: &ReportArgs, text: &str) -> Result<Exit> {
+    let Some(path) = args.html.as_deref().filter(|&path| path != "-") else {
+        return emit(text.as_bytes());
+    };
+    let file =
+        File::options().write(true).create(true).truncate(true).mode(PRIVATE_MODE).open(path);
+    let written = file.and_then(|mut file| file.write_all(text.as_bytes()));
+    written.with_context(|| format!("cannot write {}", path.display())).map(|()| Exit::SUCCESS)
+}
+
+fn compare(
+    context: &Context,
+    args: &ReportArgs,
+    files: &[PathBuf],
+    jobs: &[String],
+) -> Result<Exit> {
     #[derive(Serialize)]
     struct Comparison {
         runs: [Figures; 2],
     }
-    let [a, b] = &args.recordings.files[..] else {
-        return Err(UsageError("--compare takes two recordings, or two folders".into()).into());
-    };
-    let figures = |file: &PathBuf| -> Result<Figures> {
-        let report = read(context, args, slice::from_ref(file))?;
+    const USAGE: &str =
+        "--compare takes two recordings or two folders, or two jobs as in --job 8812,8813";
+    let of_file = |file: &PathBuf| {
+        let report = read(context, args, slice::from_ref(file), jobs.first(), By::Job)?;
         ensure!(
             !context.filter.narrows_processes() || report.gpus.iter().any(|gpu| gpu.was_held),
             "no process in {} that held a GPU matches --user or --pid",
             file.display()
         );
-        gaps::lines(&report).for_each(|line| warn(format_args!("{}: {line}", file.display())));
-        Ok(Figures::of(Text::new(&file.to_string_lossy()), &report))
+        Ok((Text::new(&file.to_string_lossy()), report))
     };
-    let runs = [figures(a)?, figures(b)?];
-    match args.json {
-        true => emit_json("comparison", &Comparison { runs }),
-        false => context.print(comparison::text(&runs, context.units())),
+    let of_job = |job: &String| {
+        let report = read(context, args, files, Some(job), By::Job)?;
+        let ids = Vec::from_iter(
+            report.accounts.groups().into_iter().filter_map(|it| Some(&it.job.as_ref()?.id)),
+        );
+        ensure!(
+            ids.len() <= 1,
+            "{} jobs match {job}; give an id, such as {}",
+            ids.len(),
+            join(ids.iter().take(3), " or ")
+        );
+        Ok((Text::from(format!("job {job}")), report))
+    };
+    let reports = match (files, jobs) {
+        (_, [a, b]) => [of_job(a)?, of_job(b)?],
+        ([a, b], [] | [_]) => [of_file(a)?, of_file(b)?],
+        _ => return Err(UsageError(USAGE.into()).into()),
+    };
+    for (name, report) in &reports {
+        gaps::lines(report).for_each(|line| warn(format_args!("{name}: {line}")));
+    }
+    let runs = reports.each_ref().map(|(name, report)| Figures::of(name.clone(), report));
+    match args.form() {
+        Form::Text => context.print(comparison::text(&runs, context.units())),
+        Form::Json => emit_json("comparison", &Comparison { runs }),
+        Form::Html => {
+            let reports = reports.each_ref().map(|(_, report)| report);
+            deliver(args, &html::of_comparison(&runs, reports, page_units(context))?)
+        }
     }
 }
 
-fn read(context: &Context, args: &ReportArgs, files: &[PathBuf]) -> Result<Report> {
-    let mut archive = selection::open(files, &args.recordings, Depth::Outline)?.keeping_copies();
-    let mut report = Report::with_accounts(args.by.unwrap_or_default());
-    report.asked_for = selection::asked_for(&args.recordings, &archive);
-    let (mut hosts, mut filter) = (HostNames::default(), context.filter.clone());
-    let (mut progress, mut unmatched) = (Progress::new(), Unmatched::of(&context.filter));
-    loop {
-        let next = archive.read();
-        for warning in archive.take_warnings() {
-            progress.wipe();
-            warn(warning);
-        }
-        let Some(mut snapshot) = next? else { break };
-        unmatched.see(&snapshot);
-        filter.follow_spans([&snapshot]);
-        hosts.unify(&mut snapshot);
-        if keep_fullest(&mut snapshot, archive.next_of_others(), &mut hosts) {
-            report.add_filtered(snapshot, &filter);
-        }
-        progress.show(|| archive.progress());
+fn read(
+    context: &Context,
+    args: &ReportArgs,
+    files: &[PathBuf],
+    job: Option<&String>,
+    by: By,
+) -> Result<Report> {
+    let mut archive = selection::open(files, &args.recordings)?;
+    let filter = Filter { job: job.cloned().map(JobFilter::Named), ..context.filter.clone() };
+    let mut reading = reading::read(&mut archive, &filter, by, args.course())?;
+    // A job has a time of its own, within the time that was asked for.
+    if job.is_none() {
+        reading.report.asked_for = selection::asked_for(&args.recordings, &archive);
     }
-    progress.wipe();
-    unmatched.message().filter(|_| report.samples > 0).into_iter().for_each(warn);
-    ensure!(!report.gpus.is_empty(), selection::nothing_in(files, &archive, report.samples > 0));
-    Ok(report)
-}
-
-fn grouping() -> impl TypedValueParser<Value = By> {
-    let words =
-        [PossibleValue::new("user").alias("users"), PossibleValue::new("job").alias("jobs")];
-    let by = |word: String| if word.to_lowercase().starts_with("job") { By::Job } else { By::User };
-    PossibleValuesParser::new(words).map(by)
+    reading.unmatched.message().filter(|_| reading.has_samples).into_iter().for_each(warn);
+    ensure!(
+        !reading.report.gpus.is_empty(),
+        selection::nothing_in(files, &archive, reading.has_samples)
+    );
+    Ok(reading.report)
 }

@@ -17,7 +17,7 @@ pub struct Coverage(HashMap<(Text, bool, Text), Stretches>);
 
 /// Maps the first millisecond of each unbroken run of samples to its last.
 #[derive(Default)]
-pub struct Stretches(BTreeMap<i64, i64>);
+struct Stretches(BTreeMap<i64, i64>);
 
 impl Coverage {
     /// Drops the GPUs that have already been seen at this time. Returns false if nothing is left.
@@ -27,7 +27,7 @@ impl Coverage {
         let mut is_new = |id: &Text| {
             let key = (host.clone(), demo, id.clone());
             let has_room = self.0.len() < MAX_GPUS || self.0.contains_key(&key);
-            !has_room || self.0.entry(key).or_default().add(time, step as i64).is_some()
+            !has_room || self.0.entry(key).or_default().add(time, step as i64)
         };
         if snapshot.gpus.is_empty() {
             return is_new(&Text::default());
@@ -66,19 +66,16 @@ pub fn keep_fullest<'a>(
 }
 
 impl Stretches {
-    /// Adds a sample's time. Returns the milliseconds by which a stretch grew, or `None` if the
-    /// time was already covered.
-    pub fn add(&mut self, time: i64, longest_step: i64) -> Option<i64> {
+    /// Adds a sample's time, and returns whether that was not covered yet.
+    fn add(&mut self, time: i64, longest_step: i64) -> bool {
         match self.0.range_mut(..=time).next_back() {
-            Some((_, end)) if time <= *end => return None,
-            Some((_, end)) if time - *end <= longest_step => {
-                return Some(time - std::mem::replace(end, time));
-            }
+            Some((_, end)) if time <= *end => return false,
+            Some((_, end)) if time - *end <= longest_step => *end = time,
             _ => _ = self.0.insert(time, time),
         }
         if self.0.len() > MAX_STRETCHES {
             self.0.pop_first();
         }
-        Some(0)
+        true
     }
 }

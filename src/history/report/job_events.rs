@@ -1,55 +1,113 @@
 //! Notes when the jobs on one GPU start and end, as events of the report.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use super::Events;
-use super::accounts::job_name;
-use super::events::Kind;
+use super::job_names::Key;
+use crate::history::tally::GpuTally;
+use crate::history::tally::events::{Event, Events, JobName, Kind};
+use crate::input::filter::Filter;
+use crate::snapshot::ending::{EndWatch, Ending, OomKills};
 use crate::snapshot::moment::Moment;
-use crate::snapshot::{Gpu, Snapshot, Text};
+use crate::snapshot::sweep::{Launch, Sweeps};
+use crate::snapshot::{Snapshot, Text};
 
 #[derive(Default)]
 pub struct JobWatch {
-    /// The name of each job in the latest sample, by the job's id.
-    running: HashMap<Text, Text>,
+    events: Events,
+    /// The jobs in the latest sample, by id.
+    running: BTreeMap<Text, Running>,
     /// The time of the latest sample that listed the GPU's processes.
     seen: Option<Moment>,
 }
 
+struct Running {
+    key: Key,
+    name: JobName,
+    watch: EndWatch,
+}
+
+/// The end of a job on one GPU, at the last sample that had the job there.
+pub struct JobEnd {
+    pub key: Key,
+    pub time: Moment,
+    pub ending: Ending,
+}
+
 impl JobWatch {
-    pub fn add(&mut self, gpu: &Gpu, snapshot: &Snapshot, events: &mut Events) {
-        let Some(processes) = gpu.processes.value() else { return };
-        let time = Moment(snapshot.time);
+    /// Takes in a tally, and returns the jobs that were seen to end before it.
+    pub fn add(
+        &mut self,
+        tally: &GpuTally,
+        host: &Snapshot,
+        filter: &Filter,
+        kills: OomKills,
+    ) -> Vec<JobEnd> {
+        let GpuTally { cast, sums } = tally;
+        let Some(processes) = cast.gpu.processes.value() else { return Vec::new() };
         // A step back in time, as in files joined out of order, says nothing of starts and ends.
-        let before = self.seen.replace(time).filter(|&before| before <= time);
+        let before = self.seen.replace(sums.end).filter(|&before| before <= sums.start);
         let is_gap =
-            before.is_some_and(|it| time.seconds_since(it) > snapshot.longest_step_seconds());
+            before.is_some_and(|it| sums.start.seconds_since(it) > host.longest_step_seconds());
         let mut earlier = std::mem::take(&mut self.running);
-        for (id, process) in processes.iter().filter_map(|it| Some((it.job.as_ref()?, it))) {
+        let wanted =
+            processes.iter().filter(|it| !filter.no_processes && filter.admits(it, &cast.jobs));
+        for (id, process) in wanted.filter_map(|process| Some((process.job.as_ref()?, process))) {
             if self.running.contains_key(id) {
                 continue;
             }
-            let name = earlier.remove(id).unwrap_or_else(|| {
-                let user =
-                    process.user.value().map(|user| format!(" of {user}")).unwrap_or_default();
-                let name = Text::from(format!("{}{user}", job_name(process, snapshot)));
-                if let Some(before) = before {
-                    // After a gap, the job's own start time is more exact than its first sample.
-                    let started = snapshot.job_of(process).and_then(|job| job.started.get());
-                    let started = started.filter(|it| is_gap && (before..time).contains(it));
-                    events.note(Kind::JobStarted, name.clone(), started.unwrap_or(time));
+            let (name, mut watch) = match earlier.remove(id) {
+                Some(running) => (running.name, running.watch),
+                None => {
+                    let mut name = JobName::of(process, cast);
+                    if let Some(user) = process.user.value() {
+                        name.rest = format!("{} of {user}", name.rest).into();
+                    }
+                    if let Some(before) = before {
+                        // After a gap, the job's own start time is more exact than its first sample.
+                        let started = cast.job_of(process).and_then(|job| job.started.get());
+                        let started =
+                            started.filter(|it| is_gap && (before..sums.start).contains(it));
+                        self.note(
+                            Kind::JobStarted,
+                            started.unwrap_or(sums.start),
+                            name.clone(),
+                            None,
+                        );
+                    }
+                    (name, EndWatch::default())
                 }
-                name
-            });
-            self.running.insert(id.clone(), name);
+            };
+            watch.note(sums.end, sums.nearly_full, tally.host_memory_of(process));
+            let key = Key::of_job(process, cast, &host.host.name);
+            self.running.insert(id.clone(), Running { key, name, watch });
         }
-        let Some(before) = before else { return };
-        let mut ended: Vec<Text> = earlier.into_values().collect();
-        ended.sort();
-        for name in ended {
-            let detail =
-                if is_gap { format!("{name}, in the gap after this").into() } else { name };
-            events.note(Kind::JobEnded, detail, before);
+        let Some(time) = before else { return Vec::new() };
+        let mut ends = Vec::new();
+        for Running { key, mut name, watch } in earlier.into_values() {
+            let ending = Some(watch.ending(kills)).filter(|_| !is_gap);
+            if is_gap {
+                name.rest = format!("{}, in the gap after this", name.rest).into();
+            }
+            self.note(Kind::JobEnded, time, name, ending);
+            ends.extend(ending.map(|ending| JobEnd { key, time, ending }));
         }
+        ends
+    }
+
+    fn note(&mut self, kind: Kind, time: Moment, name: JobName, ending: Option<Ending>) {
+        let event =
+            Event { ending, job: Some(name.into()), ..Event::at(time, kind, Text::default()) };
+        self.events.keep(event, |_| false);
+    }
+
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        self.events.kept.iter().filter_map(|event| event.job.as_ref()?.launch.as_ref())
+    }
+
+    pub fn finish(mut self, sweeps: &Sweeps) -> Events {
+        for event in &mut self.events.kept {
+            event.detail = event.job.take().map(|name| name.among(sweeps)).unwrap_or_default();
+        }
+        self.events
     }
 }

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::remove_least;
+use crate::history::tally::events::remove_least;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::wire::HostName;
 use crate::snapshot::{Snapshot, Text};
@@ -30,15 +30,16 @@ pub struct Outage {
 }
 
 impl Outages {
-    pub fn add(&mut self, snapshot: &Snapshot) {
-        let (time, host) = (Moment(snapshot.time), &snapshot.host);
+    /// Takes in a host's samples from `start` to `end`, in which its state is that of `snapshot`.
+    pub fn add(&mut self, snapshot: &Snapshot, start: Moment, end: Moment) {
+        let host = &snapshot.host;
         let why = host.unreachable.as_ref().filter(|_| !host.is_connecting());
         let going_on = |outage: &&mut Outage| !outage.over && outage.host.name == host.name;
         if let Some(outage) = self.kept.iter_mut().rfind(going_on) {
-            let gap = time.seconds_since(outage.end).abs() > snapshot.longest_step_seconds();
+            let gap = start.seconds_since(outage.end).abs() > snapshot.longest_step_seconds();
             outage.over = gap || why.is_none();
             if !outage.over {
-                outage.end = time;
+                outage.end = end;
                 return;
             }
         }
@@ -48,7 +49,7 @@ impl Outages {
             self.left_out += 1;
         }
         let detail = why.detail.clone();
-        self.kept.push(Outage { host: host.into(), start: time, end: time, detail, over: false });
+        self.kept.push(Outage { host: host.into(), start, end, detail, over: false });
     }
 }
 

@@ -4,22 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::millionths;
 use super::places::Places;
-use super::{extend, millionths, seconds_covered};
+use super::verdicts::VerdictTimes;
 use crate::diagnosis::judge::IDLE_PERCENT;
+use crate::history::tally::step_after;
+use crate::snapshot::ending::Outcome;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::{Gpu, Reading, Snapshot, Text, VerdictKind};
 
 #[derive(Default, Serialize)]
 pub struct Total {
+    pub exit_status: Option<i32>,
     pub gpu_hours: f64,
     /// The energy of the whole GPUs, while the command held them.
     pub energy_watt_hours: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
-    pub verdict_seconds: BTreeMap<VerdictKind, f64>,
-    /// The word that each kind of verdict last had on screen, which differs for a game.
-    #[serde(skip)]
-    pub verdict_words: BTreeMap<VerdictKind, &'static str>,
+    pub peak_host_memory_bytes: Option<u64>,
+    pub verdict_seconds: VerdictTimes,
     /// The indices of the GPUs that the command held.
     pub gpus_held: Vec<u32>,
     pub gpus_unused: Vec<u32>,
@@ -38,7 +40,8 @@ impl Total {
     /// Adds a snapshot that has only the command's processes. The command holds the GPUs that those
     /// processes are on, and the `reserved` GPUs.
     pub fn add(&mut self, snapshot: &Snapshot, reserved: &[Text]) {
-        let seconds = seconds_covered(snapshot, self.last_seen.replace(Moment(snapshot.time)));
+        let seconds =
+            step_after(self.last_seen.replace(Moment(snapshot.time)), snapshot) as f64 / 1e3;
         let is_held = |gpu: &&Gpu| reserved.contains(&gpu.id) || !gpu.processes.items().is_empty();
         for gpu in snapshot.gpus.iter().filter(is_held) {
             self.add_gpu(gpu, seconds / 3600.0);
@@ -56,11 +59,9 @@ impl Total {
             None => (!reserved.is_empty()).then_some(VerdictKind::Idle),
         };
         if let Some(kind) = kind.filter(|_| seconds > 0.0) {
-            extend(self.verdict_seconds.entry(kind).or_default(), seconds);
-            if let Some(verdict) = verdict.and_then(Reading::value) {
-                self.verdict_words.insert(kind, verdict.word());
-                self.latest_advice.extend(verdict.advice.clone().map(|advice| (kind, advice)));
-            }
+            let verdict = verdict.and_then(Reading::value);
+            self.verdict_seconds.add(kind, verdict.is_some_and(|it| it.game), seconds);
+            self.latest_advice.extend(verdict.and_then(|it| Some((kind, it.advice.clone()?))));
         }
     }
 
@@ -79,12 +80,18 @@ impl Total {
         }
     }
 
-    pub fn finish(mut self) -> Self {
+    pub fn finish(mut self, outcome: &Outcome) -> Self {
+        self.exit_status = Some(outcome.exit_status);
+        self.peak_host_memory_bytes = outcome.ending.peak_host_memory_bytes;
         self.places.finish();
         self.gpu_hours = millionths(self.gpu_hours);
         self.energy_watt_hours = self.energy_watt_hours.map(millionths);
         self.gpus_unused =
             self.gpus_held.iter().copied().filter(|n| !self.used.contains(n)).collect();
+        // A run that failed may never have got to its work, and speed is not its problem.
+        if outcome.has_failed() {
+            return self;
+        }
         if !self.gpus_unused.is_empty() {
             self.advice.push(match self.used.len() {
                 0 => "no GPU was seen to work: check that it runs on one".into(),
@@ -94,8 +101,8 @@ impl Total {
                 }
             });
         }
-        let longest = self.verdict_seconds.iter().max_by(|a, b| a.1.total_cmp(b.1));
-        self.advice.extend(longest.and_then(|(kind, _)| self.latest_advice.remove(kind)));
+        let longest = self.verdict_seconds.shares().into_iter().next();
+        self.advice.extend(longest.and_then(|share| self.latest_advice.remove(&share.kind)));
         self
     }
 }

@@ -1,7 +1,7 @@
 //! The machine's own name, load and memory.
 
 use super::procfs_files::{CpuTicks, cpu_ticks, meminfo_bytes};
-use super::sysfs::{Dir, Root};
+use super::sysfs::{Dir, Root, field};
 use crate::platform::native::own_name;
 use crate::snapshot::gpu::SystemMemory;
 use crate::snapshot::reading::computed_percent;
@@ -33,7 +33,14 @@ impl HostMeter {
     }
 
     pub fn read(&mut self) -> Host {
-        Host::measured(self.name.clone(), self.cpu_percent(), SystemMemory::read(&self.root))
+        let memory = SystemMemory::read(&self.root);
+        let host = Host::measured(self.name.clone(), self.cpu_percent(), memory);
+        Host { oom_kills: self.oom_kills(), ..host }
+    }
+
+    /// Linux has this count from 4.13 on. It includes the kills for a cgroup's limit.
+    fn oom_kills(&self) -> Option<u64> {
+        field(&self.proc.text("vmstat").ok()?, "oom_kill", ' ')?.parse().ok()
     }
 
     fn cpu_percent(&mut self) -> Attempt<f64> {

@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 use std::process::{Child, Command};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::{io, thread};
 
 use rustix::io::Errno;
@@ -32,14 +32,14 @@ fn relayed_signals() -> Vec<c_int> {
 
 pub struct ChildCommand {
     got_interrupt: Arc<AtomicBool>,
-    ended_by_interrupt: Arc<AtomicBool>,
+    fatal_signal: Arc<OnceLock<c_int>>,
 }
 
 impl ChildCommand {
     /// Starts the command. When it ends, calls `ended` with its status as a shell would give it.
     pub fn start(command: Command, ended: impl FnOnce(c_int) + Send + 'static) -> io::Result<Self> {
         native::adopt_orphans();
-        let job = Self { got_interrupt: Arc::default(), ended_by_interrupt: Arc::default() };
+        let job = Self { got_interrupt: Arc::default(), fatal_signal: Arc::default() };
         // Ignored signals get no handler, as only then does the command inherit them as ignored.
         // `nohup` counts on that.
         let relayed = relayed_signals();
@@ -50,8 +50,7 @@ impl ChildCommand {
         let group_signals = GroupSignals::start(relayed);
         let child = Pid::from_child(&spawn(command)?);
         crash_handler::job_started();
-        let (relaying, ended_by_interrupt) =
-            (signals.handle(), Arc::clone(&job.ended_by_interrupt));
+        let (relaying, fatal_signal) = (signals.handle(), Arc::clone(&job.fatal_signal));
         thread::Builder::new()
             .name("signals".into())
             .spawn(move || relay(signals, child, group_signals))?;
@@ -61,17 +60,22 @@ impl ChildCommand {
             let status = outcome.and_then(WaitStatus::exit_status);
             let status = status.or(signal.map(|signal| 128 + signal)).unwrap_or(1);
             crash_handler::job_ended(status);
-            ended_by_interrupt.store(signal == Some(SIGINT), SeqCst);
+            signal.into_iter().for_each(|signal| _ = fatal_signal.set(signal));
             relaying.close();
             ended(status);
         })?;
         Ok(job)
     }
 
+    /// Returns the signal that has ended the command, if one has.
+    pub fn fatal_signal(&self) -> Option<c_int> {
+        self.fatal_signal.get().copied()
+    }
+
     /// Ends gputop by SIGINT if Ctrl-C ended the command. A shell leaves its loop at Ctrl-C only if
     /// its child dies of the signal, and not if the child exits with 130.
     pub fn end_likewise_if_interrupted(&self) {
-        if self.got_interrupt.load(SeqCst) && self.ended_by_interrupt.load(SeqCst) {
+        if self.got_interrupt.load(SeqCst) && self.fatal_signal() == Some(SIGINT) {
             drop(signal_hook::low_level::emulate_default_handler(SIGINT));
         }
     }

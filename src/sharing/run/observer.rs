@@ -1,10 +1,15 @@
 //! Follows the command's processes, for the report, a recording and events.
 
+use jiff::Timestamp;
+
 use super::descendants::Descendants;
+use super::outcome::Signs;
 use crate::command::warn;
 use crate::export::{Event, EventKind, Notifier};
-use crate::history::{Recorder, Report, Total};
-use crate::snapshot::{Job, Snapshot, Text};
+use crate::history::{By, Course, Recorder, Report, Total};
+use crate::input::filter::Filter;
+use crate::snapshot::ending::Outcome;
+use crate::snapshot::{Host, Snapshot, Text};
 
 #[derive(Default)]
 pub struct Observer {
@@ -16,7 +21,7 @@ pub struct Observer {
     report: Report,
     total: Total,
     latest: Option<Snapshot>,
-    main_job: Option<Job>,
+    signs: Signs,
 }
 
 impl Observer {
@@ -24,11 +29,19 @@ impl Observer {
         reserved: Vec<Text>,
         recorder: Option<Recorder>,
         notifier: Option<Notifier>,
+        course: Course,
     ) -> Self {
-        Self { reserved, recorder, notifier, ..Self::default() }
+        let report = Report::new(By::Job, course);
+        Self { reserved, recorder, notifier, report, ..Self::default() }
     }
 
     pub fn add(&mut self, mut snapshot: Snapshot) {
+        self.observe(&mut snapshot);
+        self.pass_on(snapshot);
+    }
+
+    /// Narrows a snapshot down to the command, and takes from it what the outcome will need.
+    fn observe(&mut self, snapshot: &mut Snapshot) {
         snapshot.queue.clear();
         for gpu in &mut snapshot.gpus {
             gpu.kept_for = None;
@@ -38,10 +51,14 @@ impl Observer {
             }
         }
         snapshot.drop_absent_jobs();
-        self.report.add(&snapshot);
-        self.total.add(&snapshot, &self.reserved);
+        self.total.add(snapshot, &self.reserved);
+        self.signs.observe(snapshot);
+    }
+
+    /// Gives an observed snapshot to the report, the recording and the events.
+    fn pass_on(&mut self, mut snapshot: Snapshot) {
+        self.report.add_sample(snapshot.clone(), &Filter::default());
         self.record(&snapshot);
-        self.main_job = snapshot.largest_job().cloned().or(self.main_job.take());
         // Unresponsive GPUs are kept for events too, as a driver that hangs may keep the command
         // from ever being seen on a GPU.
         snapshot
@@ -67,20 +84,34 @@ impl Observer {
         }
     }
 
-    /// Finishes the recording and sends the exit event. Returns the report, cut to the GPUs that
-    /// the command held if it held any, and the notifier, whose last command may still be running.
-    pub fn finish(mut self, program: &Text, status: i32) -> (Report, Option<Notifier>) {
+    /// Takes in the sample from after the command's end, finishes the recording and sends the exit
+    /// event. Returns the report, cut to the GPUs that the command held if it held any, and the
+    /// notifier, whose last command may still be running.
+    pub fn finish(
+        mut self,
+        mut outcome: Outcome,
+        last: Option<Snapshot>,
+    ) -> (Report, Option<Notifier>) {
+        // The outcome needs a snapshot to be recorded in, even if the GPUs could not be read.
+        let mut last = last.unwrap_or_else(|| {
+            let host = self.latest.take().map_or_else(Host::default, |latest| latest.host);
+            Snapshot::new(Timestamp::now(), host)
+        });
+        self.observe(&mut last);
+        self.signs.add_ending(&mut outcome, &last);
+        self.total = self.total.finish(&outcome);
+        outcome.note = self.signs.note(&outcome, &self.total, &last);
+        self.pass_on(Snapshot { outcome: Some(outcome.clone().into()), ..last });
         if let Some(Err(error)) = self.recorder.map(Recorder::finish) {
             warn(format_args!("the recording is incomplete: {error:#}"));
         }
         if let Some((notifier, latest)) = self.notifier.as_mut().zip(self.latest) {
-            let job_program = self.main_job.as_ref().and_then(|job| job.program.value().cloned());
-            let program = job_program.as_ref().unwrap_or(program);
-            notifier.tell(&Event::exit_of(program, status, self.main_job, &latest));
+            notifier.tell(&Event::exit_of(&outcome, self.signs.main_job, &latest));
         }
         let held = &self.total.gpus_held;
+        self.report.finish();
         self.report.gpus.retain(|gpu| held.is_empty() || held.contains(&gpu.index));
-        self.report.total = Some(self.total.finish());
+        (self.report.outcome, self.report.total) = (Some(outcome), Some(self.total));
         (self.report, self.notifier)
     }
 }

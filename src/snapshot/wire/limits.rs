@@ -60,6 +60,7 @@ pub fn shrink(snapshot: &mut Snapshot) -> bool {
             gpu.processes.set_partial(LEFT_OUT);
         }
     }
+    cut_names(snapshot.jobs.iter_mut().map(|job| job.command.as_mut()));
     snapshot.drop_absent_jobs();
     has_any
 }

@@ -100,8 +100,12 @@ impl GpuSeries {
                 *series = MetricSeries::default();
                 continue;
             }
-            let finer: &[f64] = if metric.name == "busy" { &gpu.busy_steps } else { &[] };
-            let bucket = (metric.get)(gpu).number().map(|value| Bucket::of(value).widened(finer));
+            let mut bucket = (metric.get)(gpu).number().map(Bucket::of);
+            if metric.name == "busy" {
+                // A recording or another host has only the lowest of the driver's samples.
+                let lowest = gpu.busy_min_percent.get();
+                bucket = bucket.map(|it| it.widened(&gpu.busy_steps).widened(lowest.as_slice()));
+            }
             series.values.push(step, bucket);
             series.ceiling = metric.ceiling.and_then(|get| get(gpu).number()).or(series.ceiling);
         }
@@ -238,5 +242,8 @@ mod tests {
         let gpu = Gpu { busy_percent: Reading::Value(46.4), busy_steps, ..Gpu::default() };
         feed(&mut series, 0, gpu);
         assert_eq!(busy(&series, 1), [Some(Bucket { min: 0.0, mean: 46.4, max: 94.0 })]);
+        let [busy_percent, busy_min_percent] = [79.0, 8.0].map(Reading::Value);
+        feed(&mut series, 1, Gpu { busy_percent, busy_min_percent, ..Gpu::default() });
+        assert_eq!(busy(&series, 1), [Some(Bucket { min: 8.0, mean: 79.0, max: 79.0 })]);
     }
 }

@@ -19,13 +19,16 @@ fn load_is_the_mean_of_the_drivers_samples_and_not_its_latest_figure() {
     let load = |key: &str| snapshot["gpus"][0][key].as_f64().unwrap();
     assert!((18.0..=22.0).contains(&load("busy_percent")), "{snapshot}");
     assert!((9.0..=11.0).contains(&load("memory_busy_percent")), "{snapshot}");
+    assert_eq!(load("busy_min_percent"), 0.0);
 }
 
 #[test]
 fn without_samples_gpm_gives_the_load_of_the_interval() {
     let mut gpu = Gpu { busy: 100, ..Gpu::h100(0) };
     gpu.gpm.insert(1, 14.0);
-    assert_eq!(read(gpu)["busy_percent"], 14.0);
+    let gpu = read(gpu);
+    assert_eq!(gpu["busy_percent"], 14.0);
+    assert_eq!(crate::support::reason(&gpu, "busy_min_percent"), "unsupported");
 }
 
 #[test]

@@ -112,12 +112,13 @@ mod reading {
     #[test]
     fn holding_goes_back_to_the_last_work_or_gap_or_other_process() {
         type Edit = fn(&mut Value);
-        let endings: [Edit; 3] = [
-            |sample| sample["gpus"][0]["busy_percent"] = 90.into(),
-            |sample| sample["host"]["name"] = "another".into(),
-            |sample| sample["gpus"][0]["processes"][0]["pid"] = 42.into(),
+        let endings: [(Edit, &str); 3] = [
+            (|sample| sample["gpus"][0]["busy_percent"] = 90.into(), "3d"),
+            (|sample| sample["host"]["name"] = "another".into(), "3d or more"),
+            (|sample| sample["gpus"][0]["processes"][0]["pid"] = 42.into(), "3d"),
         ];
-        side_by_side(endings, |ending| {
+        side_by_side(endings, |(ending, time)| {
+            let told = format!("no work for {time}");
             let machine = Machine::new();
             let nvml = holder(&machine);
             write_history(&nvml, &machine, 100 * HOUR, HOUR / 2, |sample, age| {
@@ -126,9 +127,9 @@ mod reading {
                 }
             });
             let mut stream = with_history(&nvml, &machine).stream("100ms");
-            stream.until("three days", |snapshot| evidence(snapshot).contains("no work for 3d"));
+            stream.until("three days", |snapshot| evidence(snapshot).ends_with(&told));
             for _ in 0..10 {
-                assert!(evidence(&stream.next()).ends_with("no work for 3d"));
+                assert!(evidence(&stream.next()).ends_with(&told));
             }
             nvml.edit_gpu(0, |gpu| gpu.busy = 90);
             stream.until("work", |snapshot| snapshot["gpus"][0]["verdict"]["kind"] != "holding");
@@ -148,7 +149,9 @@ mod reading {
             sample["gpus"][0]["verdict"] = verdict.clone()
         });
         eventually("a snapshot that has it", || {
-            evidence(&with_history(&nvml, &machine).once()).ends_with("for 9d").then_some(())
+            evidence(&with_history(&nvml, &machine).once())
+                .ends_with("for 9d or more")
+                .then_some(())
         });
         write_history(&nvml, &machine, 0, 10, |sample, _| {
             sample["gpus"][0]["verdict"] = verdict.clone();
@@ -156,6 +159,41 @@ mod reading {
         });
         let mut stream = with_history(&nvml, &machine).stream("100ms");
         (0..10).for_each(|_| assert_eq!(stream.next()["gpus"][0]["verdict"]["kind"], "idle"));
+    }
+
+    #[test]
+    fn a_long_idle_time_is_a_lower_bound_until_the_days_have_summaries() {
+        let machine = Machine::new();
+        let nvml = holder(&machine);
+        let (now, sample) = (Timestamp::now(), nvml.once());
+        let mut days = std::collections::BTreeMap::<String, String>::new();
+        for age in (0..11 * 72).rev().map(|count| count * HOUR / 3) {
+            let time = (now - SignedDuration::from_secs(age)).to_string();
+            let process = json!({"pid": 41, "compute": true});
+            let gpu = json!({"id": sample["gpus"][0]["id"], "processes": [process],
+                             "busy_percent": if age > 240 * HOUR { 90 } else { 0 }});
+            let line = json!({"schema": 1, "time": time, "interval_seconds": HOUR / 3, "host": sample["host"], "gpus": [gpu]});
+            let name = format!(
+                "history/gputop-{}-{}.jsonl.gz",
+                sample["host"]["name"].as_str().unwrap(),
+                &time[..10]
+            );
+            *days.entry(name).or_default() += &format!("{line}\n");
+        }
+        days.iter().for_each(|(name, lines)| machine.put_bytes(name, &zip(lines)));
+        let mut stream = with_history(&nvml, &machine).stream("100ms");
+        let bound = stream.until("a bound", |it| {
+            evidence(it).contains("for 5d") || evidence(it).contains("for 6d")
+        });
+        assert!(
+            evidence(&bound).ends_with(" or more")
+                && bound["gpus"][0]["verdict"]["since_at_latest"] == true
+        );
+        assert_eq!(fs::read_dir(machine.path("history")).unwrap().count(), days.len());
+
+        crate::support::gputop().arg("report").arg(machine.path("history")).text();
+        let mut stream = with_history(&nvml, &machine).stream("100ms");
+        stream.until("ten days", |snapshot| evidence(snapshot).ends_with("no work for 10d"));
     }
 
     #[test]

@@ -41,3 +41,18 @@ fn the_live_view_records_until_it_is_left_or_the_disk_is_full() {
     let mut view = Pty::start(&mut shelf.gputop("--demo --gpu 7 --record /dev/full"), 200, 30);
     view.shows_line(&["Recording stopped", "disk is full"]);
 }
+
+#[test]
+fn a_replay_opens_with_its_charts_filled_and_starts_again_from_its_end() {
+    let gpu = |second| json!([{"id": "a", "name": format!("card{second}x"), "busy_percent": 77}]);
+    let shelf = Shelf::with("day", (0..100).map(|it| line_of(it, &gpu(it))).collect::<String>());
+    let mut view = Pty::start(&mut shelf.gputop("replay day"), 100, 30);
+    let mut shown = std::collections::BTreeSet::new();
+    view.until("the last sample", |terminal| {
+        let screen = terminal.screen().contents();
+        shown.extend((0..100).filter(|second| screen.contains(&format!("card{second}x"))));
+        shown.contains(&99)
+    });
+    assert!(shown.len() < 10, "{shown:?}");
+    view.press("  ").shows("card0x");
+}

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{read_strictly, snapshots};
+use super::{Shelf, read_strictly, snapshots};
 use crate::support::{Run, gputop, parse};
 
 /// Two runs on a made-up machine, where an H100 gets hot, has an Xid and is lost.
@@ -54,6 +54,37 @@ fn a_schema_1_recording_opens_with_every_value_that_it_holds() {
             assert_eq!(replayed.pointer(&path), Some(&value), "{file}: {path}");
         }
     }
+}
+
+/// Three days of a made-up machine with two GPUs. The figures are those that its release reported.
+#[test]
+fn a_history_folder_opens_whole_with_the_same_figures_and_is_not_changed() {
+    let (released, shelf) = (in_project("tests/released/history-1"), Shelf::new());
+    let mut files = Vec::from_iter(fs::read_dir(released).unwrap().map(|it| it.unwrap().path()));
+    files.sort();
+    let copy = |file: &PathBuf| shelf.path("").join(file.file_name().unwrap());
+    files.iter().for_each(|file| _ = fs::copy(file, copy(file)).unwrap());
+    // The second report comes from the summaries that the first has left.
+    for _ in 0..2 {
+        let report = parse(&shelf.gputop("report . --by job --json").text());
+        let figures = |it: &Value| json!([it["gpu_hours"], it["energy_watt_hours"]]);
+        let (totals, job, gpu) = (&report["totals"], &report["groups"][1], &report["gpus"][0]);
+        assert_eq!(
+            [figures(totals), figures(job)],
+            [json!([0.03889, 10.218577]), json!([0.019445, 5.240549])]
+        );
+        assert_eq!(
+            json!([report["samples"], gpu["seconds"], gpu["busy_percent"]["mean"]]),
+            json!([9, 70.002, 73.1])
+        );
+        assert_eq!(fs::read_dir(shelf.path("")).unwrap().count(), 2 * files.len());
+    }
+    let stored = Value::from_iter(files.iter().flat_map(|file| read_strictly(file)));
+    let replayed = Value::from(snapshots(&shelf.gputop("replay . --json").text()));
+    for (path, value) in leaves(&stored, "") {
+        assert_eq!(replayed.pointer(&path), Some(&value), "{path}");
+    }
+    assert!(files.iter().all(|file| fs::read(file).unwrap() == fs::read(copy(file)).unwrap()));
 }
 
 #[test]

@@ -59,7 +59,10 @@ fn as_json_it_has_every_figure() {
         json!({"holding": 30.0, "compute_bound": 40.0, "thermal": 20.0, "fault": 30.0})
     );
     assert_eq!(
-        gpu["events"],
+        Value::from_iter(gpu["events"].as_array().unwrap().iter().cloned().map(|mut event| {
+            assert_eq!(event.as_object_mut().unwrap().remove("ending"), Some(Value::Null));
+            event
+        })),
         json!([
             {"kind": "throttle", "detail": "thermal", "start": at("01:11"), "end": at("01:30")},
             {"kind": "fault", "detail": "Xid 79", "start": at("01:30"), "end": at("01:30")},

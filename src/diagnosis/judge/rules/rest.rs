@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::diagnosis::judge::IDLE_PERCENT;
+use crate::diagnosis::judge::quiet::Quiet;
 use crate::diagnosis::judge::sample::only_seems_busy;
 use crate::diagnosis::judge::window::{GpuWindow, clauses};
 use crate::snapshot::gpu::AwakeCause;
@@ -28,20 +29,21 @@ pub fn holding(window: &GpuWindow<'_>) -> Option<Verdict> {
     let sizes = gpu.compute_processes().filter_map(|process| process.memory_bytes.get());
     // Fall back on the GPU's used memory, as under WSL2 a process has no size.
     let held = sizes.reduce(u64::saturating_add).or(gpu.memory.used_bytes.get())?;
-    let verdict = held_without_work(held, window.quiet_since, window.now)?;
+    let verdict = held_without_work(held, window.quiet?, window.now)?;
     Some(match only_seems_busy(gpu, window.subject) {
         true => verdict.saying(format_args!("; {}", false_load_text(window))).likely_if(true),
         false => verdict,
     })
 }
 
-pub fn held_without_work(held: u64, since: f64, now: f64) -> Option<Verdict> {
-    let quiet_seconds = now - since;
+pub fn held_without_work(held: u64, quiet: Quiet, now: f64) -> Option<Verdict> {
+    let Quiet { since, is_exact } = quiet;
+    let (quiet_seconds, bound) = (now - since, if is_exact { "" } else { " or more" });
     let since = Timestamp::from_millisecond((since * 1e3).round() as i64).ok().map(Moment);
     (held >= HELD_BYTES && quiet_seconds >= HOLDING_SECONDS).then(|| {
-        Verdict { since, ..Verdict::new(Kind::Holding, "") }
+        Verdict { since, since_at_latest: !is_exact, ..Verdict::new(Kind::Holding, "") }
             .quoting(Figure::bytes(held))
-            .saying(format_args!(" held, and no work for {}", span(quiet_seconds)))
+            .saying(format_args!(" held, and no work for {}{bound}", span(quiet_seconds)))
             .advising("end the job or unload its model, if nobody is using it")
     })
 }

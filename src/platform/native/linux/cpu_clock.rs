@@ -15,5 +15,5 @@ pub fn cpu_nanoseconds(pid: u32) -> Option<u64> {
     let time = unsafe {
         (libc::clock_gettime(clock, time.as_mut_ptr()) == 0).then(|| time.assume_init())?
     };
-    Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    u64::try_from(time.tv_sec).ok()?.checked_mul(1_000_000_000)?.checked_add(time.tv_nsec as u64)
 }

@@ -1,0 +1,126 @@
+//! How jobs end in reports, which hours are waste, and how the runs of a sweep are told apart.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{Shelf, line_of};
+use crate::support::{Run, parse};
+
+const GIB: u64 = 1 << 30;
+
+/// Three runs of 100 s follow each other. The second fills its GPU, and the OOM killer ends the
+/// third, which has stalled.
+fn sweep() -> Shelf {
+    let line = |second: u32| {
+        let (run, age) = (second as usize / 110, u64::from(second % 110));
+        let rates = ["1e-3", "3e-4", "1e-5"];
+        let command =
+            format!("python train.py --notes {} --lr {} --bf16", "n".repeat(80), rates[run % 3]);
+        let process = json!({"pid": 10 + run, "user": "ann", "command": command, "compute": true,
+                             "host_memory_bytes": age * GIB / 10});
+        let used = if run == 1 { age * 7 / 10 } else { 20 } * GIB;
+        let gpu = json!({
+            "id": "a", "busy_percent": if age >= 10 { 99 } else { 0 }, "power_watts": 360,
+            "memory": {"used_bytes": used, "total_bytes": 80 * GIB},
+            "verdict": {"kind": if run == 2 { "stalled" } else { "compute_bound" }},
+            "processes": Vec::from_iter((age >= 10).then_some(process)),
+        });
+        let kills = format!(r#""node7","oom_kills":{}"#, u32::from(second >= 330));
+        line_of(second, &json!([gpu])).replace(r#""node7""#, &kills)
+    };
+    Shelf::with("day", (0..335).map(line).collect::<String>())
+}
+
+#[test]
+fn rows_and_events_show_what_differs_what_was_wasted_and_how_each_run_ended() {
+    let shelf = sweep();
+    insta::assert_snapshot!("sweep_by_job", shelf.gputop("report day --by job").text());
+    let text = shelf.gputop("report day").text();
+    for words in [
+        "03:01:49: python train.py --lr 1e-3 (PID 10) of ann\n",
+        "--lr 3e-4 (PID 11) of ann, with GPU 0 nearly full (76.0 GiB of 80.0 GiB)\n",
+        "(PID 12) of ann, likely by the kernel's OOM killer (its peak of host memory was 10.9 GiB)\n",
+        "  python train.py … --lr 1e-5\n",
+    ] {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+    let report = parse(&shelf.gputop("report day --by job --json").text());
+    let wasted =
+        |it: &Value| json!([it["arguments"], it["idle_gpu_hours"], it["stalled_gpu_hours"]]);
+    assert_eq!(wasted(&report["groups"][1]), json!(["--lr 1e-5", 0.0, 0.027778]));
+    assert_eq!(wasted(&report["totals"]), json!([null, 0.0, 0.027778]));
+    let csv = shelf.gputop("report day --by job --csv").text();
+    assert!(csv.contains(",0.027778,,'--lr 1e-5,11703785881,likely OOM-killed\n"), "{csv}");
+}
+
+#[test]
+fn two_jobs_of_one_history_are_compared_and_a_killed_one_is_no_win() {
+    let shelf = sweep();
+    let text = shelf.gputop("report day --compare --job 10 --job node7/process-12-0").text();
+    insta::assert_snapshot!("two_jobs", text);
+    let runs =
+        parse(&shelf.gputop("report day --compare --job 10,11 --json").text())["runs"].take();
+    let told = |run: &Value| {
+        json!([run["seconds"], run["exit_status"], run["ending"]["nearly_full"]["gpu_index"]])
+    };
+    assert_eq!(
+        [told(&runs[0]), told(&runs[1])],
+        [json!([100.0, null, null]), json!([100.0, null, 0])]
+    );
+    for (words, status) in
+        [("--compare --job 10", 2), ("--job 10,11", 2), ("--compare --job 10,99", 1)]
+    {
+        assert_eq!(shelf.gputop(&format!("report day {words}")).outcome().0, status, "{words}");
+    }
+}
+
+#[test]
+fn a_report_and_its_recording_open_with_the_outcome_and_a_comparison_with_the_failure() {
+    let shelf = Shelf::new();
+    let run = |name: &str, script: &str| {
+        let mut command = shelf.gputop(&format!("run --demo=gaming --record {name} -- sh -c"));
+        command.args([script, "--api-key", "REAL"]).outcome().2
+    };
+    for (name, script, opening) in [
+        ("good", "true", "Finished with exit status 0 after "),
+        ("bad", "exit 3", "Failed with exit status 3 after "),
+        ("killed", "kill -9 $$", "Killed by SIGKILL after "),
+        ("stopped", "kill $$", "Stopped by SIGTERM after "),
+    ] {
+        let (printed, later) = (run(name, script), shelf.gputop(&format!("report {name}")).text());
+        let first = later.lines().next().unwrap();
+        assert!(
+            first.starts_with(opening)
+                && first.ends_with(&format!(": sh -c {script} --api-key ***")),
+            "{first}"
+        );
+        assert_eq!(printed.lines().nth(1), Some(first));
+    }
+    let text = shelf.gputop("report --compare good bad").text();
+    assert!(text.starts_with("bad failed with exit status 3 after "), "{text}");
+    assert!(text.contains("good  sh -c true --api-key ***\nbad   sh -c exit 3"), "{text}");
+    assert!(text.lines().all(|line| !line.starts_with("time") || !line.ends_with('%')), "{text}");
+
+    // A later run that left no outcome does not inherit the earlier one's.
+    fs::copy(shelf.path("good"), shelf.path("more")).unwrap();
+    shelf.gputop("record --demo=gaming --once more").text();
+    let runs = parse(&shelf.gputop("report --compare killed more --json").text())["runs"].take();
+    assert_eq!([&runs[0]["exit_status"], &runs[1]["exit_status"]], [&json!(137), &Value::Null]);
+}
+
+#[test]
+fn a_dip_is_in_the_report_with_its_time() {
+    let gpu = |second| if second == 30 { [79, 8] } else { [99, 97] };
+    let line = |second| {
+        let [mean, lowest] = gpu(second);
+        line_of(second, &json!([{"id": "a", "busy_percent": mean, "busy_min_percent": lowest}]))
+    };
+    let shelf = Shelf::with("game", (0..60).map(line).collect::<String>());
+    let gpu = &parse(&shelf.gputop("report game --json").text())["gpus"][0];
+    assert_eq!(
+        [&gpu["busy_percent"]["min"], &gpu["dips"][0]["start"]],
+        [&json!(8.0), &json!("2026-01-31T03:00:30.000Z")]
+    );
+    assert!(shelf.gputop("report game").text().contains("  dips         to 8% at 03:00:30\n"));
+}

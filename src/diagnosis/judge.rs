@@ -71,8 +71,10 @@ impl RecordedIdleness<'_> {
         if let Some((quiet, recorded)) = quiet.zip(recorded)
             && quiet.since <= self.started + SHORT_WINDOW
         {
-            quiet.since = quiet.since.min(seconds(recorded.time.0));
-            quiet.is_exact |= recorded.is_exact;
+            let since = seconds(recorded.time.0);
+            if since <= quiet.since {
+                *quiet = Quiet { since, is_exact: recorded.is_exact };
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Traces back through recorded samples how long a GPU or a job has held memory and done no work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnosis::idleness::{Holder, IdleSince, Idleness};
 use crate::diagnosis::judge::{IDLE_PERCENT, QUIET_PERCENT};
 use crate::snapshot::moment::Moment;
-use crate::snapshot::{Reading, Snapshot, Verdict};
+use crate::snapshot::{Reading, Snapshot, Text, Verdict};
 
 /// A gap up to this much longer than the sampling step does not end an idle run: a recorder may be
 /// restarted, and its latest samples are not yet written.
@@ -39,6 +39,9 @@ pub struct Stretch {
     /// The time of the latest sample, and the most seconds after it that hide no work.
     latest: Option<(Moment, f64)>,
     runs: BTreeMap<Holder, Run>,
+    /// The GPUs of which the latest sample tells what was idle, each with `is_of_process`. A run
+    /// that follows any other sample may have begun earlier.
+    known: BTreeSet<(Text, bool)>,
 }
 
 impl Trace {
@@ -74,7 +77,8 @@ impl Trace {
                 Some(&earlier) if earlier.since.time < run.since.time => *run = earlier,
                 earlier => {
                     run.is_open = false;
-                    run.since.is_exact = earlier.is_none_or(|it| it.since.is_exact);
+                    run.since.is_exact =
+                        earlier.map_or(is_known(&stretch.known, key), |it| it.since.is_exact);
                 }
             }
         }
@@ -96,9 +100,12 @@ impl Stretch {
         let before = self.latest.replace((time, longest_gap));
         let follows = before.is_some_and(|(before, _)| time.seconds_since(before) <= longest_gap);
         let earlier = std::mem::take(&mut self.runs);
+        let known = std::mem::replace(&mut self.known, known_in(snapshot));
         for (key, stated) in idle_in(snapshot) {
-            let new =
-                Run { since: IdleSince { time, is_exact: follows }, is_open: before.is_none() };
+            let new = Run {
+                since: IdleSince { time, is_exact: follows && is_known(&known, &key) },
+                is_open: before.is_none(),
+            };
             let mut run = earlier.get(&key).filter(|_| follows).copied().unwrap_or(new);
             // If the recorded verdict says when the idleness began, the samples in between need not
             // be read.
@@ -108,6 +115,22 @@ impl Stretch {
             self.runs.insert(key, run);
         }
     }
+}
+
+fn is_known(known: &BTreeSet<(Text, bool)>, holder: &Holder) -> bool {
+    known.contains(&(holder.gpu.clone(), holder.is_of_process))
+}
+
+fn known_in(snapshot: &Snapshot) -> BTreeSet<(Text, bool)> {
+    let is_whole = |load: &Reading<f64>| matches!(load, Reading::Value(_));
+    let mut known = BTreeSet::new();
+    for gpu in &snapshot.gpus {
+        let Reading::Value(processes) = &gpu.processes else { continue };
+        let has_loads = processes.iter().all(|it| !it.compute || is_whole(&it.busy_percent));
+        known.extend(is_whole(&gpu.busy_percent).then(|| (gpu.id.clone(), false)));
+        known.extend(has_loads.then(|| (gpu.id.clone(), true)));
+    }
+    known
 }
 
 /// Lists what is idle in a snapshot, each with the start of its idleness if its verdict gives one.

@@ -33,7 +33,7 @@ mod timeline;
 mod total;
 mod verdicts;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::SignedDuration;
 use serde::Serialize;
@@ -46,7 +46,7 @@ pub use self::outages::Outages;
 use self::recorded::Recorded;
 pub use self::statistics::Statistics;
 pub use self::total::Total;
-use super::tally::{GpuTally, HostTally, step_after, supply_jobs};
+use super::tally::{GpuTally, HostTally, step_after};
 use crate::input::filter::Filter;
 use crate::snapshot::ending::{OomKills, Outcome};
 use crate::snapshot::moment::Moment;
@@ -83,6 +83,9 @@ impl Course {
 pub struct Report {
     /// How the command ended, if the last sample is that of the end of `gputop run`.
     pub outcome: Option<Outcome>,
+    /// How many commands of `gputop run` ended in the report's time.
+    #[serde(skip)]
+    pub runs: usize,
     pub demo: bool,
     pub start: Option<Moment>,
     pub end: Option<Moment>,
@@ -107,6 +110,9 @@ pub struct Report {
     places: HashMap<(Text, Text), usize>,
     #[serde(skip)]
     oom_kills: HashMap<Text, OomKills>,
+    /// The ids of the jobs that `--job` has matched.
+    #[serde(skip)]
+    named_jobs: HashSet<Text>,
 }
 
 /// Adds `seconds` to `total`, rounded to the millisecond, which is the precision of a snapshot's
@@ -124,12 +130,11 @@ impl Report {
         Self { accounts: Accounts::new(by), course, ..Self::default() }
     }
 
-    pub fn add_sample(&mut self, mut snapshot: Snapshot, filter: &Filter) {
-        supply_jobs(&mut snapshot);
+    pub fn add_sample(&mut self, snapshot: &Snapshot, filter: &Filter) {
         let time = Moment::to_the_millisecond(snapshot.time);
-        let tally = HostTally::of(&snapshot, |gpu| {
-            let place = self.place_of(gpu, &snapshot, filter);
-            step_after(place.and_then(|it| self.gpus[it].latest.replace(time)), &snapshot)
+        let tally = HostTally::of(snapshot, |gpu| {
+            let place = self.place_of(gpu, snapshot, filter);
+            step_after(place.and_then(|it| self.gpus[it].latest.replace(time)), snapshot)
         });
         self.add(tally, filter);
     }
@@ -155,6 +160,12 @@ impl Report {
             let room = MAX_PROCESSES.min(MAX_PROCESSES_IN_ALL / self.gpus.len());
             let (setting, mut first) = (Setting { host: &host, filter, oom_kills, room }, 0);
             for tally in tallies {
+                let named = tally
+                    .cast
+                    .jobs
+                    .iter()
+                    .filter(|it| filter.job.is_some() && filter.names_job(it));
+                self.named_jobs.extend(named.map(|job| job.id.clone()));
                 let part = Counted::of(&tally, first);
                 first += part.samples;
                 counted.extend(
@@ -167,12 +178,26 @@ impl Report {
         for part in if filter.job.is_some() { Counted::united(counted) } else { vec![whole] } {
             self.count(&host, part);
         }
+        host.outcome.into_iter().for_each(|outcome| self.take_outcome(*outcome, start, filter));
+    }
+
+    /// An outcome comes in the sample after its job has left, which does not count under `--job`.
+    fn take_outcome(&mut self, mut outcome: Outcome, time: Moment, filter: &Filter) {
+        let is_named = outcome.job.as_ref().is_some_and(|id| self.named_jobs.contains(id));
+        if (filter.job.is_some() && !is_named) || self.end > Some(time) {
+            return;
+        }
+        let is_theirs = !filter.narrows_processes() || self.gpus.iter().any(|gpu| gpu.was_held);
+        if filter.no_processes || !is_theirs {
+            outcome.drop_arguments();
+        }
+        (self.outcome, self.runs) = (Some(outcome), self.runs + 1);
     }
 
     fn count(&mut self, host: &Snapshot, Counted { start, end, samples, .. }: Counted) {
         self.start = Some(self.start.map_or(start, |known| known.min(start)));
-        if self.end <= Some(end) {
-            (self.end, self.outcome) = (Some(end), host.outcome.as_deref().cloned());
+        if self.end < Some(end) {
+            (self.end, self.outcome) = (Some(end), None);
         }
         self.demo |= host.demo;
         self.samples = self.samples.saturating_add(samples);

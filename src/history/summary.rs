@@ -131,7 +131,7 @@ mod tests {
         for packed in summary.quarters.values().flatten().chain([&summary.casts]) {
             bytes.extend(packing::unpack(packed).unwrap());
         }
-        assert_eq!((MAGIC.last(), crc32fast::hash(&bytes)), (Some(&1), 2_758_901_606));
+        assert_eq!((MAGIC.last(), crc32fast::hash(&bytes)), (Some(&1), 984_242_412));
     }
 
     #[test]

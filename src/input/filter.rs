@@ -149,6 +149,9 @@ impl Filter {
             }
         }
         snapshot.drop_absent_jobs();
+        if self.no_processes || self.narrows_processes() {
+            snapshot.outcome.iter_mut().for_each(|outcome| outcome.drop_arguments());
+        }
     }
 
     /// Drops the processes that the filter does not admit. The list becomes partial if a dropped

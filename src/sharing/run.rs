@@ -147,6 +147,7 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     feed.demand(Demand { servers: context.servers(), stacks, ..demand(interval) });
     let mut observer =
         Observer::new(reserved, recorder, Notifier::of(context), args.form().course());
+    observer.hides_arguments = args.processes.no_processes;
     let interval_seconds = interval.as_secs_f64();
     let at_interval = |snapshot| Snapshot { interval_seconds, ..snapshot };
     first.into_iter().chain(feed.by_ref().flatten()).for_each(|it| observer.add(at_interval(it)));
@@ -240,9 +241,10 @@ fn open(path: &Path) -> Result<File> {
 }
 
 /// Empties the report's file, but only if it is a plain file: `/dev/stdout` may lead to a log that
-/// has more in it.
+/// has more in it. A page is never a part of a log, so a link to one is followed.
 fn drop_earlier_report(path: &Path, file: &File) {
-    if path.symlink_metadata().is_ok_and(|entry| entry.is_file())
+    let entry = if Form::is_page(path) { file.metadata() } else { path.symlink_metadata() };
+    if entry.is_ok_and(|entry| entry.is_file())
         && let Err(error) = file.set_len(0)
     {
         warn(format_args!("cannot empty {}: {error}", path.display()));

@@ -167,6 +167,9 @@ pub fn host_memory_of(job: &Job, snapshot: &Snapshot) -> Option<u64> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub command: Text,
+    /// The id of the command's largest job, if it was seen on a GPU.
+    #[serde(default)]
+    pub job: Option<Text>,
     /// The status as a shell gives it, which after a signal is 128 and the signal's number.
     pub exit_status: i32,
     /// The name of the signal that ended the command, such as `SIGKILL`.
@@ -181,6 +184,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Cuts the command to its first word, for output that is to have no command lines.
+    pub fn drop_arguments(&mut self) {
+        self.command = Text::new(self.command.split(' ').next().unwrap_or_default());
+    }
+
     /// Whether the command ended in another way than by success, or by a request to stop.
     pub fn has_failed(&self) -> bool {
         self.exit_status != 0 && !self.was_stopped()

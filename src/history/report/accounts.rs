@@ -106,17 +106,19 @@ pub struct JobGroup {
 }
 
 impl JobGroup {
-    fn of(key: &Key, process: &Process, tally: &GpuTally) -> Self {
+    fn of(key: &Key, process: &Process, tally: &GpuTally, filter: &Filter) -> Self {
+        let mut name = JobName::of(process, &tally.cast);
+        name.launch.take_if(|_| filter.no_processes);
         let of_job = tally.cast.job_of(process).and_then(|job| job.command.as_ref());
         Self {
             id: key.qualified_id(),
             user: process.user.value().cloned(),
-            command: of_job.or(process.command.value()).cloned(),
+            command: of_job.or(process.command.value()).filter(|_| !filter.no_processes).cloned(),
             arguments: None,
             peak_host_memory_bytes: None,
             ending: None,
             left_at: None,
-            name: JobName::of(process, &tally.cast),
+            name,
         }
     }
 }
@@ -156,7 +158,7 @@ impl Accounts {
         let reserver = cast.gpu.reservation.as_ref().and_then(|it| it.user.as_ref());
         for (process, own) in tally.processes().filter(|(it, _)| filter.admits(it, &cast.jobs)) {
             match self.by {
-                By::Job => self.add_to_job(process, own.for_job, tally, &host.host.name),
+                By::Job => self.add_to_job(process, own.for_job, tally, &host.host.name, filter),
                 By::User => self.add_to(process.user.value().cloned(), own.for_user),
                 By::Host | By::Day => {}
             }
@@ -192,7 +194,14 @@ impl Accounts {
         self.group(key, share).into_iter().for_each(|group| group.totals.held += share.usage);
     }
 
-    fn add_to_job(&mut self, process: &Process, share: Share, tally: &GpuTally, host: &Text) {
+    fn add_to_job(
+        &mut self,
+        process: &Process,
+        share: Share,
+        tally: &GpuTally,
+        host: &Text,
+        filter: &Filter,
+    ) {
         let key = Key::of_job(process, &tally.cast, host);
         let known = self.groups.get(&key).map(|group| group.first_seen);
         let Some(group) = self.group(key.clone(), share) else { return };
@@ -201,9 +210,9 @@ impl Accounts {
             return;
         }
         // A job is named as it was first seen, in whatever order its GPUs' tallies come.
-        let job = group.job.get_or_insert_with(|| JobGroup::of(&key, process, tally));
+        let job = group.job.get_or_insert_with(|| JobGroup::of(&key, process, tally, filter));
         if known.is_some_and(|known| group.first_seen < known) {
-            let JobGroup { user, command, name, .. } = JobGroup::of(&key, process, tally);
+            let JobGroup { user, command, name, .. } = JobGroup::of(&key, process, tally, filter);
             (job.user, job.command, job.name) = (user, command, name);
         }
         job.peak_host_memory_bytes = job.peak_host_memory_bytes.max(tally.host_memory_of(process));

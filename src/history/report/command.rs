@@ -1,7 +1,7 @@
 //! `gputop report`: reads recordings into a report, or compares two runs, and gives the result.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::slice;
@@ -15,7 +15,6 @@ use super::text::{accounts, comparison, gaps};
 use super::{By, Course, Figures, Report, html, reading};
 use crate::command::flags::{Common, Flags, GpuFilter, ProcessFilter};
 use crate::command::{Context, Exit, UsageError, emit, emit_json, warn};
-use crate::history::archive::reader::RecordingReader;
 use crate::history::recorder::PRIVATE_MODE;
 use crate::history::selection::{self, RecordingArgs};
 use crate::input::filter::{Filter, JobFilter};
@@ -80,7 +79,7 @@ impl ReportArgs {
 pub fn run_report(context: &Context, args: &ReportArgs) -> Result<Exit> {
     let no_csv = "--csv needs --by, as in --by user; `gputop replay --csv FILE` gives every sample";
     ensure!(!args.csv || args.by.is_some(), UsageError(no_csv.into()));
-    args.html.as_deref().map(refuse_a_recording).transpose()?;
+    args.html.as_deref().map(refuse_other_files).transpose()?;
     let (files, jobs) = (selection::files(context, &args.recordings)?, all(&args.job));
     if args.compare {
         return compare(context, args, &files, &jobs);
@@ -94,13 +93,17 @@ pub fn run_report(context: &Context, args: &ReportArgs) -> Result<Exit> {
     deliver(args, &render_report(context, &report, args.by.is_some(), args.form())?)
 }
 
-/// `report --html a.gz b.gz` is easily typed for a page about both recordings.
-fn refuse_a_recording(page: &Path) -> Result<()> {
-    let is_recording = page.is_file()
-        && RecordingReader::open(page).is_ok_and(|mut reader| reader.next_time().is_ok());
+/// `report --html a.gz b.gz` is easily typed for a page about both recordings. So a file is
+/// replaced only if it is empty, or has a page's name or first character.
+fn refuse_other_files(page: &Path) -> Result<()> {
+    let mut first = [0];
+    let is_other = page.is_file()
+        && File::open(page).and_then(|mut file| file.read_exact(&mut first)).is_ok()
+        && !matches!(first, [b'<'])
+        && !Form::is_page(page);
     let advice = "--html takes the page to write, as in `gputop report day.gz --html day.html`";
     ensure!(
-        !is_recording && !page.is_dir(),
+        !is_other && !page.is_dir(),
         UsageError(format!("{} is no page; {advice}", page.display()))
     );
     Ok(())

@@ -1,6 +1,7 @@
 //! Decides which recordings of a report have summaries, and for which times those can be used.
 
 use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -11,6 +12,7 @@ use rayon::prelude::*;
 use super::host_names::HostNames;
 use super::progress::Progress;
 use crate::history::archive::failure;
+use crate::history::archive::reader::RecordingReader;
 use crate::history::daily_name::day_of;
 use crate::history::summary::store::{self, Found, Store};
 use crate::history::summary::{Head, Machine, OpenSummary, Summary};
@@ -78,6 +80,16 @@ fn day_of_file(path: &Path, start: Timestamp) -> Option<TimeRange> {
     day_of(path.file_name()?.to_str()?).filter(|day| day.contains(start))
 }
 
+/// Whether a daily file from before `range` may reach into it, as when days were joined with `cat`.
+fn goes_on(path: &Path, range: TimeRange, store: &Store) -> bool {
+    let modified = path.metadata().map(|file| file.mtime());
+    let last = || match store.find(path).filter(|found| found.is_complete(path)) {
+        Some(found) => found.summary.head.machines.iter().map(|machine| machine.last.0).max(),
+        None => RecordingReader::open(path).ok()?.last_time(),
+    };
+    modified.is_ok_and(|second| second >= range.since.as_second()) && last() >= Some(range.since)
+}
+
 /// Returns about how much of `range` the daily ones among `files` cover.
 pub fn daily_length(
     files: &[(&Path, Timestamp)],
@@ -99,11 +111,15 @@ impl Plan {
         wanted: Selection,
         progress: &mut Progress,
     ) -> Result<Self> {
+        let store = Store::with_users_cache();
         let is_wanted = |&&(path, start): &&(&Path, Timestamp)| {
-            day_of_file(path, start).is_none_or(|day| day.within(wanted.range).is_some())
+            day_of_file(path, start).is_none_or(|day| {
+                let may_go_on =
+                    || day.until < wanted.range.since && goes_on(path, wanted.range, &store);
+                day.within(wanted.range).is_some() || may_go_on()
+            })
         };
-        let (files, store) =
-            (Vec::from_iter(files.iter().filter(is_wanted)), Store::with_users_cache());
+        let files: Vec<_> = files.par_iter().filter(is_wanted).collect();
         let progress = Mutex::new((progress, 0));
         let sum_up = |&&(path, start): &&(&Path, Timestamp)| {
             let found = match day_of_file(path, start) {

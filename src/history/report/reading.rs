@@ -18,6 +18,7 @@ use super::{By, Course, Report};
 use crate::command::warn;
 use crate::history::archive::Archive;
 use crate::history::summary::{OpenSummary, Part};
+use crate::history::tally::supply_jobs;
 use crate::input::filter::{Filter, Unmatched};
 use crate::snapshot::{Snapshot, Text};
 use crate::sources::lines::Selection;
@@ -169,6 +170,7 @@ impl Reading {
     /// Adds a sample, unless its time is covered, or the `archive` has a fuller sample of it.
     fn add_sample(&mut self, mut snapshot: Snapshot, archive: Option<&Archive>) {
         self.has_samples = true;
+        supply_jobs(&mut snapshot);
         self.unmatched.see(&snapshot);
         self.filter.follow_spans([&snapshot]);
         self.hosts.unify(&mut snapshot);
@@ -176,7 +178,7 @@ impl Reading {
         if keep_fullest(&mut snapshot, others, &mut self.hosts)
             && self.coverage.keep_new(&mut snapshot)
         {
-            self.report.add_sample(snapshot, &self.filter);
+            self.report.add_sample(&snapshot, &self.filter);
         }
     }
 }

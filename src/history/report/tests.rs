@@ -9,7 +9,7 @@ fn report(seconds: impl Iterator<Item = i64>, gpu_at: impl Fn(i64) -> Gpu) -> Gp
     let mut report = Report::default();
     for second in seconds {
         let empty = Snapshot::new(Timestamp::from_second(second).unwrap(), Host::default());
-        report.add_sample(Snapshot { gpus: vec![gpu_at(second)], ..empty }, &Filter::default());
+        report.add_sample(&Snapshot { gpus: vec![gpu_at(second)], ..empty }, &Filter::default());
     }
     report.finish();
     report.gpus.remove(0)
@@ -65,7 +65,7 @@ fn a_great_many_gpus_share_the_room_for_processes() {
         snapshot.time = Timestamp::from_second(second.into()).unwrap();
         let pids = second * 100..(second + 1) * 100;
         snapshot.gpus[1000] = running(&Vec::from_iter(pids.map(|pid| (pid, "job", 1))));
-        report.add_sample(snapshot.clone(), &Filter::default());
+        report.add_sample(&snapshot, &Filter::default());
     }
     let last = &report.gpus[1000];
     assert!(last.processes.len() <= 128);
@@ -106,7 +106,7 @@ fn fuzz() {
         let mut report = Report::new(By::Job, Course::Charts);
         for snapshot in snapshots {
             crate::history::idleness::Stretch::default().add(&snapshot);
-            report.add_sample(snapshot, &Filter::default());
+            report.add_sample(&snapshot, &Filter::default());
         }
         report.finish();
         let (units, zone) = (Default::default(), jiff::tz::TimeZone::UTC);

@@ -144,17 +144,20 @@ fn replace(path: &Path, mut file: NamedTempFile, bytes: &[u8]) -> Result<PathBuf
     Ok(path.into())
 }
 
-/// Deletes each summary in one folder that has no recording in the other, as a summary holds
-/// command lines too.
+/// Deletes each summary in one folder whose recording in the other is gone, or has been made more
+/// private than the summary. A summary holds command lines too.
 pub fn prune(summaries: &Path, recordings: &Path) {
     for entry in fs::read_dir(summaries).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let of = name.to_str().and_then(|name| name.strip_prefix('.')?.strip_suffix(SUFFIX));
-        let is_gone = |name: &str| {
-            let found = recordings.join(name).symlink_metadata();
-            found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        let is_exposed = |name: &str| match (recordings.join(name).metadata(), entry.metadata()) {
+            (Ok(theirs), Ok(own)) => {
+                let allowed = theirs.mode() & if own.gid() == theirs.gid() { 0o044 } else { 0o004 };
+                own.mode() & 0o044 & !allowed != 0
+            }
+            (theirs, _) => theirs.is_err_and(|error| error.kind() == io::ErrorKind::NotFound),
         };
-        if of.is_some_and(|name| day_of(name).is_some() && is_gone(name)) {
+        if of.is_some_and(|name| day_of(name).is_some() && is_exposed(name)) {
             drop(fs::remove_file(entry.path()));
         }
     }

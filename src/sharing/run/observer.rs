@@ -15,6 +15,8 @@ use crate::snapshot::{Host, Snapshot, Text};
 pub struct Observer {
     /// The ids of the GPUs that were reserved for the command.
     reserved: Vec<Text>,
+    /// Whether `-P` keeps command lines out of the report and the events.
+    pub hides_arguments: bool,
     recorder: Option<Recorder>,
     notifier: Option<Notifier>,
     descendants: Descendants,
@@ -51,14 +53,19 @@ impl Observer {
             }
         }
         snapshot.drop_absent_jobs();
+        snapshot.jobs.iter_mut().for_each(|job| _ = job.command.take_if(|_| self.hides_arguments));
         self.total.add(snapshot, &self.reserved);
         self.signs.observe(snapshot);
     }
 
     /// Gives an observed snapshot to the report, the recording and the events.
     fn pass_on(&mut self, mut snapshot: Snapshot) {
-        self.report.add_sample(snapshot.clone(), &Filter::default());
+        self.report.add_sample(&snapshot, &Filter::default());
         self.record(&snapshot);
+        if self.hides_arguments {
+            let processes = snapshot.gpus.iter_mut().flat_map(|gpu| gpu.processes.items_mut());
+            processes.for_each(|process| process.command = process.program_name());
+        }
         // Unresponsive GPUs are kept for events too, as a driver that hangs may keep the command
         // from ever being seen on a GPU.
         snapshot

@@ -8,6 +8,7 @@ use signal_hook::low_level::signal_name;
 use crate::history::Total;
 use crate::snapshot::VerdictKind::{Holding, Stalled};
 use crate::snapshot::ending::{EndWatch, OomKills, Outcome};
+use crate::snapshot::lists::ranges;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::stack::StackGroup;
 use crate::snapshot::text::join;
@@ -78,6 +79,7 @@ impl Signs {
         if !self.was_on_a_gpu_until(last) {
             watch.note(end, None, None);
         }
+        outcome.job = self.main_job.as_ref().map(|job| job.id.clone());
         outcome.ending = watch.ending(self.oom_kills);
         outcome.ending.oom_killed &= outcome.has_failed();
     }
@@ -124,7 +126,7 @@ impl Signs {
 fn main_finding(total: &Total) -> Option<String> {
     let advice = total.advice.first();
     if !total.gpus_unused.is_empty() {
-        return Some(format!("Not all its GPUs worked; {}.", advice?));
+        return Some(format!("It left GPU {} unused; {}.", ranges(&total.gpus_unused), advice?));
     }
     let usual = total.verdict_seconds.shares().into_iter().next()?;
     let advice = advice.map_or(usual.kind.meaning(), |advice| advice);

@@ -89,3 +89,26 @@ fn the_end_of_one_run_of_a_sweep_names_its_arguments_and_its_full_gpu() {
     );
     assert_eq!(event["arguments"], "--batch 64");
 }
+
+#[test]
+fn without_processes_neither_the_report_nor_the_event_has_the_arguments() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
+    let (input, hold) = io::pipe().unwrap();
+    let mut command = nvml.gputop();
+    command.args(["run", "-P", "--interval=50ms", "-o", "page.html", "--record", "samples"]);
+    command.args(["--on-event", "cat > event", "sh", "-c", "echo pid $$; exec cat", "PRIVATE"]);
+    let mut job = Background::start(command.current_dir(machine.root()).stdin(input));
+    let pid = job.line_with("pid")[4..].parse().unwrap();
+    machine.process(7, "torchrun train.py PRIVATE");
+    machine.child(7, pid, "python train.py PRIVATE");
+    nvml.edit(|driver| driver.gpus[0] = Gpu::h100(0).running(pid, GIB, 99));
+    let read = |name| fs::read_to_string(machine.path(name)).unwrap();
+    eventually("the job", || read("samples").contains("torchrun train.py").then_some(()));
+    drop(hold);
+    assert_eq!(job.status(), 0);
+    assert!(
+        read("event").contains("torchrun train.py")
+            && !(read("event") + &read("page.html")).contains("PRIVATE")
+    );
+}

@@ -124,3 +124,49 @@ fn a_dip_is_in_the_report_with_its_time() {
     );
     assert!(shelf.gputop("report game").text().contains("  dips         to 8% at 03:00:30\n"));
 }
+
+/// Two runs of `gputop run` in one recording, of which the second has failed.
+fn two_runs() -> Shelf {
+    let line = |second: u32| {
+        let (pid, command) =
+            (10 + second / 10, format!("python t.py --name PRIVATE{}", second / 10));
+        let is_over = second % 10 == 9;
+        let process = json!({"pid": pid, "user": "ann", "command": command, "compute": true});
+        let gpu = json!({"id": "a", "processes": Vec::from_iter((!is_over).then_some(process))});
+        let mut line = parse(&line_of(second, &json!([gpu])));
+        let outcome = json!({"command": command, "job": format!("process-{pid}-0"), "exit_status": second / 10, "seconds": 9});
+        line["outcome"] = if is_over { outcome } else { Value::Null };
+        format!("{line}\n")
+    };
+    Shelf::with("two", (0..20).map(line).collect::<String>())
+}
+
+#[test]
+fn each_job_of_a_recording_keeps_its_own_outcome() {
+    let shelf = two_runs();
+    let runs =
+        parse(&shelf.gputop("report two --compare --job 10,11 --json").text())["runs"].take();
+    assert_eq!([&runs[0]["exit_status"], &runs[1]["exit_status"]], [0, 1]);
+    let (status, text, warnings) = shelf.gputop("report two --job 10").outcome();
+    assert!(status == 0 && text.starts_with("Finished") && warnings.is_empty(), "{text}{warnings}");
+    assert!(shelf.gputop("report two").text().contains("those of 2 runs together"));
+}
+
+#[test]
+fn without_processes_no_output_has_a_command_line() {
+    let shelf = two_runs();
+    for words in [
+        "report two",
+        "report two --by job --json",
+        "report two --by job --csv",
+        "report two --by job --html -",
+        "report two --compare --job 10,11",
+        "replay two --json",
+    ] {
+        assert!(shelf.gputop(words).text().contains("PRIVATE"), "{words}");
+        for filter in ["-P", "--user bob"] {
+            let text = shelf.gputop(&format!("{words} {filter}")).outcome().1;
+            assert!(!text.contains("PRIVATE"), "{words} {filter}: {text}");
+        }
+    }
+}

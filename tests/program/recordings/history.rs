@@ -112,7 +112,8 @@ mod reading {
     #[test]
     fn holding_goes_back_to_the_last_work_or_gap_or_other_process() {
         type Edit = fn(&mut Value);
-        let endings: [(Edit, &str); 3] = [
+        let endings: [(Edit, &str); 4] = [
+            (|sample| sample["gpus"][0]["busy_percent"] = Value::Null, "3d or more"),
             (|sample| sample["gpus"][0]["busy_percent"] = 90.into(), "3d"),
             (|sample| sample["host"]["name"] = "another".into(), "3d or more"),
             (|sample| sample["gpus"][0]["processes"][0]["pid"] = 42.into(), "3d"),

@@ -44,10 +44,23 @@ fn a_recording_is_never_overwritten_by_a_page_and_nor_is_a_page_by_a_failure() {
     let shelf = Shelf::with("a.jsonl", super::line(1));
     fs::write(shelf.path("old.html"), "kept").unwrap();
     assert_eq!(shelf.gputop("report --html a.jsonl a.jsonl").outcome().0, 2);
+    fs::write(shelf.path("torn.gz"), b"\x1f\x8b").unwrap();
+    assert_eq!(shelf.gputop("report --html torn.gz a.jsonl").outcome().0, 2);
     assert_eq!(shelf.gputop("report --html old.html absent.gz").outcome().0, 1);
     assert_eq!(fs::read_to_string(shelf.path("a.jsonl")).unwrap(), super::line(1));
     assert_eq!(fs::read_to_string(shelf.path("old.html")).unwrap(), "kept");
     assert!(shelf.gputop("report a.jsonl --html -").text().contains("GPUs of node7"));
+}
+
+#[test]
+fn a_page_behind_a_link_is_replaced_and_not_added_to() {
+    let shelf = Shelf::with("first.html", "<!doctype html>");
+    std::os::unix::fs::symlink("first.html", shelf.path("latest.html")).unwrap();
+    shelf.gputop("run --demo=gaming -o latest.html true").text();
+    assert_eq!(
+        fs::read_to_string(shelf.path("first.html")).unwrap().matches("<!doctype").count(),
+        1
+    );
 }
 
 #[test]

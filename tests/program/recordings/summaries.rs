@@ -75,6 +75,11 @@ fn a_summary_is_as_private_as_its_recording_and_goes_when_that_has_gone() {
         report(&shelf, "h");
         assert_eq!(mode(&shelf.path(SUMMARY)), wanted);
     }
+    // A day outside the report's time is not summed up again, but must not stay exposed.
+    fs::set_permissions(shelf.path(SUMMARY), Permissions::from_mode(0o644)).unwrap();
+    report(&shelf, "h --since 2026-01-30T01:00");
+    assert!(!shelf.path(SUMMARY).exists());
+    report(&shelf, "h");
     // A link says nothing of who may read its file, so its summary goes into the cache.
     fs::create_dir(shelf.path("links")).unwrap();
     symlink(shelf.path(FIRST), shelf.path(&FIRST.replace("h/", "links/"))).unwrap();
@@ -99,6 +104,17 @@ fn a_damaged_line_is_named_each_time_and_a_pipe_in_a_summarys_place_is_not_waite
         let (status, _, stderr) = shelf.gputop("report h --by user").outcome();
         assert_eq!((status, stderr.matches("line 289 was skipped").count()), (0, 1), "{stderr}");
     }
+}
+
+#[test]
+fn days_that_were_joined_into_one_file_all_count() {
+    let (shelf, words) = (shelf(), "h --since 2026-01-30T01:00");
+    two_days(&shelf, "n2", "bob");
+    let (apart, second) = (report(&shelf, words), shelf.path(&FIRST.replace("29", "30")));
+    let joined = [shelf.path(FIRST), second.clone()].map(|path| fs::read(path).unwrap()).concat();
+    fs::write(shelf.path(FIRST), joined).unwrap();
+    fs::remove_file(second).unwrap();
+    assert_eq!([report(&shelf, words), report(&shelf, words)], [apart.clone(), apart]);
 }
 
 #[test]

@@ -159,7 +159,7 @@ impl Grid {
             .flatten()
             .for_each(|&(slot, point)| *slots.entry(slot).or_default() += point);
         let values = |(slot, point): (i64, Point)| {
-            let band = point.readings[metric]?;
+            let band = point.readings[metric].filter(|it| (it.highest - it.lowest).is_finite())?;
             Some((slot, [band.lowest.into(), band.mean.get()?, band.highest.into()]))
         };
         slots.into_iter().filter_map(values).collect()

@@ -15,8 +15,15 @@ const NOTABLE_SHARE: f64 = 0.02;
 const MAX_NAMED: usize = 8;
 
 pub fn lines(report: &Report) -> impl Iterator<Item = String> {
-    let told = [within(report), around(report), of_hosts(report), unread(report)];
+    let told = [of_runs(report), within(report), around(report), of_hosts(report), unread(report)];
     told.into_iter().flatten()
+}
+
+fn of_runs(report: &Report) -> Option<String> {
+    let runs = Some(report.runs).filter(|&runs| runs > 1 && report.outcome.is_some())?;
+    Some(format!(
+        "the figures are those of {runs} runs together, and the outcome is the last one's"
+    ))
 }
 
 fn whole_seconds(report: &Report) -> Option<f64> {

@@ -61,6 +61,7 @@ const MAX_PROCESSES_IN_ALL: usize = 64 * MAX_PROCESSES;
 /// How much a report shows of the course of its values.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Course {
+    /// The report is only for a table of groups or a comparison.
     Hidden,
     #[default]
     Sparklines,
@@ -158,7 +159,8 @@ impl Report {
         for (gpu, tallies) in host.gpus.iter().zip(gpus) {
             let Some(place) = self.place_of(gpu, &host, filter) else { continue };
             let room = MAX_PROCESSES.min(MAX_PROCESSES_IN_ALL / self.gpus.len());
-            let (setting, mut first) = (Setting { host: &host, filter, oom_kills, room }, 0);
+            let (setting, mut first) =
+                (Setting { host: &host, filter, course: self.course, oom_kills, room }, 0);
             for tally in tallies {
                 let named = tally
                     .cast

@@ -186,10 +186,16 @@ fn read(
     if job.is_none() {
         reading.report.asked_for = selection::asked_for(&args.recordings, &archive);
     }
-    reading.unmatched.message().filter(|_| reading.has_samples).into_iter().for_each(warn);
+    reading
+        .sieve
+        .unmatched
+        .message()
+        .filter(|_| reading.sieve.has_samples)
+        .into_iter()
+        .for_each(warn);
     ensure!(
         !reading.report.gpus.is_empty(),
-        selection::nothing_in(files, &archive, reading.has_samples)
+        selection::nothing_in(files, &archive, reading.sieve.has_samples)
     );
     Ok(reading.report)
 }

@@ -79,6 +79,7 @@ pub struct Setting<'a> {
     /// The identity of the GPU's host.
     pub host: &'a Snapshot,
     pub filter: &'a Filter,
+    pub course: Course,
     pub oom_kills: OomKills,
     /// The most processes that the GPU may keep, beyond those that still run.
     pub room: usize,
@@ -117,8 +118,13 @@ impl GpuReport {
             || tally.processes().any(|(it, sums)| sums.for_user.seen.is_some() && is_wanted(it));
         self.add_readings(tally);
         self.events.extend(&sums.events, events::pause(host));
-        self.dips.add(sums, follows);
-        if !filter.no_processes {
+        // Of a GPU's processes, a table of groups shows none, and a comparison only the servers.
+        let is_shown = setting.course != Course::Hidden;
+        let has_server = || sums.processes.iter().any(|process| process.inference.is_some());
+        if is_shown {
+            self.dips.add(sums, follows);
+        }
+        if !filter.no_processes && (is_shown || has_server()) {
             self.add_processes(tally, is_wanted, setting.room);
         }
         self.last_seen = Some(sums.end);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::mpsc;
 use std::thread;
 
 use anyhow::Result;
@@ -28,16 +29,22 @@ use crate::sources::time_range::TimeRange;
 const READ_AHEAD: usize = 1 << 20;
 /// More threads would mostly wait for the disk, and each takes memory.
 const MAX_THREADS: usize = 16;
+const MAX_QUEUED: usize = 16;
 
 pub struct Reading {
     pub report: Report,
+    pub sieve: Sieve,
+    filter: Filter,
+    progress: Progress,
+}
+
+/// Gives each machine one name, and lets each moment of a GPU through once.
+pub struct Sieve {
     /// Whether the wanted time has any sample, whatever the filters say.
     pub has_samples: bool,
     pub unmatched: Unmatched,
-    filter: Filter,
     hosts: HostNames,
     coverage: Coverage,
-    progress: Progress,
 }
 
 /// Reads the selected time of an archive that has not been read from.
@@ -82,15 +89,13 @@ fn selection(range: TimeRange) -> Selection {
 
 impl Reading {
     fn new(filter: &Filter, report: Report) -> Self {
-        Self {
-            report,
+        let sieve = Sieve {
             has_samples: false,
             unmatched: Unmatched::of(filter),
-            filter: filter.clone(),
             hosts: HostNames::default(),
             coverage: Coverage::default(),
-            progress: Progress::new(),
-        }
+        };
+        Self { report, sieve, filter: filter.clone(), progress: Progress::new() }
     }
 
     /// Adds each quarter of an hour from the summaries if it can, and otherwise from its samples.
@@ -124,13 +129,16 @@ impl Reading {
     }
 
     fn add_part(&mut self, part: Part) {
-        if self.unmatched.message().is_some() {
-            part.each_cast(|cast| self.unmatched.see(cast));
+        if self.sieve.unmatched.message().is_some() {
+            part.each_cast(|cast| self.sieve.unmatched.see(cast));
         }
         match part {
-            Part::Sample(snapshot) => self.add_sample(snapshot, None),
+            Part::Sample(snapshot) => {
+                let admitted = self.sieve.admit(snapshot, None);
+                admitted.iter().for_each(|it| count(it, &mut self.report, &mut self.filter));
+            }
             Part::Tally(mut tally, _) => {
-                self.hosts.unify(&mut tally.host);
+                self.sieve.hosts.unify(&mut tally.host);
                 self.report.add(tally, &self.filter);
             }
         }
@@ -155,31 +163,43 @@ impl Reading {
     ) -> Result<()> {
         archive.select(selection(time));
         archive.keep_copies();
-        loop {
-            let next = archive.read();
-            for warning in archive.take_warnings() {
-                self.progress.wipe();
-                warn(warning);
+        let Self { report, sieve, filter, progress } = self;
+        // One thread adds samples up while the others read the next.
+        thread::scope(|scope| {
+            let (queue, inbox) = mpsc::sync_channel(MAX_QUEUED);
+            let add = || inbox.into_iter().for_each(|snapshot| count(&snapshot, report, filter));
+            thread::Builder::new().name("report".into()).spawn_scoped(scope, add)?;
+            loop {
+                let next = archive.read();
+                for warning in archive.take_warnings() {
+                    progress.wipe();
+                    warn(warning);
+                }
+                let Some(snapshot) = next? else { return Ok(()) };
+                sieve.admit(snapshot, Some(archive)).map(|it| queue.send(it)).transpose()?;
+                progress.show(|| archive.progress());
             }
-            let Some(snapshot) = next? else { return Ok(()) };
-            self.add_sample(snapshot, Some(archive));
-            self.progress.show(|| archive.progress());
-        }
+        })
     }
+}
 
-    /// Adds a sample, unless its time is covered, or the `archive` has a fuller sample of it.
-    fn add_sample(&mut self, mut snapshot: Snapshot, archive: Option<&Archive>) {
+fn count(snapshot: &Snapshot, report: &mut Report, filter: &mut Filter) {
+    filter.follow_spans([snapshot]);
+    report.add_sample(snapshot, filter);
+}
+
+impl Sieve {
+    /// Returns what is left of a sample without the GPUs whose time is covered, or of which the
+    /// `archive` has a fuller sample.
+    fn admit(&mut self, mut snapshot: Snapshot, archive: Option<&Archive>) -> Option<Snapshot> {
         self.has_samples = true;
         supply_jobs(&mut snapshot);
         self.unmatched.see(&snapshot);
-        self.filter.follow_spans([&snapshot]);
         self.hosts.unify(&mut snapshot);
         let others = archive.into_iter().flat_map(Archive::next_of_others);
-        if keep_fullest(&mut snapshot, others, &mut self.hosts)
-            && self.coverage.keep_new(&mut snapshot)
-        {
-            self.report.add_sample(&snapshot, &self.filter);
-        }
+        let is_left = keep_fullest(&mut snapshot, others, &mut self.hosts)
+            && self.coverage.keep_new(&mut snapshot);
+        is_left.then_some(snapshot)
     }
 }
 

@@ -176,7 +176,9 @@ impl Reading {
                     warn(warning);
                 }
                 let Some(snapshot) = next? else { return Ok(()) };
-                sieve.admit(snapshot, Some(archive)).map(|it| queue.send(it)).transpose()?;
+                if let Some(snapshot) = sieve.admit(snapshot, Some(archive)) {
+                    queue.send(snapshot)?;
+                }
                 progress.show(|| archive.progress());
             }
         })

@@ -1,5 +1,7 @@
 //! The columns of the table of processes: which fit, and what each holds.
 
+use std::ops::Deref;
+
 use ratatui::layout::Alignment;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -8,6 +10,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use crate::presentation::columns::{Column, DASH};
 use crate::snapshot::lists::{named_hosts, ranges};
 use crate::snapshot::reading::Explained;
+use crate::snapshot::sweep::{Launch, Sweeps};
 use crate::snapshot::{Process, ProcessState, Reason, Unit, Verdict};
 use crate::ui::plot::Plot;
 use crate::ui::rows::Row;
@@ -17,6 +20,8 @@ use crate::ui::table::{Claim, Priority, Table, TableColumn};
 use crate::ui::text::{compact, width_of};
 use crate::ui::view::View;
 
+/// The least room after a program's name that is worth giving to the arguments that differ.
+const LEAST_DIFFERENCE: usize = 10;
 /// The columns that stay however narrow the table is.
 const ESSENTIAL: [Column; 3] = [Column::Pid, Column::Memory, Column::Command];
 /// The other columns, with the most important first.
@@ -153,11 +158,26 @@ impl TableColumn for Column {
     }
 }
 
-pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Option<Line<'static>> {
+/// `sweeps` has the rows on the screen. It is worked out only if some command does not fit.
+pub fn cell(
+    view: &View<'_>,
+    column: Column,
+    width: u16,
+    row: &Row<'_>,
+    sweeps: &dyn Deref<Target = Sweeps>,
+) -> Option<Line<'static>> {
     let (theme, process) = (view.theme, row.process_ref()?.process);
     if column == Column::Command {
         let mut line = Line::from(Span::styled(prefix(row, process), theme.accent));
         line.extend(program(view, process));
+        let is_cut = view.state.command_scroll == 0 && width_of(&line) > width;
+        let arguments_width = line.spans.last().map_or(0, Span::width);
+        let has_room = line.width() - arguments_width + LEAST_DIFFERENCE <= width.into();
+        let launch = (is_cut && has_room).then(|| launch(row)).flatten();
+        if let Some(arguments) = launch.and_then(|launch| sweeps.difference(&launch)) {
+            line.spans.pop();
+            line.push_span(Span::styled(format!(" … {arguments}"), theme.muted));
+        }
         return Some(line);
     }
     if column == Column::History {
@@ -181,6 +201,11 @@ pub fn cell(view: &View<'_>, column: Column, width: u16, row: &Row<'_>) -> Optio
         _ => Style::new(),
     };
     Some(Span::styled(text, style).into())
+}
+
+/// Returns how the row's run was started. The processes within a job are no runs of their own.
+pub fn launch(row: &Row<'_>) -> Option<Launch> {
+    Launch::of_process(row.process_ref().filter(|_| !matches!(row, Row::Member(_)))?.process)
 }
 
 /// The text before a command: an arrow for a job that opens, or an indent for a job's process.

@@ -1,6 +1,7 @@
 //! The table of jobs and processes.
 
-use std::ops::Range;
+use std::cell::LazyCell;
+use std::ops::{Deref, Range};
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -9,6 +10,7 @@ use ratatui::text::{Line, Span};
 use super::{process_columns, server};
 use crate::presentation::columns::{Column, DASH};
 use crate::snapshot::reading::Explained;
+use crate::snapshot::sweep::Sweeps;
 use crate::snapshot::text::join;
 use crate::snapshot::{ProcessState, Reason, Unit};
 use crate::ui::rows::{Group, ProcessRef, Row};
@@ -56,7 +58,10 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     let shown = &rows[visible.clone()];
     let table = process_columns::table(view, rows, area.width);
     view.drawn.columns = table.columns.iter().map(|&(column, _)| column).collect();
-    let table_rows = shown.iter().map(|row| table_row(view, &table, row, area.width)).collect();
+    let launches = || Vec::from_iter(shown.iter().filter_map(process_columns::launch));
+    let sweeps = LazyCell::new(|| Sweeps::from_iter(&launches()));
+    let table_rows =
+        shown.iter().map(|row| table_row(view, &table, row, area.width, &sweeps)).collect();
     table.draw(view, list, table_rows);
     for (row, line) in shown.iter().zip(margin.rows().skip(1)) {
         if row.key().is_some_and(|key| state.marked.contains(&key)) {
@@ -98,13 +103,19 @@ fn scroll(view: &mut View<'_>, rows: &[Row<'_>], room: usize) -> Range<usize> {
     drawn.process_scroll.visible(rows.len(), room)
 }
 
-fn table_row(view: &View<'_>, table: &Table<Column>, row: &Row<'_>, width: u16) -> table::Row {
+fn table_row(
+    view: &View<'_>,
+    table: &Table<Column>,
+    row: &Row<'_>,
+    width: u16,
+    sweeps: &dyn Deref<Target = Sweeps>,
+) -> table::Row {
     let content = match row {
         Row::Group(group) => Content::Across(heading(view, group)),
         Row::Remark(text) => Content::Across(format!("  {text}").into()),
         Row::Model(process_ref, text) => Content::Across(model(view, *process_ref, text, width)),
         Row::Job(_) | Row::Member(_) | Row::Process(_) => table.cells(|column, width| {
-            process_columns::cell(view, column, width, row).unwrap_or_default()
+            process_columns::cell(view, column, width, row, sweeps).unwrap_or_default()
         }),
     };
     let target = row.key().map(Target::Row);

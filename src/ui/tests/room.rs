@@ -114,3 +114,19 @@ fn setup_says_why_something_ticked_is_not_on_screen() {
         ["", "no data", "nothing to say"]
     );
 }
+
+#[test]
+fn commands_that_do_not_fit_show_the_arguments_in_which_they_differ() {
+    let run = |(pid, rate)| Process {
+        command: Reading::Value(
+            format!("python t.py --notes {} --lr {rate}", "n".repeat(60)).into(),
+        ),
+        ..Process::new(pid)
+    };
+    let mut snapshot = with_gpus(demo_snapshot(0), 1);
+    snapshot.gpus[0].processes = Reading::Value([(1, "1e-3"), (2, "3e-4")].map(run).into());
+    let mut state = view_of([snapshot]);
+    let [narrow, wide] = [80, 200].map(|columns| frame(&mut state, columns, 24));
+    assert!(narrow.contains("t.py … --lr 1e-3") && narrow.contains("t.py … --lr 3e-4"), "{narrow}");
+    assert!(wide.contains("nnn --lr 3e-4"), "{wide}");
+}

@@ -13,7 +13,6 @@ use crate::presentation::text::cut;
 use crate::snapshot::ending::{Ending, Outcome};
 use crate::snapshot::lists::named_hosts;
 use crate::snapshot::moment::Moment;
-use crate::snapshot::stack::StackGroup;
 use crate::snapshot::units::{Units, rough_span};
 use crate::snapshot::wire::{HostName, note_reasons};
 use crate::snapshot::{Gpu, Job, Snapshot, Text, Verdict};
@@ -110,7 +109,7 @@ impl Event {
 
     fn pause_of(job: &Job, seconds: f64, snapshot: &Snapshot) -> Self {
         let (name, time) = (name_of(job), rough_span(seconds));
-        let what = format!("{name} has done nothing for {time}{}", place_of(job));
+        let what = format!("{name} has done nothing for {time}{}", job.place_clause());
         let event = Self::new(EventKind::JobIdle, snapshot, &what).about(Some(job.clone()));
         Self { verdict: job.verdict.value().cloned(), ..event }
     }
@@ -127,9 +126,9 @@ impl Event {
     }
 
     fn of_gpu(kind: EventKind, gpu: &Gpu, snapshot: &Snapshot) -> Self {
-        let job = main_job(gpu, snapshot);
+        let job = snapshot.main_job(gpu);
         let (subject, verdict, place) = match job.filter(|_| kind == EventKind::Stalled) {
-            Some(job) => (name_of(job), job.verdict.value(), place_of(job)),
+            Some(job) => (name_of(job), job.verdict.value(), job.place_clause()),
             None => (format!("GPU {}", gpu.index), gpu.verdict.value(), String::new()),
         };
         let state = if kind == EventKind::MemoryLow { String::new() } else { format!(", {kind}") };
@@ -161,14 +160,4 @@ fn full_name(job: &Job, arguments: &str) -> String {
             format!("{program} ({}{owner}, on {})", job.pid, named_hosts(&job.hosts))
         }
     }
-}
-
-/// Returns a clause that says where the job is in its code, if its stacks were read.
-fn place_of(job: &Job) -> String {
-    let frame = job.main_group().and_then(StackGroup::deepest_own_frame);
-    frame.map(|frame| format!(", in {}", frame.label())).unwrap_or_default()
-}
-
-fn main_job<'a>(gpu: &Gpu, snapshot: &'a Snapshot) -> Option<&'a Job> {
-    snapshot.job_of(gpu.main_process()?)
 }

@@ -16,13 +16,12 @@ mod packing;
 mod source;
 pub mod store;
 
-use std::collections::BTreeMap;
 use std::fs::File;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use self::builder::Builder;
+use self::builder::{Builder, Quarters};
 pub use self::builder::{Head, Machine};
 use self::casts::Casts;
 pub use self::casts::Part;
@@ -40,15 +39,13 @@ pub struct Summary {
     pub head: Head,
     /// The packed [`Casts`].
     casts: Vec<u8>,
-    /// The packed lists of parts of each quarter, by its number. A quarter that was summed up in
-    /// several goes has several lists.
-    quarters: BTreeMap<i64, Vec<Vec<u8>>>,
+    quarters: Quarters,
 }
 
 /// A summary that is ready to give its parts.
 pub struct OpenSummary {
     casts: Casts,
-    quarters: BTreeMap<i64, Vec<Vec<u8>>>,
+    quarters: Quarters,
 }
 
 impl Summary {

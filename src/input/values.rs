@@ -42,6 +42,10 @@ pub fn job(text: &str) -> Result<String, String> {
     }
 }
 
+pub fn jobs(text: &str) -> Result<List<String>, String> {
+    list::parse(text, job).map(List)
+}
+
 /// Parses a list of users. A name from a directory service can contain a space, so an entry with
 /// spaces is kept whole as well as split.
 pub fn users(text: &str) -> Result<List<String>, String> {

@@ -218,6 +218,12 @@ impl Job {
         groups.iter().find(|group| group.lagging).or(groups.first())
     }
 
+    /// Returns a clause that says where the job is in its code, if its stacks were read.
+    pub fn place_clause(&self) -> String {
+        let frame = self.main_group().and_then(StackGroup::deepest_own_frame);
+        frame.map(|frame| format!(", in {}", frame.label())).unwrap_or_default()
+    }
+
     /// Calls `visit` with the name of every reading.
     pub fn visit_readings(&mut self, visit: &mut dyn FnMut(&str, &mut dyn Explained)) {
         visit("program", &mut self.program);

@@ -162,10 +162,15 @@ impl Snapshot {
         self.jobs.iter().find(|job| job.has(process))
     }
 
+    /// Returns the job of the process that holds the most of the GPU's memory.
+    pub fn main_job(&self, gpu: &Gpu) -> Option<&Job> {
+        self.job_of(gpu.main_process()?)
+    }
+
     /// Whether the GPU reads as busy and gets nothing done. A GPU that seems to wait for others
     /// counts if its job has stalled.
     pub fn is_stalled(&self, gpu: &Gpu) -> bool {
-        let of_job = || self.job_of(gpu.main_process()?)?.verdict.value();
+        let of_job = || self.main_job(gpu)?.verdict.value();
         gpu.verdict.value().is_some_and(|verdict| {
             verdict.kind == VerdictKind::Stalled
                 || (verdict.may_spin() && of_job().is_some_and(Verdict::is_blamed_stall))

@@ -108,7 +108,7 @@ impl Record {
             job.gpus.contains(&gpu.id)
                 && matches!(job.busy_on(gpu), Reading::Value(load) if load < QUIET_PERCENT)
         };
-        let new = Quiet::from(now, self.has_worked, Some(&job.started));
+        let new = Quiet::starting_at(now, self.has_worked, Some(&job.started));
         let since = |gpu: &Gpu| (gpu.id.clone(), *self.quiet_since.get(&gpu.id).unwrap_or(&new));
         self.quiet_since = gpus.iter().filter(is_quiet).map(since).collect();
     }

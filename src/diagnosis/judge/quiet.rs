@@ -15,7 +15,7 @@ pub struct Quiet {
 impl Quiet {
     /// Starts a quiet time at `now`. A program that has only just `started` cannot have been quiet
     /// for longer.
-    pub fn from(now: f64, has_worked: bool, started: Option<&Reading<Moment>>) -> Self {
+    pub fn starting_at(now: f64, has_worked: bool, started: Option<&Reading<Moment>>) -> Self {
         let started = started.and_then(Reading::get);
         let is_new = started.is_some_and(|it| now - seconds(it.0) <= SHORT_WINDOW);
         Self { since: now, is_exact: has_worked || is_new }

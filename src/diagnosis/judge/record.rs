@@ -66,7 +66,7 @@ impl Record {
         let quiet = sample.work_at_most < IDLE_PERCENT && gpu.has_compute_job();
         let started = subject.process(gpu).map(|process| &process.started);
         self.quiet =
-            quiet.then(|| self.quiet.unwrap_or(Quiet::from(now, self.has_worked, started)));
+            quiet.then(|| self.quiet.unwrap_or(Quiet::starting_at(now, self.has_worked, started)));
         self.samples.push(sample);
         let outdated = |oldest: &Sample| now - oldest.time > LONG_WINDOW;
         while self.samples.len() > MAX_SAMPLES || self.samples.first().is_some_and(outdated) {

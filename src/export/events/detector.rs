@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::idle_jobs::IdleJobs;
 use super::launches::Launches;
-use super::{Event, EventKind, REPEAT_AFTER_SECONDS, main_job};
+use super::{Event, EventKind, REPEAT_AFTER_SECONDS};
 use crate::snapshot::ending::{EndWatch, OomKills};
 use crate::snapshot::job::ABSENCE_SECONDS;
 use crate::snapshot::moment::Moment;
@@ -32,7 +32,7 @@ fn conditions(gpu: &Gpu, snapshot: &Snapshot) -> impl Iterator<Item = EventKind>
 /// about a vendor, and any other condition is about one GPU.
 fn subject(kind: EventKind, gpu: &Gpu, snapshot: &Snapshot) -> Text {
     match kind {
-        EventKind::Stalled => main_job(gpu, snapshot).map_or(&gpu.id, |job| &job.id).clone(),
+        EventKind::Stalled => snapshot.main_job(gpu).map_or(&gpu.id, |job| &job.id).clone(),
         EventKind::Unresponsive => gpu.vendor.brand().into(),
         _ => gpu.id.clone(),
     }

@@ -124,3 +124,12 @@ fn a_day_gets_its_summary_when_it_is_closed_and_loses_it_when_it_is_deleted() {
     history.record(Some(1), &[at(1, DAY - 1), at(2, 0)]);
     assert_eq!((history.days(), history.summed_days()[0]), (vec![1, 2], 1));
 }
+
+#[test]
+fn the_open_day_gets_a_summary_after_enough_samples() {
+    for (samples, summed) in [(359, &[][..]), (360, &[0])] {
+        let history = History(tempfile::tempdir().unwrap());
+        history.record(None, &Vec::from_iter((0..samples).map(|second| at(0, second))));
+        assert_eq!(history.summed_days(), summed);
+    }
+}

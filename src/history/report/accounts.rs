@@ -252,7 +252,8 @@ impl Accounts {
     pub fn finish(&mut self, sweeps: &Sweeps) {
         for group in self.groups.values_mut() {
             let Some(job) = &mut group.job else { continue };
-            (group.name, job.arguments) = (job.name.among(sweeps), job.name.arguments(sweeps));
+            job.arguments = job.name.arguments(sweeps);
+            group.name = job.name.with(job.arguments.as_ref());
             let peak_host_memory_bytes = job.peak_host_memory_bytes;
             let ending = job.ending.filter(|_| job.left_at >= Some(group.last_seen));
             job.ending = ending.map(|ending| Ending { peak_host_memory_bytes, ..ending });

@@ -18,7 +18,7 @@ use crate::command::{Context, Exit, UsageError, emit, emit_json, warn};
 use crate::history::recorder::PRIVATE_MODE;
 use crate::history::selection::{self, RecordingArgs};
 use crate::input::filter::{Filter, JobFilter};
-use crate::input::values::{List, all, names};
+use crate::input::values::{List, all, jobs};
 use crate::snapshot::Text;
 use crate::snapshot::text::join;
 
@@ -46,7 +46,7 @@ pub struct ReportArgs {
     #[command(flatten)]
     pub processes: ProcessFilter,
     /// Only this job, by Slurm's number, or by its id or PID in gputop; two with --compare
-    #[arg(long, value_name = "ID", value_parser = names, help_heading = "Filters")]
+    #[arg(long, value_name = "ID", value_parser = jobs, help_heading = "Filters")]
     pub job: Vec<List<String>>,
     #[command(flatten)]
     pub common: Common,

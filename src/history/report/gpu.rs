@@ -118,7 +118,8 @@ impl GpuReport {
             || tally.processes().any(|(it, sums)| sums.for_user.seen.is_some() && is_wanted(it));
         self.add_readings(tally);
         self.events.extend(&sums.events, events::pause(host));
-        // Of a GPU's processes, a table of groups shows none, and a comparison only the servers.
+        // A table of groups shows no dips and no processes, and a comparison needs only the
+        // processes of inference servers.
         let is_shown = setting.course != Course::Hidden;
         let has_server = || sums.processes.iter().any(|process| process.inference.is_some());
         if is_shown {

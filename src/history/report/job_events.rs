@@ -106,7 +106,11 @@ impl JobWatch {
 
     pub fn finish(mut self, sweeps: &Sweeps) -> Events {
         for event in &mut self.events.kept {
-            event.detail = event.job.take().map(|name| name.among(sweeps)).unwrap_or_default();
+            event.detail = event
+                .job
+                .take()
+                .map(|name| name.with(name.arguments(sweeps).as_ref()))
+                .unwrap_or_default();
         }
         self.events
     }

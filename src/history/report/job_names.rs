@@ -70,8 +70,8 @@ impl JobName {
     }
 
     /// Returns the whole name, such as `torchrun train.py --lr 3e-4 (slurm 8812)`.
-    pub fn among(&self, sweeps: &Sweeps) -> Text {
-        let arguments = self.arguments(sweeps).map(|it| format!(" {it}")).unwrap_or_default();
+    pub fn with(&self, arguments: Option<&Text>) -> Text {
+        let arguments = arguments.map(|it| format!(" {it}")).unwrap_or_default();
         format!("{}{arguments} {}", self.program, self.rest).into()
     }
 }

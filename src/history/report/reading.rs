@@ -164,7 +164,7 @@ impl Reading {
         archive.select(selection(time));
         archive.keep_copies();
         let Self { report, sieve, filter, progress } = self;
-        // One thread adds samples up while the others read the next.
+        // The report is added up on a thread of its own, while the pool decodes the next samples.
         thread::scope(|scope| {
             let (queue, inbox) = mpsc::sync_channel(MAX_QUEUED);
             let add = || inbox.into_iter().for_each(|snapshot| count(&snapshot, report, filter));

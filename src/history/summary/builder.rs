@@ -11,7 +11,9 @@ use crate::history::tally::{HostTally, host_identity, quarter_of, step_after, su
 use crate::snapshot::moment::Moment;
 use crate::snapshot::{Gpu, Host, Snapshot, Text};
 
-type Quarters = BTreeMap<i64, Vec<Vec<u8>>>;
+/// The packed lists of parts of each quarter of an hour, by its number. A quarter that was summed up
+/// in several goes has several lists.
+pub type Quarters = BTreeMap<i64, Vec<Vec<u8>>>;
 
 /// What is known of a recording as a whole.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -74,7 +74,7 @@ impl AddAssign for Share {
     }
 }
 
-/// One sample of a GPU, which stands for `step` milliseconds.
+/// The sample of a GPU that is to be shared out. The sample stands for `step` milliseconds.
 pub struct Sample<'a> {
     pub gpu: &'a Gpu,
     pub time: Moment,

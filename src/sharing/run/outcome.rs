@@ -10,7 +10,6 @@ use crate::snapshot::VerdictKind::{Holding, Stalled};
 use crate::snapshot::ending::{EndWatch, OomKills, Outcome};
 use crate::snapshot::lists::ranges;
 use crate::snapshot::moment::Moment;
-use crate::snapshot::stack::StackGroup;
 use crate::snapshot::text::join;
 use crate::snapshot::units::Units;
 use crate::snapshot::{Job, Snapshot, Text};
@@ -116,9 +115,7 @@ impl Signs {
     fn hang(&self) -> Option<String> {
         let job = self.main_job.as_ref()?;
         let verdict = job.verdict.value().filter(|it| matches!(it.kind, Stalled | Holding))?;
-        let frame = job.main_group().and_then(StackGroup::deepest_own_frame);
-        let place = frame.map(|frame| format!(", in {}", frame.label())).unwrap_or_default();
-        Some(format!("It stood still at the end: {}{place}.", verdict.evidence))
+        Some(format!("It stood still at the end: {}{}.", verdict.evidence, job.place_clause()))
     }
 }
 

@@ -68,9 +68,12 @@ fn two_jobs_of_one_history_are_compared_and_a_killed_one_is_no_win() {
         [told(&runs[0]), told(&runs[1])],
         [json!([100.0, null, null]), json!([100.0, null, 0])]
     );
-    for (words, status) in
-        [("--compare --job 10", 2), ("--job 10,11", 2), ("--compare --job 10,99", 1)]
-    {
+    for (words, status) in [
+        ("--compare --job 10", 2),
+        ("--job 10,11", 2),
+        ("--job=-x", 2),
+        ("--compare --job 10,99", 1),
+    ] {
         assert_eq!(shelf.gputop(&format!("report day {words}")).outcome().0, status, "{words}");
     }
 }

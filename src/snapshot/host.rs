@@ -11,7 +11,9 @@ use super::{Attempt, Reading, Reason, Text, Vendor, Why};
 #[serde(default)]
 pub struct Host {
     pub name: Text,
+    /// The mean load of all cores.
     pub cpu_percent: Reading<f64>,
+    pub busiest_core_percent: Reading<f64>,
     pub memory_used_bytes: Reading<u64>,
     pub memory_total_bytes: Reading<u64>,
     /// How many processes the kernel's OOM killer has ended since the machine started.
@@ -29,13 +31,21 @@ pub struct Host {
     pub partial: Notes,
 }
 
+/// The load of a host's cores, in percent.
+#[derive(Clone)]
+pub struct CpuLoad {
+    pub mean: f64,
+    pub busiest_core: Attempt<f64>,
+}
+
 impl Host {
-    pub fn measured(name: Text, cpu_percent: Attempt<f64>, memory: SystemMemory) -> Self {
+    pub fn measured(name: Text, cpu: Attempt<CpuLoad>, memory: SystemMemory) -> Self {
         let SystemMemory { total, available } = memory;
         let used = total.clone().and_then(|total| Ok(total.saturating_sub(available?)));
         Self {
             name,
-            cpu_percent: cpu_percent.into(),
+            cpu_percent: cpu.clone().map(|cpu| cpu.mean).into(),
+            busiest_core_percent: cpu.and_then(|cpu| cpu.busiest_core).into(),
             memory_used_bytes: used.into(),
             memory_total_bytes: total.into(),
             ..Self::default()

@@ -19,7 +19,7 @@ pub mod fix;
 pub mod gpu;
 mod gpu_list;
 pub mod health;
-mod host;
+pub mod host;
 pub mod inference;
 pub mod job;
 pub mod lists;

@@ -52,6 +52,7 @@ fn scatter(mut missing: Notes, mut partial: Notes, visit_readings: impl FnOnce(V
 
 fn visit_host(host: &mut Host, visit: Visit<'_>) {
     visit("cpu_percent", &mut host.cpu_percent);
+    visit("busiest_core_percent", &mut host.busiest_core_percent);
     visit("memory_used_bytes", &mut host.memory_used_bytes);
     visit("memory_total_bytes", &mut host.memory_total_bytes);
     host.network.iter_mut().for_each(|network| network.visit_readings(visit));

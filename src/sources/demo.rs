@@ -59,6 +59,7 @@ impl Demo {
         let host = Host {
             name: "demo".into(),
             cpu_percent: Reading::Value(tenths(38.0 + 6.0 * noise(seconds, 11.0))),
+            busiest_core_percent: Reading::Value(tenths(78.0 + 14.0 * noise(seconds, 12.0))),
             memory_used_bytes: Reading::Value(ram_used * GIB),
             memory_total_bytes: Reading::Value(ram_total * GIB),
             ..Host::default()

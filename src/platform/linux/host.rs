@@ -1,9 +1,10 @@
 //! The machine's own name, load and memory.
 
-use super::procfs_files::{CpuTicks, cpu_ticks, meminfo_bytes};
+use super::procfs_files::{CpuTicks, HostTicks, cpu_ticks, meminfo_bytes};
 use super::sysfs::{Dir, Root, field};
 use crate::platform::native::own_name;
 use crate::snapshot::gpu::SystemMemory;
+use crate::snapshot::host::CpuLoad;
 use crate::snapshot::reading::computed_percent;
 use crate::snapshot::{Attempt, Host, Reason, Text, Why};
 
@@ -22,7 +23,7 @@ pub struct HostMeter {
     root: Root,
     proc: Dir,
     name: Text,
-    previous_ticks: Option<CpuTicks>,
+    previous_ticks: Option<HostTicks>,
 }
 
 impl HostMeter {
@@ -34,7 +35,7 @@ impl HostMeter {
 
     pub fn read(&mut self) -> Host {
         let memory = SystemMemory::read(&self.root);
-        let host = Host::measured(self.name.clone(), self.cpu_percent(), memory);
+        let host = Host::measured(self.name.clone(), self.cpu_load(), memory);
         Host { oom_kills: self.oom_kills(), ..host }
     }
 
@@ -43,12 +44,43 @@ impl HostMeter {
         field(&self.proc.text("vmstat").ok()?, "oom_kill", ' ')?.parse().ok()
     }
 
-    fn cpu_percent(&mut self) -> Attempt<f64> {
+    fn cpu_load(&mut self) -> Attempt<CpuLoad> {
         const UNREADABLE: Why = Why::new(Reason::Failed, "/proc/stat gives no CPU times");
+        const NO_CORES: Why = Why::new(Reason::Unsupported, "/proc/stat gives no times for cores");
         let now = cpu_ticks(&self.proc).ok_or(UNREADABLE)?;
-        let before = self.previous_ticks.replace(now).filter(|before| now.total > before.total);
+        let before = self.previous_ticks.take();
+        let now = self.previous_ticks.insert(now);
         let before = before.ok_or(Why::NEEDS_TWO_SAMPLES)?;
-        let busy = now.busy.saturating_sub(before.busy);
-        Ok(computed_percent(busy as f64 / (now.total - before.total) as f64))
+        let core = |(number, &ticks)| percent_between(*before.cores.get(number)?, ticks);
+        Ok(CpuLoad {
+            mean: percent_between(before.all, now.all).ok_or(Why::NEEDS_TWO_SAMPLES)?,
+            busiest_core: now.cores.iter().filter_map(core).reduce(f64::max).ok_or(NO_CORES),
+        })
+    }
+}
+
+/// The load between two readings, unless no tick has passed.
+fn percent_between(before: CpuTicks, now: CpuTicks) -> Option<f64> {
+    let total = now.total.checked_sub(before.total).filter(|&total| total > 0)?;
+    Some(computed_percent(now.busy.saturating_sub(before.busy) as f64 / total as f64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_busiest_core_is_found_by_its_number_while_another_goes_offline() {
+        let folder = crate::testing::Folder::new();
+        let mut meter = HostMeter::new(&Root::at(folder.dir().path()));
+        folder
+            .put("proc/stat", "cpu  900 0 0 900\ncpu0 0 0 0 600\ncpu1 600 0 0 0\ncpu2 300 0 0 300");
+        assert_eq!(meter.read().busiest_core_percent.get(), None);
+        folder.put("proc/stat", "cpu  1000 0 0 1000\ncpu0 10 0 0 690\ncpu2 390 0 0 310\nintr 5");
+        let host = meter.read();
+        assert_eq!(
+            (host.cpu_percent.get(), host.busiest_core_percent.get()),
+            (Some(50.0), Some(90.0))
+        );
     }
 }

@@ -3,6 +3,7 @@
 //! Other lines may be absent, as they are in a capture and under gVisor. The formats are described
 //! in the manual page proc(5).
 
+use std::collections::BTreeMap;
 use std::io;
 use std::str::FromStr;
 
@@ -15,18 +16,33 @@ pub fn meminfo_bytes(meminfo: &str, key: &str) -> Option<u64> {
     field(meminfo, key, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(KIB)
 }
 
-/// The clock ticks since boot, summed over all CPUs.
+/// The clock ticks since boot, of one core or summed over all.
 #[derive(Clone, Copy)]
 pub struct CpuTicks {
     pub busy: u64,
     pub total: u64,
 }
 
-pub fn cpu_ticks(proc: &Dir) -> Option<CpuTicks> {
+pub struct HostTicks {
+    pub all: CpuTicks,
+    /// The ticks of each core by its number. A core that is offline is not listed.
+    pub cores: BTreeMap<u32, CpuTicks>,
+}
+
+pub fn cpu_ticks(proc: &Dir) -> Option<HostTicks> {
     let text = proc.text("stat").ok()?;
+    let core = |line: &str| {
+        let (number, columns) = line.strip_prefix("cpu")?.split_once(' ')?;
+        Some((number.parse().ok()?, parse_ticks(columns)?))
+    };
+    let all = parse_ticks(field(&text, "cpu", ' ')?)?;
+    Some(HostTicks { all, cores: text.lines().filter_map(core).collect() })
+}
+
+fn parse_ticks(columns: &str) -> Option<CpuTicks> {
     // The first eight columns are user, nice, system, idle, iowait, irq, softirq and steal. The
     // guest times after them are already counted in user and nice.
-    let columns = field(&text, "cpu", ' ')?.split_whitespace().take(8);
+    let columns = columns.split_whitespace().take(8);
     let ticks: Vec<u64> = columns.map(|column| column.parse().ok()).collect::<Option<_>>()?;
     let [_, _, _, idle, ..] = ticks[..] else { return None };
     let iowait = ticks.get(4).unwrap_or(&0);
@@ -115,7 +131,7 @@ mod tests {
         folder.put("stat", "cpu  1 2 4 8");
         folder.put("status", "Uid:\t7\t0\t0\t0");
         let (ticks, status) = (cpu_ticks(&folder.dir()).unwrap(), read_status(&folder.dir()));
-        assert_eq!((ticks.busy, ticks.total), (7, 15));
+        assert_eq!((ticks.all.busy, ticks.all.total), (7, 15));
         assert_eq!((status.real_uid, status.inner_pid), (Some(7), None));
         assert_eq!(meminfo_bytes("MemTotal:      64 kB", "MemTotal"), Some(64 * KIB));
     }
@@ -138,7 +154,7 @@ mod tests {
         let stat = format!("1 (a b) S{}", " 1".repeat(49));
         let seeds = [
             "MemTotal: 64 kB\nMemAvailable: 3 kB",
-            "cpu  1 0 1 8 0 0 0",
+            "cpu  1 0 1 8 0 0 0\ncpu0 1 0 1 8",
             "Uid:\t1\t1\t1\t1",
             &stat,
         ];

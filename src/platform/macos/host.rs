@@ -1,9 +1,10 @@
 //! A Mac's own load and memory.
 
-use sysinfo::System;
+use sysinfo::{Cpu, System};
 
 use crate::platform::native::own_name;
 use crate::snapshot::gpu::SystemMemory;
+use crate::snapshot::host::CpuLoad;
 use crate::snapshot::reading::computed_percent;
 use crate::snapshot::{Attempt, Host, Why};
 
@@ -18,7 +19,7 @@ impl HostMeter {
     }
 
     pub fn read(&mut self) -> Host {
-        Host::measured(own_name(), self.cpu_percent(), self.memory())
+        Host::measured(own_name(), self.cpu_load(), self.memory())
     }
 
     pub fn memory(&mut self) -> SystemMemory {
@@ -30,10 +31,15 @@ impl HostMeter {
         }
     }
 
-    fn cpu_percent(&mut self) -> Attempt<f64> {
+    fn cpu_load(&mut self) -> Attempt<CpuLoad> {
         let system = self.system.as_mut().map_err(|why| why.clone())?;
         system.refresh_cpu_usage();
-        let load = computed_percent(f64::from(system.global_cpu_usage()) / 100.0);
+        let percent = |usage: f32| computed_percent(f64::from(usage) / 100.0);
+        let busiest = system.cpus().iter().map(Cpu::usage).reduce(f32::max);
+        let load = CpuLoad {
+            mean: percent(system.global_cpu_usage()),
+            busiest_core: busiest.map(percent).ok_or(Why::NOT_REPORTED),
+        };
         std::mem::replace(&mut self.has_read, true).then_some(load).ok_or(Why::NEEDS_TWO_SAMPLES)
     }
 }

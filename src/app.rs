@@ -26,6 +26,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::event::Timespec;
@@ -40,7 +41,7 @@ use self::terminal::Tui;
 use crate::backends::{Demand, StacksOf};
 use crate::command::feed::Listener;
 use crate::command::warn;
-use crate::config;
+use crate::config::{self, settings::Settings};
 use crate::export::Notifier;
 use crate::history::{FilteredRecorder, Recorder, Tee};
 use crate::input::filter::{Filter, Unmatched};
@@ -55,8 +56,10 @@ pub type Open<'a> = Box<dyn FnOnce(Demand, Waker) -> Result<Box<dyn Source>> + '
 pub struct App<'a> {
     pub state: State,
     pub config_path: Option<PathBuf>,
-    /// The thread that was last started to save the settings.
-    pub saving: Option<JoinHandle<()>>,
+    /// The settings as they were read from the config file.
+    pub loaded: Settings,
+    /// The thread that was last started to save the settings. It returns what has been saved.
+    pub saving: Option<JoinHandle<Settings>>,
     pub filter: Filter,
     /// Whether the view ends when the job does that its source follows.
     pub until_end: bool,
@@ -128,7 +131,11 @@ impl App<'_> {
                 running.source.control(Control::Window(window));
             }
             // Handle all events that have piled up, and then draw a single frame.
-            for event in std::iter::once(inbox.recv()?).chain(inbox.try_iter()) {
+            let patience = self.state.notice.as_ref().map_or(Duration::MAX, |it| it.time_left);
+            let waiting = Instant::now();
+            let first = inbox.recv_timeout(patience).ok();
+            self.state.notice.take_if(|notice| notice.ends_after(waiting.elapsed()));
+            for event in first.into_iter().chain(inbox.try_iter()) {
                 if let Some(status) = self.handle(event, &mut running)? {
                     return Ok(status);
                 }
@@ -147,8 +154,7 @@ impl App<'_> {
     /// recording stores them.
     fn demand(&self) -> Demand {
         let (state, stored) = (&self.state, self.state.recording);
-        let charted =
-            state.charts().iter().any(|chart| matches!(chart.name, "pcie_rx" | "pcie_tx"));
+        let charted = state.charts().iter().any(|&name| matches!(name, "pcie_rx" | "pcie_tx"));
         Demand {
             detail: stored || matches!(state.screen, Screen::Gpu(Pane::Details | Pane::Counters)),
             link_rates: stored || charted || state.screen == Screen::Gpu(Pane::Details),
@@ -215,12 +221,13 @@ impl App<'_> {
         self.filter.apply_to_all(&mut snapshots);
         self.notifier.iter_mut().for_each(|notifier| notifier.offer(&snapshots));
         let warning = source.take_warning().map(|warning| warning.to_string()).or(named);
-        if let Some(problem) = warning.or_else(|| self.notifier.as_mut()?.take_problem()) {
-            self.state.notice = Some(Notice::problem(problem));
+        let unsent = || self.notifier.as_mut()?.take_problem().map(Notice::loss);
+        if let Some(notice) = warning.map(Notice::problem).or_else(unsent) {
+            self.state.notice = Some(notice);
         }
         if let Some(Err(error)) = self.tee.as_ref().map(Tee::check) {
             self.state.recording = false;
-            self.state.notice = Some(Notice::problem(format!("Recording stopped: {error:#}")));
+            self.state.notice = Some(Notice::loss(format!("Recording stopped: {error:#}")));
         }
         self.past.take_if(|past| !past.keep(&snapshots));
         self.state.playback = source.playback();
@@ -254,15 +261,18 @@ impl App<'_> {
     fn save(&mut self, events: Sender<Event>) -> Result<()> {
         const NOWHERE: &str = "neither XDG_CONFIG_HOME nor HOME is set; give --config FILE";
         let (path, settings) = (self.config_path.clone(), self.state.settings.clone());
-        let earlier = self.saving.take();
+        let (earlier, loaded) = (self.saving.take(), self.loaded.clone());
         self.saving = Some(thread::Builder::new().spawn(move || {
-            earlier.map(JoinHandle::join);
+            let before = earlier.and_then(|thread| thread.join().ok()).unwrap_or(loaded);
             let path = path.ok_or(NOWHERE.into());
-            let saved = path.and_then(|path| config::save(&path, &settings).map(|()| path));
-            let _ = events.send(Event::Notice(match saved {
-                Ok(path) => Notice::news(format!("Saved to {}", path.display())),
-                Err(problem) => Notice::problem(format!("Not saved: {problem}")),
-            }));
+            let saved =
+                path.and_then(|path| config::save(&path, &before, &settings).map(|()| path));
+            let (notice, saved) = match saved {
+                Ok(path) => (Notice::news(format!("Saved to {}", path.display())), settings),
+                Err(problem) => (Notice::problem(format!("Not saved: {problem}")), before),
+            };
+            let _ = events.send(Event::Notice(notice));
+            saved
         })?);
         Ok(())
     }

@@ -3,12 +3,13 @@
 use super::navigation::{go_back, move_sideways, move_vertically, select_gpu, show, toggle_menu};
 use super::{fleet, selection, setup, signals};
 use crate::presentation::columns::Column;
-use crate::snapshot::gpu::metrics::METRICS;
+use crate::snapshot::gpu::metrics::{METRICS, Metric};
+use crate::snapshot::units::span;
 use crate::sources::playback::Control;
 use crate::ui::menus::{self, Item};
 use crate::ui::state::{
-    Action, GpuKey, Grouping, MenuKind, Notice, Pane, Prompt, Recipient, RowKey, Screen, Signal,
-    State,
+    Action, GpuKey, GpuRef, Grouping, MenuKind, Notice, Pane, Prompt, Recipient, RowKey, Screen,
+    Signal, State,
 };
 
 /// Work that an action leaves to the loop, because it needs I/O.
@@ -80,7 +81,7 @@ pub fn perform(state: &mut State, action: Action) -> Option<Effect> {
         }
         Action::Group => next_grouping(state),
         Action::Pause => state.frozen = state.frozen.is_none().then(|| state.live.clone()),
-        Action::Window(direction) => setup::change(&mut state.settings, Item::Window, direction),
+        Action::Window(direction) => change_window(state, direction),
         Action::Show(pane) => show(
             state,
             if state.screen == Screen::Gpu(pane) { Screen::Overview } else { Screen::Gpu(pane) },
@@ -149,20 +150,38 @@ fn choose(state: &mut State) -> Option<Effect> {
     None
 }
 
-/// Replaces the first chart with the next metric that the selected GPU reports. A metric that is
-/// also chosen further down keeps that entry, so that it returns there after the next key press.
+/// Changes how far the charts reach. A chart does not reach beyond its data, so where that would
+/// hide the change, a notice tells of it.
+fn change_window(state: &mut State, direction: isize) {
+    let shown =
+        |state: &State| Some(state.selected_gpu()?.window(state.settings.window_seconds).seconds);
+    let before = shown(state);
+    if direction < 0 {
+        state.settings.window_seconds = before.unwrap_or(state.settings.window_seconds);
+    }
+    setup::change(&mut state.settings, Item::Window, direction);
+    let seconds = state.settings.window_seconds;
+    if shown(state) < Some(seconds) {
+        state.notice = Some(Notice::news(format!("The charts grow to {}.", span(seconds.into()))));
+    }
+}
+
+/// Makes the extra chart that of the next metric that the selected GPU reports, and that is not on
+/// the screen. After the last such metric there is no extra chart.
 fn next_chart(state: &mut State) {
-    let Some(gpu_ref) = state.selected_gpu() else { return };
-    let charts = &state.settings.charts;
-    let after = METRICS
-        .iter()
-        .position(|metric| charts.first() == Some(&metric.name))
-        .map_or(0, |place| place + 1);
-    let mut candidates = METRICS.iter().cycle().skip(after).take(METRICS.len());
-    let Some(next) = candidates.find(|metric| (metric.get)(gpu_ref.gpu).number().is_some()) else {
-        return;
+    let Some(GpuRef { gpu, .. }) = state.selected_gpu() else { return };
+    let place = METRICS.iter().position(|metric| state.extra_chart == Some(metric.name));
+    let is_new = |metric: &&Metric| {
+        let is_shown = state.drawn.charts.contains(metric.name)
+            || state.settings.charts.first() == Some(&metric.name);
+        !is_shown && !metric.is_fixed() && (metric.get)(gpu).number().is_some()
     };
-    state.settings.charts.splice(..state.settings.charts.len().min(1), [next.name]);
-    state.notice =
-        Some(Notice::news(format!("Charting {}. F2 chooses several.", next.plain_name())));
+    let next = METRICS.iter().skip(place.map_or(0, |place| place + 1)).find(is_new);
+    state.extra_chart = next.map(|metric| metric.name);
+    state.notice = Some(Notice::news(match next {
+        Some(metric) => {
+            format!("Also charting {}. z makes room, and F2 keeps it.", metric.plain_name())
+        }
+        None => "Charting only what F2 has chosen.".into(),
+    }));
 }

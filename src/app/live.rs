@@ -99,6 +99,7 @@ fn show(
     let app = App {
         state,
         config_path: context.config.path.clone(),
+        loaded: context.config.settings.clone(),
         saving: None,
         filter: context.filter.clone(),
         until_end: context.flags.until_end,

@@ -37,7 +37,8 @@ pub fn toggle_menu(state: &mut State, kind: MenuKind, cursor: usize) {
 }
 
 /// Takes one step back: closes the menu, or else leaves the page, or else clears the filters, or
-/// else clears the selection, or else returns from a host to the fleet.
+/// else clears the selection, or else returns from a host to the fleet, or else lets the
+/// selection of the GPU follow trouble again.
 pub fn go_back(state: &mut State) {
     if state.menu.is_some() {
         state.menu = None;
@@ -49,8 +50,8 @@ pub fn go_back(state: &mut State) {
     } else if state.row.is_some() || !state.marked.is_empty() {
         state.marked.clear();
         state.row = None;
-    } else {
-        state.open_host = None;
+    } else if state.open_host.take().is_none() {
+        state.gpu = None;
     }
 }
 

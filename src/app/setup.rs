@@ -58,7 +58,7 @@ pub fn change(settings: &mut Settings, item: Item, direction: isize) {
         Item::Gpu(name, _) => {
             toggle(&mut settings.hidden_gpus, name, |a, b| a.eq_ignore_ascii_case(b))
         }
-        Item::Chart(metric) => toggle(&mut settings.charts, metric.name, PartialEq::eq),
+        Item::Chart(name) => toggle(&mut settings.charts, name, PartialEq::eq),
         Item::Column(column) => {
             toggle(&mut settings.columns, column, PartialEq::eq);
             settings.columns.sort();

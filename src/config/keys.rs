@@ -6,11 +6,10 @@ use std::str::FromStr;
 use strum::IntoEnumIterator;
 use toml_edit::{Item, Value};
 
-use super::settings::{Settings, WINDOWS};
+use super::settings::{Settings, WINDOWS, chart_names};
 use crate::input::gpu_selector::GpuSelector;
 use crate::input::{self, duration};
 use crate::snapshot::Text;
-use crate::snapshot::gpu::metrics::{self, METRICS};
 use crate::snapshot::text::join;
 use crate::snapshot::units::span;
 
@@ -33,7 +32,7 @@ pub static KEYS: &[Key] = &[
     },
     Key {
         name: "charts",
-        read: |settings, item| list(item, metric).map(|charts| settings.charts = charts),
+        read: |settings, item| list(item, chart).map(|charts| settings.charts = charts),
         write: |settings| array(&settings.charts),
     },
     Key {
@@ -109,10 +108,8 @@ fn either(item: &Item, off: &str, on: &str) -> Result<bool, String> {
     (word == on || word == off).then(|| word == on).ok_or_else(|| one_of([off, on]))
 }
 
-fn metric(word: &str) -> Result<&'static str, String> {
-    metrics::by_name(word)
-        .map(|metric| metric.name)
-        .ok_or_else(|| one_of(METRICS.iter().map(|metric| metric.name)))
+fn chart(word: &str) -> Result<&'static str, String> {
+    chart_names().find(|name| name.eq_ignore_ascii_case(word)).ok_or_else(|| one_of(chart_names()))
 }
 
 /// Parses a GPU's address in any spelling that `--gpu` takes, after an optional `host/`.

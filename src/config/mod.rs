@@ -191,9 +191,19 @@ mod tests {
     fn every_setting_round_trips_and_can_be_undone() {
         let (_folder, path, _) = with_file("");
         for settings in [all_changed(), Settings::default()] {
-            save(&path, &settings).unwrap();
+            save(&path, &Config::load(Some(&path)).settings, &settings).unwrap();
             assert_eq!(Config::load(Some(&path)).settings, settings);
         }
+    }
+
+    #[test]
+    fn saving_keeps_an_edit_that_was_made_to_the_file_meanwhile() {
+        let (_folder, path, config) = with_file("theme = 'dark'\n");
+        fs::write(&path, "theme = 'nord'\nwindow = '5m'\n").unwrap();
+        let changed = Settings { mouse: false, ..config.settings.clone() };
+        save(&path, &config.settings, &changed).unwrap();
+        let saved = fs::read_to_string(path).unwrap();
+        assert_eq!(saved, "theme = 'nord'\nwindow = '5m'\nmouse = false\n");
     }
 
     #[test]
@@ -216,7 +226,7 @@ mod tests {
     fn saving_keeps_comments_unknown_keys_and_line_endings() {
         let (_folder, path, _) =
             with_file("# mine\r\ntheme = 'dark' # eyes\r\nfuture = 1\r\n\r\n[plugin]\r\nx = 2\r\n");
-        save(&path, &all_changed()).unwrap();
+        save(&path, &Settings::default(), &all_changed()).unwrap();
         let saved = fs::read_to_string(path).unwrap();
         assert!(
             saved.starts_with("# mine\r\ntheme = \"light\" # eyes\r\nfuture = 1\r\n"),
@@ -230,7 +240,12 @@ mod tests {
         let (_folder, path, config) =
             with_file("charts = [\n  \"busy\", # a\n  \"fan\", # b\n  \"clock\", # c\n]\n");
         let charts = vec!["busy", "clock", "power"];
-        save(&path, &Settings { charts: charts.clone(), ..config.settings }).unwrap();
+        save(
+            &path,
+            &config.settings,
+            &Settings { charts: charts.clone(), ..config.settings.clone() },
+        )
+        .unwrap();
         assert_eq!(Config::load(Some(&path)).settings.charts, charts);
         let saved = fs::read_to_string(path).unwrap();
         assert!(saved.starts_with("charts = [\n  \"busy\", # a\n"), "{saved}");
@@ -330,7 +345,10 @@ mod tests {
         let oversized = "#".repeat((1 << 20) + 1);
         for text in ["theme = dark", "[counters\nx = 1", &oversized] {
             let (_folder, path, config) = with_file(text);
-            assert!(config.problem.is_some() && save(&path, &all_changed()).is_err());
+            assert!(
+                config.problem.is_some()
+                    && save(&path, &Settings::default(), &all_changed()).is_err()
+            );
             assert_eq!(fs::read_to_string(path).unwrap(), text);
         }
     }
@@ -340,7 +358,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let link = folder.path().join("config.toml");
         std::os::unix::fs::symlink("unmounted/config.toml", &link).unwrap();
-        assert!(save(&link, &all_changed()).unwrap_err().contains("link"));
+        assert!(save(&link, &Settings::default(), &all_changed()).unwrap_err().contains("link"));
         assert!(link.is_symlink());
     }
 
@@ -353,7 +371,7 @@ mod tests {
         ];
         crate::testing::fuzz(&seeds, |bytes| {
             let (_folder, path, _) = with_file(bytes);
-            if save(&path, &all_changed()).is_ok() {
+            if save(&path, &Settings::default(), &all_changed()).is_ok() {
                 assert!(TomlFile::read(&path, BadLine::Refuse).is_ok());
             } else {
                 assert_eq!(fs::read(&path).unwrap(), bytes);

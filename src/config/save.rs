@@ -12,17 +12,20 @@ use super::document::{BadLine, TomlFile};
 use super::keys::KEYS;
 use super::settings::Settings;
 
-/// Saves the settings that differ from the file's. An untouched default is not written, so that it
-/// can change with a release.
-pub fn save(path: &Path, settings: &Settings) -> Result<(), String> {
+/// Saves the settings that differ from `before`, which is what was last read or saved. So an edit
+/// that the user has made to the file since stays, and so does an untouched default, which can then
+/// change with a release.
+pub fn save(path: &Path, before: &Settings, settings: &Settings) -> Result<(), String> {
     let empty = || TomlFile::parse(path, "", BadLine::Refuse);
     let file = TomlFile::read(path, BadLine::Refuse)?.map_or_else(empty, Ok)?;
     let saved = Config::parse(&file).settings;
     let text = file.edit(|document| {
         for key in KEYS {
             let mut value = (key.write)(settings);
+            let is_same = |other| (key.write)(other).to_string() == value.to_string();
+            let is_unchanged = is_same(before) || is_same(&saved);
             match document.get_mut(key.name).and_then(Item::as_value_mut) {
-                _ if (key.write)(&saved).to_string() == value.to_string() => {}
+                _ if is_unchanged => {}
                 Some(old) => {
                     if let (Value::Array(old), Value::Array(new)) = (&*old, &mut value) {
                         keep_comments(old, new);

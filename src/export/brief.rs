@@ -1,7 +1,7 @@
 //! `--brief`: a line for each GPU, with its users.
 
 use crate::presentation::columns::figure;
-use crate::presentation::phrases::{memory_text, status_word};
+use crate::presentation::phrases::{memory_text, state_text};
 use crate::presentation::table::Align::{Left, Right};
 use crate::presentation::table::Table;
 use crate::snapshot::text::join;
@@ -24,7 +24,7 @@ pub fn lines(snapshot: &Snapshot, units: Units, named: bool) -> Table {
             memory_text(gpu, units),
             figure(&gpu.temperature_celsius, Unit::Celsius, units),
             figure(&gpu.power_watts, Unit::Watts, units),
-            status_word(gpu, snapshot).into(),
+            state_text(gpu).into(),
             join(users, " "),
         ]);
     }

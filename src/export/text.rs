@@ -10,6 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::llm::{server_hint, summaries};
 use crate::presentation::DEMO_LABEL;
 use crate::presentation::text::{cut, wrap};
+use crate::snapshot::lists::ranges;
 use crate::snapshot::text::join;
 use crate::snapshot::units::Units;
 use crate::snapshot::{Process, Snapshot};
@@ -50,13 +51,13 @@ impl fmt::Display for Readable<'_> {
             self.sentence(f, &line)?;
         }
         self.servers(f)?;
-        for remarks_on in [remarks::advice_on, remarks::notes_on] {
+        for remarks_on in [remarks::video_on, remarks::advice_on, remarks::notes_on] {
             let remarks = remarks::grouped(&snapshot.gpus, remarks_on);
             if !remarks.is_empty() {
                 writeln!(f)?;
             }
             for (remark, gpus) in remarks {
-                self.sentence(f, &format!("GPU {}: {remark}", join(gpus, ",")))?;
+                self.sentence(f, &format!("GPU {}: {remark}", ranges(&gpus)))?;
             }
         }
         Ok(())

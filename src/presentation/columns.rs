@@ -68,9 +68,9 @@ impl Column {
             Self::History => "HISTORY",
             Self::Engine => "ENGINE",
             Self::Memory => "GPU MEM",
-            Self::SystemMemory => "GTT",
+            Self::SystemMemory => "BORROWED",
             Self::Cpu => "CPU",
-            Self::HostMemory => "HOST MEM",
+            Self::HostMemory => "RAM",
             Self::Workload => "WORKLOAD",
             Self::Command => "COMMAND",
         }

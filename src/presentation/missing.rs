@@ -29,6 +29,8 @@ impl MissingValues {
         let plain = || {
             path.trim_end_matches("_percent").trim_end_matches("_bytes").replace(['.', '_'], " ")
         };
+        let label =
+            label.or_else(|| (path == "system_memory_bytes").then(|| "borrowed RAM".into()));
         let name = label.unwrap_or_else(plain)
             + if reading.partial().is_some() { " (partial)" } else { "" };
         // When the list of engines is partial for this reason, single engines are not named too.

@@ -10,16 +10,24 @@ use crate::snapshot::reading::Explained;
 use crate::snapshot::text::join;
 use crate::snapshot::units::{GIB, MIB, Units, rough_span, with_prefix};
 use crate::snapshot::{
-    Gpu, GpuState, Host, Job, Process, ProcessState, Snapshot, Unit, Verdict, VerdictKind,
+    Engine, EngineClass, Gpu, GpuState, Host, Job, Process, ProcessState, Snapshot, Unit, Verdict,
+    VerdictKind,
 };
 
 const LEFTOVER: &str = "(leftover)";
+pub const LAGS: &str = "(lags)";
 pub const GPU_BOUND: &str = "GPU-bound";
 pub const CPU_BOUND: &str = "CPU-bound";
 
-/// The word for a GPU's verdict, or for the state that keeps it from having a verdict.
+/// The one word for what a GPU does: its verdict, or the state that keeps it from having one. An
+/// idle GPU that a job could take is free, reserved, or kept for a waiter.
 pub fn state_word(gpu: &Gpu) -> &'static str {
     match (gpu.state, gpu.verdict.value()) {
+        (GpuState::Active, _) if gpu.is_free() => match (&gpu.reservation, &gpu.kept_for) {
+            (Some(_), _) => "reserved",
+            (None, Some(_)) => "kept",
+            (None, None) => "free",
+        },
         (GpuState::Active, Some(verdict)) => verdict.word(),
         (GpuState::Active, None) => DASH,
         (GpuState::Unavailable, _) => "unreadable",
@@ -27,19 +35,12 @@ pub fn state_word(gpu: &Gpu) -> &'static str {
     }
 }
 
-/// The same as [`state_word`], except that a GPU is called free, reserved, or kept for a waiter.
-pub fn status_word(gpu: &Gpu, snapshot: &Snapshot) -> &'static str {
-    match gpu.reservation {
-        Some(_) if gpu.is_free() => "reserved",
-        None if gpu.kept_for.is_some() && gpu.is_free() => "kept",
-        _ if is_free_among(gpu, snapshot) => "free",
-        _ => state_word(gpu),
+/// The [`state_word`], with a mark if the GPU holds its job back.
+pub fn state_text(gpu: &Gpu) -> Cow<'static, str> {
+    match gpu.verdict.value().is_some_and(|verdict| verdict.lagging) {
+        true => format!("{} {LAGS}", state_word(gpu)).into(),
+        false => state_word(gpu).into(),
     }
-}
-
-/// Whether to call a GPU free. A machine's only GPU is just idle, as there is no choice to make.
-pub fn is_free_among(gpu: &Gpu, snapshot: &Snapshot) -> bool {
-    snapshot.gpus.len() > 1 && gpu.is_free() && !gpu.is_claimed()
 }
 
 pub fn memory_text(gpu: &Gpu, units: Units) -> String {
@@ -67,7 +68,9 @@ pub fn fan_text(gpu: &Gpu, units: Units) -> Option<String> {
 
 impl Host {
     pub fn load(&self, units: Units) -> impl Iterator<Item = String> + use<> {
-        let cpu = self.cpu_percent.get().map(|percent| format!("CPU {percent:2.0}%"));
+        let core = self.busiest_core_percent.get().map(|it| format!(", busiest core {it:2.0}%"));
+        let core = core.unwrap_or_default();
+        let cpu = self.cpu_percent.get().map(|percent| format!("CPU {percent:2.0}%{core}"));
         let units = Units { mebibytes: false, ..units };
         let ram = self
             .memory_total_bytes
@@ -143,7 +146,7 @@ impl VerdictKind {
 
     pub fn meaning(self) -> &'static str {
         match self {
-            Self::Idle => "it has no work",
+            Self::Idle => "it has no work, but is not free",
             Self::Holding => "a job keeps memory, and does no work",
             Self::Starved => "it works in bursts, and waits for input",
             Self::Thermal => "heat holds its clock down",
@@ -198,6 +201,21 @@ impl Process {
     pub fn short_label(&self) -> String {
         let (program, arguments) = self.program_and_arguments();
         format!("{program} {arguments}").trim_end().into()
+    }
+
+    /// Says that the process uses the GPU's video engines, if it does. Intel's and newer AMD GPUs
+    /// have one engine for both decoding and encoding.
+    pub fn video_text(&self) -> Option<&'static str> {
+        let is_working = |engine: &&Engine| {
+            engine.class == EngineClass::Video && engine.busy_percent.get() > Some(0.0)
+        };
+        let working = || self.engines.items().iter().filter(is_working);
+        let uses = |name: &str| working().any(|engine| &*engine.name == name);
+        match (uses("decode"), uses("encode")) {
+            (true, false) => Some("hardware decoding"),
+            (false, true) => Some("hardware encoding"),
+            _ => working().next().map(|_| "hardware video"),
+        }
     }
 
     fn with_state<'a>(&self, known: Option<Cow<'a, str>>) -> Cow<'a, str> {

@@ -20,6 +20,14 @@ pub fn to_ascii(c: char) -> char {
         '·' => '.',
         '▊' => '+',
         '│' => '|',
+        '┤' => '+',
+        // These bits of a Braille pattern's code are its top and its bottom row of dots.
+        '\u{2801}'..='\u{28ff}' => match (c as u8 & 0b0000_1001, c as u8 & 0b1100_0000) {
+            (0, 0) => '-',
+            (0, _) => '_',
+            (_, 0) => '"',
+            _ => '|',
+        },
         '╭' | '╮' | '╰' | '╯' => '+',
         '▲' | '↑' => '^',
         '▼' | '↓' => 'v',

@@ -1,6 +1,7 @@
 //! One GPU, in the same terms for every vendor.
 
 mod activity;
+mod awake;
 mod hardware;
 mod memory;
 pub mod metrics;
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
 
+pub use self::awake::AwakeCause;
 pub use self::hardware::Hardware;
 pub use self::memory::{Memory, MemoryKind, SystemMemory};
 use self::metrics::METRICS;
@@ -321,20 +323,6 @@ pub enum Throttle {
     Setting,
     #[serde(other)]
     Hardware,
-}
-
-/// Why an idle discrete GPU is not suspended.
-#[derive(Clone, Debug, PartialEq)]
-pub enum AwakeCause {
-    /// A screen is attached to the connector of this name.
-    Display(Text),
-    /// The kernel's runtime power management is off for the GPU.
-    Policy,
-    /// The driver will not suspend the GPU.
-    Driver,
-    WakeFlag,
-    /// Nothing forbids suspending, so only the GPU's processes can be keeping it awake.
-    Clients,
 }
 
 /// An error that the GPU itself reported.

@@ -41,7 +41,7 @@ impl Cell {
         Self::Missing,
     ];
 
-    fn of(gpu_ref: GpuRef<'_>) -> Self {
+    pub fn of(gpu_ref: GpuRef<'_>) -> Self {
         let GpuRef { host, gpu } = gpu_ref;
         let job = gpu.main_process().and_then(|process| host.snapshot.job_of(process));
         let in_hang = gpu.verdict.value().filter(|_| {
@@ -54,7 +54,7 @@ impl Cell {
             Level::Alarm => Self::Alarm,
             Level::Warning => Self::Warning,
             _ if gpu.memory.runs_out_soon() => Self::Warning,
-            _ if gpu.is_free() && !gpu.is_claimed() => Self::Free,
+            Level::Free => Self::Free,
             Level::Working if !gpu.is_free() => Self::Working(gpu.work_percent().unwrap_or(0.0)),
             _ => Self::Idle,
         }
@@ -159,7 +159,6 @@ impl<'a> HostLine<'a> {
         for (gpu_ref, cell) in gpus {
             let word = match (cell, Status::of(gpu_ref)) {
                 (Cell::Working(_), _) => continue,
-                (Cell::Free, _) => "free".into(),
                 (Cell::Warning, status) if !status.needs_attention() => "filling up".into(),
                 (_, status) => status.word,
             };

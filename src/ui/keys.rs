@@ -94,6 +94,10 @@ fn in_details(state: &State) -> bool {
     browsing(state) && matches!(state.screen, Screen::Gpu(Pane::Details) | Screen::Process)
 }
 
+fn in_specs(state: &State) -> bool {
+    browsing(state) && state.screen == Screen::Gpu(Pane::Specs)
+}
+
 fn on_job_page(state: &State) -> bool {
     browsing(state) && state.screen == Screen::Job
 }
@@ -109,6 +113,7 @@ fn can_go_back(state: &State) -> bool {
         || !state.filter.is_empty()
         || state.only_selected_gpu
         || state.row.is_some()
+        || (state.gpu.is_some() && !state.shows_fleet())
         || !state.marked.is_empty()
 }
 
@@ -130,6 +135,10 @@ fn replaying(state: &State) -> bool {
     no_menu(state) && state.playback.is_some()
 }
 
+fn replay_stands(state: &State) -> bool {
+    no_menu(state) && state.playback.is_some_and(|playback| playback.paused || playback.ended)
+}
+
 fn can_demo(state: &State) -> bool {
     no_menu(state) && state.has_no_gpus() && state.is_sampling_here()
 }
@@ -145,7 +154,11 @@ pub static BINDINGS: &[Binding] = &[
     bind(&[Char('y'), Enter], Action::Open, confirming).footer("send"),
     bind(&[Char('n')], Action::Back, confirming).footer("cancel"),
     bind(&[Enter, Char(' ')], Action::Open, choosing).footer("choose"),
-    bind(&[Char(' ')], Action::Replay(Control::TogglePause), replaying).footer("pause"),
+    bind(&[Char(' ')], Action::Replay(Control::TogglePause), replay_stands).footer("play"),
+    bind(&[Char(' ')], Action::Replay(Control::TogglePause), |it| {
+        replaying(it) && !replay_stands(it)
+    })
+    .footer("pause"),
     bind(&[Char('t')], Action::Jump, replaying)
         .footer("jump")
         .help(Topic::Replay, "jump to a time"),
@@ -174,6 +187,7 @@ pub static BINDINGS: &[Binding] = &[
         .footer("details")
         .help(Topic::Moving, "open the selection"),
     bind(&[Enter], Action::Unfold, in_details).footer("reasons"),
+    bind(&[Enter], Action::Unfold, in_specs).footer("sources"),
     bind(&[Enter], Action::WholeStacks, on_job_page).footer("whole stacks"),
     bind(&[Char(WHY_KEY)], Action::Why, has_jobs)
         .footer("why")
@@ -218,7 +232,7 @@ pub static BINDINGS: &[Binding] = &[
         .help(Topic::Gpus, "hardware counters"),
     bind(&[Char('m')], Action::NextChart, on_host)
         .footer("metric")
-        .help(Topic::Charts, "chart the next metric"),
+        .help(Topic::Charts, "add the next metric's chart"),
     bind(&[Char('-')], Action::Window(1), on_host)
         .footer("longer")
         .help(Topic::Charts, "longer history"),

@@ -3,10 +3,10 @@
 use strum::IntoEnumIterator;
 
 use super::state::{Colors, MenuKind, Signal, State};
-use crate::config::settings::ThemeName;
+use crate::config::settings::{CPU_LABEL, ThemeName, chart_names};
 use crate::presentation::columns::Column;
 use crate::snapshot::Text;
-use crate::snapshot::gpu::metrics::{METRICS, Metric};
+use crate::snapshot::gpu::metrics;
 use crate::snapshot::units::span;
 
 /// A line of a menu that the user can choose.
@@ -19,7 +19,8 @@ pub enum Item {
     Mouse,
     /// A GPU to show or hide, with its name in the config file and its label in the menu.
     Gpu(Text, String),
-    Chart(&'static Metric),
+    /// A chart, by its name.
+    Chart(&'static str),
     Column(Column),
     SortBy(Column),
     Send(Signal),
@@ -42,7 +43,7 @@ pub fn items(state: &State, kind: &MenuKind) -> Vec<Item> {
             });
             general
                 .into_iter()
-                .chain(METRICS.iter().map(Item::Chart))
+                .chain(chart_names().map(Item::Chart))
                 .chain(Column::iter().map(Item::Column))
                 .chain(gpus)
                 .collect()
@@ -69,7 +70,7 @@ impl Item {
             Self::Gpu(name, _) => {
                 !settings.hidden_gpus.iter().any(|hidden| hidden.eq_ignore_ascii_case(name))
             }
-            Self::Chart(metric) => settings.charts.contains(&metric.name),
+            Self::Chart(name) => settings.charts.contains(name),
             Self::Column(column) => settings.columns.contains(column),
             _ => false,
         }
@@ -93,7 +94,7 @@ impl Item {
             }
             Self::Mouse => choice("Mouse", if settings.mouse { "on" } else { "off" }),
             Self::Gpu(_, label) => tick(label),
-            Self::Chart(metric) => tick(metric.label),
+            Self::Chart(name) => tick(metrics::by_name(name).map_or(CPU_LABEL, |it| it.label)),
             Self::Column(column) => tick(column.live_header()),
             Self::SortBy(column) => (
                 column.live_header().into(),

@@ -13,6 +13,7 @@ pub mod menus;
 mod panes;
 mod plot;
 pub mod rows;
+mod scale;
 pub mod scroll;
 pub mod series;
 pub mod state;
@@ -22,6 +23,7 @@ mod table;
 mod tests;
 mod text;
 mod theme;
+mod trouble;
 mod view;
 mod widgets;
 
@@ -48,6 +50,7 @@ pub fn draw(buffer: &mut Buffer, state: &mut State) {
     let [top, body, message, bottom] = area.layout(&Layout::vertical(heights));
     // A message must not switch the view, so its rows count as room.
     state.is_crowded = !is_strip && panes::fleet::is_needed(state, body.union(message));
+    trouble::follow(state);
     let mut view = View::new(buffer, state);
     header::draw(&mut view, top);
     draw_screen(&mut view, body, is_strip);

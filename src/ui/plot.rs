@@ -1,16 +1,17 @@
 //! Turns a series into the columns and the scale that a widget draws.
 
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
 use ratatui::text::Line;
+use ratatui::widgets::Widget;
 
+use super::scale::Scale;
 use super::series::{Bucket, Series, Window};
 use super::state::GpuRef;
-use super::widgets::{Chart, Fill, sparkline};
+use super::widgets::{AreaChart, Fill, LineChart, sparkline};
 use crate::snapshot::Unit;
 use crate::snapshot::gpu::metrics::Metric;
-use crate::snapshot::units::{GIB, MIB};
 
-/// A peak up to this multiple of the ceiling is drawn at the ceiling, to keep the scale still.
-const OVERSHOOT: f64 = 1.25;
 /// A sparkline this wide shows the whole window.
 const FULL_WIDTH: u32 = 120;
 
@@ -28,8 +29,9 @@ pub struct Plot<'a> {
 /// A plot whose series has been merged into a fixed number of columns.
 pub struct Plotted {
     columns: Vec<Option<Bucket>>,
-    pub top: f64,
+    pub scale: Scale,
     fill: Fill,
+    is_line: bool,
 }
 
 impl<'a> Plot<'a> {
@@ -52,8 +54,9 @@ impl<'a> Plot<'a> {
     pub fn over(self, columns: u16) -> Plotted {
         Plotted {
             columns: self.series.columns(self.window, columns),
-            top: self.top(),
+            scale: self.scale(),
             fill: self.fill,
+            is_line: false,
         }
     }
 
@@ -67,41 +70,54 @@ impl<'a> Plot<'a> {
         self.over(columns)
     }
 
-    fn top(&self) -> f64 {
-        let peak = || f64::from(self.series.peak().unwrap_or(0.0));
-        match (self.unit, self.ceiling) {
-            (Unit::Percent, _) => 100.0,
-            (Unit::Celsius, _) if peak() <= 100.0 => 100.0,
-            (Unit::Celsius, _) => 120.0,
-            (_, Some(ceiling)) if ceiling > 0.0 && peak() <= ceiling * OVERSHOOT => ceiling,
-            (Unit::Bytes, _) => {
-                let unit = if peak() > GIB as f64 { GIB } else { MIB } as f64;
-                round_up(peak() / unit) * unit
-            }
-            _ => round_up(peak()),
+    /// Plots a chart that is `width` cells wide. A percentage is an area, whose notches show
+    /// stutters. Anything else is a line.
+    pub fn chart(self, width: u16) -> Plotted {
+        if self.unit == Unit::Percent {
+            return self.over(width);
+        }
+        let plotted = self.over(width.saturating_mul(LineChart::COLUMNS_PER_CELL));
+        let close = plotted.summary().and_then(|all| Scale::around(self.unit, self.ceiling, all));
+        Plotted { scale: close.unwrap_or(plotted.scale), is_line: true, ..plotted }
+    }
+
+    fn scale(&self) -> Scale {
+        let peak = if self.unit == Unit::Percent { None } else { self.series.peak() };
+        Scale::from_zero(self.unit, self.ceiling, peak.unwrap_or(0.0).into())
+    }
+}
+
+impl Widget for &Plotted {
+    fn render(self, area: Rect, buffer: &mut Buffer) {
+        let Plotted { ref columns, scale, fill, is_line } = *self;
+        let range = [scale.bottom, scale.top];
+        match is_line {
+            true => LineChart { columns, range, fill }.render(area, buffer),
+            false => AreaChart { columns, top: scale.top, fill }.render(area, buffer),
         }
     }
 }
 
 impl Plotted {
-    pub fn chart(&self) -> Chart<'_> {
-        Chart { columns: &self.columns, top: self.top, fill: self.fill }
+    /// Combines two areas into one, which is strong up to this one's mean and lighter up to the
+    /// mean of the `higher` one.
+    pub fn before(mut self, higher: &Self) -> Self {
+        for (column, higher) in self.columns.iter_mut().zip(&higher.columns) {
+            let combined = |low: Bucket| {
+                let high = higher.map_or(low.mean, |it| it.mean.max(low.mean));
+                Bucket { min: low.mean, mean: high, max: high }
+            };
+            *column = column.map(combined);
+        }
+        self
     }
 
     pub fn sparkline(&self) -> Line<'static> {
-        sparkline(&self.columns, self.top, self.fill)
+        sparkline(&self.columns, self.scale.top, self.fill)
     }
 
     /// The minimum, mean and maximum of all columns together.
     pub fn summary(&self) -> Option<Bucket> {
         Bucket::of_all(self.columns.iter().flatten().copied())
     }
-}
-
-/// Rounds up to a round number, so that a scale seldom changes.
-fn round_up(value: f64) -> f64 {
-    let mut powers = std::iter::successors(Some(1.0), |power| Some(power * 10.0)).take(30);
-    let power = powers.find(|power| power * 10.0 >= value).unwrap_or(value);
-    let steps = [1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0].map(|step| step * power);
-    steps.into_iter().find(|&top| top >= value).unwrap_or(power * 10.0)
 }

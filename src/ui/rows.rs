@@ -133,12 +133,12 @@ impl State {
         ProcessRef::all_on(gpu_ref).find(|process_ref| process_ref.is(key))
     }
 
-    /// How many rows there would be with no filter and no headings.
-    pub fn unfiltered_row_count(&self) -> usize {
+    /// The rows that there would be with no filter and no headings, in no order.
+    pub fn unfiltered_rows(&self) -> Vec<Row<'_>> {
         let processes = self.gpu_refs().flat_map(ProcessRef::all_on);
         match self.grouping {
-            Grouping::Job => self.unfolded(jobs::gather(self.hosts(), processes), &[]).len(),
-            _ => processes.count(),
+            Grouping::Job => self.unfolded(jobs::gather(self.hosts(), processes), &[]),
+            _ => processes.map(Row::Process).collect(),
         }
     }
 

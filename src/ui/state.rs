@@ -23,7 +23,6 @@ use super::series::HostSeries;
 use crate::config::settings::Settings;
 use crate::snapshot::Text;
 use crate::snapshot::counters::Catalogue;
-use crate::snapshot::gpu::metrics::{self, Metric};
 use crate::sources::Phase;
 use crate::sources::playback::Playback;
 use crate::specs::SpecFile;
@@ -59,6 +58,10 @@ pub struct State {
     pub open_host: Option<Text>,
     /// The GPU that the user has chosen.
     pub gpu: Option<GpuKey>,
+    /// The GPU that most needs attention, which is selected until the user chooses one.
+    pub suggested_gpu: Option<GpuKey>,
+    /// The name of a chart that the user is only looking at, and that is not saved.
+    pub extra_chart: Option<&'static str>,
     /// The previous key, if it may be the first of the two digits of a GPU's index.
     pub typed_digit: Option<u32>,
     /// The selected job or process.
@@ -72,7 +75,8 @@ pub struct State {
     pub grouping: Grouping,
     /// How many characters of each command have been scrolled out to the left.
     pub command_scroll: usize,
-    /// Whether each value that a card does not offer is listed with its reason.
+    /// Whether a page gives the reason for each value that a card does not offer, and the source of
+    /// each spec.
     pub unfolded: bool,
     /// The job whose page was last opened.
     pub job: Option<JobKey>,
@@ -110,11 +114,14 @@ pub enum Grouping {
 }
 
 impl State {
-    /// The metrics to chart, without repeats.
-    pub fn charts(&self) -> Vec<&'static Metric> {
-        let names: &[&str] = if self.look.charts { &self.settings.charts } else { &[] };
-        let firsts = names.iter().enumerate().filter(|&(n, name)| !names[..n].contains(name));
-        firsts.filter_map(|(_, name)| metrics::by_name(name)).collect()
+    /// The names of the charts to draw: those of the settings, with the extra one in second place.
+    pub fn charts(&self) -> Vec<&'static str> {
+        let mut names = if self.look.charts { self.settings.charts.clone() } else { Vec::new() };
+        if let Some(extra) = self.extra_chart.filter(|_| self.look.charts) {
+            names.retain(|&name| name != extra);
+            names.insert(names.len().min(1), extra);
+        }
+        names
     }
 
     pub fn filter_words(&self) -> Vec<String> {

@@ -9,8 +9,9 @@ use super::state::GpuRef;
 use super::text::{fit, width_of, wrap_within};
 use super::theme::Theme;
 use super::widgets::Fill;
-use crate::presentation::phrases::{is_free_among, status_word};
+use crate::presentation::phrases::state_text;
 use crate::presentation::text::cut;
+use crate::snapshot::text::join;
 use crate::snapshot::units::Units;
 use crate::snapshot::{Gpu, GpuState, Throttle, Verdict, VerdictKind};
 
@@ -52,27 +53,25 @@ impl Level {
 }
 
 pub struct Status {
-    /// The verdict's word, followed by "lags" if the GPU holds its job back.
+    /// The verdict's word, with a mark if the GPU holds its job back.
     pub word: String,
     pub level: Level,
 }
 
 impl Status {
-    pub fn of(GpuRef { host, gpu }: GpuRef<'_>) -> Self {
+    pub fn of(GpuRef { gpu, .. }: GpuRef<'_>) -> Self {
         let verdict = gpu.verdict.value();
         let level = match (gpu.state, verdict) {
             (GpuState::Lost, _) => Level::Alarm,
             (GpuState::Stale | GpuState::Unavailable, _) => Level::Warning,
-            _ if is_free_among(gpu, &host.snapshot) => Level::Free,
-            _ if gpu.is_claimed() && gpu.is_free() => Level::Working,
+            _ if gpu.is_free() && gpu.is_claimed() => Level::Working,
+            _ if gpu.is_free() => Level::Free,
             (_, Some(verdict)) => Level::of_verdict(verdict.kind),
             (_, None) => Level::Quiet,
         };
-        let word = status_word(gpu, &host.snapshot);
-        match verdict.is_some_and(|verdict| verdict.lagging) {
-            true => Self { word: format!("{word}, lags"), level: level.max(Level::Warning) },
-            false => Self { word: word.into(), level },
-        }
+        let lags = verdict.is_some_and(|verdict| verdict.lagging);
+        let level = if lags { level.max(Level::Warning) } else { level };
+        Self { word: state_text(gpu).into(), level }
     }
 
     pub fn warning(word: &str) -> Self {
@@ -105,9 +104,16 @@ pub fn temperature_style(gpu: &Gpu, theme: &Theme) -> Style {
     if gpu.throttle.items().contains(&Throttle::Thermal) { theme.alarm } else { Style::new() }
 }
 
-/// The verdict's evidence, or why there is no verdict.
+/// The verdict's evidence, or why there is no verdict. A resting GPU first says what keeps it awake.
 pub fn evidence(gpu: &Gpu, units: Units) -> String {
-    gpu.verdict.attempt().map_or_else(ToString::to_string, |verdict| verdict.explanation(units))
+    match gpu.verdict.attempt() {
+        Ok(verdict) => verdict.explanation(units),
+        Err(why) => join(gpu.awake_text().into_iter().chain([why.to_string()]), "; "),
+    }
+}
+
+pub fn advice_on(gpu: &Gpu) -> Option<&str> {
+    gpu.verdict.value()?.advice.as_deref()
 }
 
 /// How many rows a headline of this width usually needs. A steady number keeps the charts still.
@@ -126,9 +132,14 @@ pub fn why_hint(verdict: &Verdict) -> Option<String> {
 }
 
 /// Writes `lead`, the verdict's evidence and then the advice, wrapped and cut to fit `size`.
-pub fn headline(lead: Line<'static>, gpu: &Gpu, units: Units, size: Size) -> Vec<Line<'static>> {
+pub fn headline(
+    lead: Line<'static>,
+    gpu: &Gpu,
+    advice: Option<&str>,
+    units: Units,
+    size: Size,
+) -> Vec<Line<'static>> {
     let (width, rows) = (size.width, usize::from(size.height));
-    let advice = gpu.verdict.value().and_then(|verdict| verdict.advice.as_ref());
     let evidence = evidence(gpu, units);
     // Wrapping takes plain text, so a word of the lead's width stands in for the styled lead.
     let placeholder = "#".repeat(width_of(&lead).into());

@@ -11,7 +11,7 @@ use ratatui::text::Line;
 use ratatui::widgets;
 
 use super::state::Target;
-use super::text::fit;
+use super::text::{fit, width_of};
 use super::view::View;
 
 pub trait TableColumn: Copy + PartialEq {
@@ -106,7 +106,17 @@ impl<C: TableColumn> Table<C> {
     }
 
     pub fn has(&self, wanted: C) -> bool {
-        self.columns.iter().any(|&(column, _)| column == wanted)
+        self.width_of(wanted).is_some()
+    }
+
+    pub fn width_of(&self, wanted: C) -> Option<u16> {
+        self.columns.iter().find(|&&(column, _)| column == wanted).map(|&(_, width)| width)
+    }
+
+    /// The width that the header leaves free after its last title.
+    pub fn room_in_header(&self, view: &View<'_>) -> u16 {
+        let last = self.columns.last().filter(|(column, _)| column.alignment() == Alignment::Left);
+        last.map_or(0, |&(it, width)| width.saturating_sub(width_of(&it.title(view, width)) + 1))
     }
 
     /// Makes a row's cells by calling `cell` with each column and its width.

@@ -69,7 +69,7 @@ GPU 0: NVIDIA H100 80GB HBM3 (0000:01:00.0),
 GPU 1: NVIDIA H100 80GB HBM3 (0000:02:00.0)
   ok       nvidia gives 18 of 22 values
   note     fan, fan speed: this card has no fan of its own
-  note     hotspot, GTT: the driver does not report it
+  note     hotspot, borrowed RAM: the driver does not report it
 
 No problem found.
 ";

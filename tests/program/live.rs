@@ -48,7 +48,7 @@ fn keys_answer_and_quit_works_while_a_driver_hangs() {
     let mut pty = Pty::start(nvml.gputop().args(["--interval", "50ms"]), 80, 24);
     pty.shows("stale").shows("the driver has not answered");
     nvml.edit_gpu(1, |gpu| gpu.busy = 77);
-    pty.shows("77%").press("?").shows("this help");
+    pty.shows("77%").press("?").shows("Verdicts");
     assert!(pty.press("q").ends().success());
     assert!(pty.is_restored());
 }
@@ -106,7 +106,7 @@ fn combining_marks_reach_the_terminal() {
 #[test]
 fn a_click_selects_a_gpu_and_a_second_opens_it() {
     let machine = Machine::new();
-    let nvml = Nvml::new(&machine, (0..8).map(Gpu::h100));
+    let nvml = Nvml::new(&machine, (0..8).map(|index| Gpu { busy: 90, ..Gpu::h100(index) }));
     let mut pty = Pty::start(&mut nvml.gputop(), 80, 24);
     let click_on_row_six = "\x1b[<0;10;6M\x1b[<0;10;6m";
     pty.shows("▶0 ").press(click_on_row_six).shows("▶3 ");

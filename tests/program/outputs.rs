@@ -39,13 +39,43 @@ fn a_pipe_gets_one_readable_snapshot() {
 }
 
 #[test]
+fn free_gpus_are_free_in_every_text_and_share_their_evidence() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, (0..3).map(Gpu::h100));
+    let text = |flags: &[&str]| nvml.gputop().args(flags).text();
+    let once = text(&["--once"]);
+    assert_eq!(
+        [once.matches(" free\n").count(), once.matches("0% busy").count()],
+        [3, 1],
+        "{once}"
+    );
+    assert!(text(&["--brief", "--gpu", "1"]).ends_with(" free\n"));
+    assert_eq!(text(&["--once", "--gpu", "1", "--format", "{verdict}"]), "free\n");
+    assert_eq!(nvml.once()["gpus"][1]["verdict"]["kind"], "idle");
+}
+
+#[test]
+fn a_snapshot_names_ranks_and_hardware_video() {
+    let text = gputop().args(["--demo", "--once"]).text();
+    let after = |header: &str, start: &str| {
+        let line = text.lines().find(|line| line.trim_start().starts_with(start)).unwrap();
+        line.split_whitespace().skip_while(|&word| word != header).nth(2).map(str::to_owned)
+    };
+    assert_eq!(
+        [after("USER", "PID"), after("ml", "41202")],
+        ["RANK", "2"].map(|it| Some(it.into()))
+    );
+    assert!(text.contains("GPU 7: hardware video for ffmpeg"), "{text}");
+}
+
+#[test]
 fn a_terminal_gets_lines_that_fit_it() {
     for width in [40, 60, 80, 200] {
         let mut terminal = Pty::start(gputop().args(["--demo", "--once"]), width, 24);
         assert!(terminal.ends().success());
         let text = String::from_utf8_lossy(&terminal.output);
         assert!(text.lines().all(|line| line.chars().count() <= width.into()), "{text}");
-        assert_eq!(text.contains("HOST MEM"), width == 200, "{text}");
+        assert_eq!(text.contains("PARENT"), width == 200, "{text}");
         assert!(width < 60 || text.contains("STATE") && text.contains("COMMAND"), "{text}");
     }
 }

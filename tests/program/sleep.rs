@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::drm::kit::{NODE, fdinfo};
 use crate::support::nvml::{Gpu, Nvml, Process, code};
+use crate::support::pty::Pty;
 use crate::support::{Machine, Run, Stream, reason};
 
 /// An autosuspend delay longer than any test, so that only a client or the card's sleep ends a
@@ -228,6 +229,22 @@ fn memory_that_an_idle_client_holds_keeps_only_an_nvidia_card_from_resting() {
     let mut stream = nvml.gputop().stream("200ms");
     stream.until("the Radeon at rest", |snapshot| snapshot["gpus"][1]["state"] == "resting");
     never_rests(&mut stream, 1);
+}
+
+#[test]
+fn a_resting_card_still_shows_who_keeps_it_awake() {
+    let machine = Machine::new();
+    machine.process(100, "firefox");
+    let graphics = vec![Process::new(100, 20 << 20)];
+    let nvml = Nvml::new(&machine, [Gpu { graphics, ..Gpu::geforce(0) }]);
+    machine.drm(&nvml.card(0), 1);
+    allow_suspend(&machine, &nvml.card(0), AN_HOUR);
+    let mut pty = Pty::start(&mut nvml.gputop(), 80, 24);
+    pty.shows_line(&["resting", "awake and held open by firefox"]);
+    pty.shows_line(&["100", "root", "firefox"]);
+    let gpu = until_state(&mut nvml.gputop().stream("200ms"), "resting");
+    assert_eq!(gpu["partial"]["processes"]["reason"], "not_requested");
+    assert_eq!(reason(&gpu["processes"][0], "memory_bytes"), "not_requested");
 }
 
 #[test]

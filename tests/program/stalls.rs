@@ -120,7 +120,7 @@ fn gpu_data_keeps_coming_while_a_stat_read_blocks() {
     stream.until("the process", |s| process(s)["command"] == "python train.py");
     machine.block("proc/42/stat");
     stream.until("the stall", |s| process(s)["missing"]["cpu_percent"]["reason"] == "timed_out");
-    nvml.edit_gpu(0, |gpu| gpu.samples[0].sm = 77);
+    nvml.edit_gpu(0, |gpu| gpu.busy = 77);
     let snapshot = stream.until("the new load", |s| process(s)["busy_percent"] == 77.0);
     assert_eq!(process(&snapshot)["command"], "python train.py");
     assert_eq!(reason(&process(&nvml.once()), "command"), "timed_out");

@@ -56,7 +56,8 @@ impl LoadReader {
                 Reading::Value(percent)
             }
             (Self::Instant(instants), Ok(percent)) => instants.load(percent, of_clients),
-            (_, firmware) => firmware.into(),
+            // The firmware averages over less time than the interval, which the clients' times span.
+            (_, firmware) => firmware.map(|percent| percent.max(busiest_client(gpu))).into(),
         }
     }
 }
@@ -87,6 +88,13 @@ impl Instants {
     }
 }
 
+/// The highest load that any one client puts on the cores. The GPU's load is at least that.
+fn busiest_client(gpu: &Gpu) -> f64 {
+    let engines = gpu.processes.items().iter().flat_map(|process| process.engines.items());
+    let on_cores = engines.filter(|engine| engine.class.uses_cores());
+    on_cores.filter_map(|engine| engine.busy_percent.get()).fold(0.0, f64::max)
+}
+
 fn has_timed_client(gpu: &Gpu) -> bool {
     gpu.processes.items().iter().any(|process| process.busy_percent.get().is_some())
 }
@@ -100,4 +108,22 @@ fn of_clients(gpu: &Gpu) -> Reading<f64> {
         load.set_partial(why.clone());
     }
     load
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::{EngineClass, Process};
+
+    #[test]
+    fn the_load_is_at_least_that_of_one_client_on_the_cores() {
+        let client = |class, percent| Process {
+            engines: Reading::Value(vec![Engine::new("engine", class, Ok(percent))]),
+            ..Process::new(1)
+        };
+        let clients = vec![client(EngineClass::Render, 60.0), client(EngineClass::Video, 90.0)];
+        let gpu = Gpu { processes: Reading::Value(clients), ..Gpu::default() };
+        let load = |firmware| LoadReader::Mean.busy_percent(Ok(firmware), &gpu).get();
+        assert_eq!([28.0, 75.0].map(load), [Some(60.0), Some(75.0)]);
+    }
 }

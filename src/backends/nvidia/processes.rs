@@ -10,7 +10,7 @@ use super::mig::Instance;
 use super::raw::Handle;
 use crate::platform::Root;
 use crate::snapshot::reading::tenths;
-use crate::snapshot::units::GIB;
+use crate::snapshot::units::{GIB, MIB};
 use crate::snapshot::{Attempt, Engine, EngineClass, Fix, Gpu, Process, Reading, Reason, Why};
 
 /// How long a process keeps its last load without a new sample. The driver samples only a few times
@@ -19,6 +19,8 @@ const HOLD: Duration = Duration::from_millis(1500);
 const FIRST_WINDOW_MICROSECONDS: u64 = 2_000_000;
 /// A program that both computes and draws counts as a compute job only from this much memory on.
 const DRAWING_JOB_BYTES: u64 = GIB;
+/// Less memory than this is too little for a CUDA context, and so hides no compute process.
+const LEAST_CONTEXT_BYTES: u64 = 64 * MIB;
 
 const NO_MEMORY: Why =
     Why::new(Reason::Unsupported, "the driver gives no memory per process here, as under WSL2");
@@ -115,6 +117,7 @@ impl ProcessReader {
             self.lists.request_full_read();
         }
         self.unlisted = unlisted;
+        let whole_load = gpu.busy_percent.get().filter(|_| has_sole_user(&by_pid, used));
         let process = |(pid, holding): (u32, Holding)| {
             let compute = holding.is_compute_job();
             let unsampled =
@@ -123,7 +126,10 @@ impl ProcessReader {
                 .measured
                 .clone()
                 .and_then(|()| self.loads.get(&pid).map_or(unsampled, |(_, load)| load.clone()));
-            let engines = load.map(|load| engines(load, compute));
+            // The GPU's load covers the whole interval, and a process's sample only its end.
+            let engines = load.map(|[cores, encoder, decoder]| {
+                engines([whole_load.unwrap_or(cores), encoder, decoder], compute)
+            });
             Process {
                 busy_percent: engines
                     .as_deref()
@@ -166,6 +172,14 @@ impl ProcessReader {
         self.loads.extend(sums.into_iter().map(mean));
         Ok(())
     }
+}
+
+/// Whether one process holds all of the GPU's `used` memory, so that all of its load is that
+/// process's too. The list alone does not tell, as it may leave out other containers' processes.
+fn has_sole_user(by_pid: &BTreeMap<u32, Holding>, used: Option<u64>) -> bool {
+    let held = by_pid.values().next().filter(|only| by_pid.len() == 1 && !only.mps_client);
+    let rest = used.zip(held.and_then(|only| only.bytes)).map(|(used, own)| used.abs_diff(own));
+    rest.is_some_and(|bytes| bytes < LEAST_CONTEXT_BYTES)
 }
 
 fn engines([cores, encoder, decoder]: Load, compute: bool) -> Vec<Engine> {

@@ -196,7 +196,7 @@ impl GpuWindow<'_> {
     pub fn memory_text(&self) -> Option<String> {
         let Some(percent) = self.mean(|sample| sample.dram) else {
             let load = self.mean(|sample| sample.memory_load)?;
-            return Some(format!("memory {load:.0}% busy"));
+            return Some(format!("memory bus {load:.0}% busy"));
         };
         let peak =
             self.peak_bandwidth.map_or("peak".into(), |peak| plain(Unit::BytesPerSecond, peak));

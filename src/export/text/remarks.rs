@@ -1,9 +1,9 @@
-//! The sentences below the tables: advice, and why values are missing.
+//! The sentences below the tables: who uses the video engines, advice, and why values are missing.
 
 use std::collections::BTreeMap;
 
 use crate::snapshot::reading::Explained;
-use crate::snapshot::{Gpu, GpuState, ProcessState, Reason};
+use crate::snapshot::{Gpu, GpuState, Process, ProcessState, Reason};
 
 /// Returns each distinct remark once, with the indices of the GPUs that it is about.
 pub fn grouped(gpus: &[Gpu], remarks_on: fn(&Gpu) -> Vec<String>) -> Vec<(String, Vec<u32>)> {
@@ -19,6 +19,13 @@ pub fn grouped(gpus: &[Gpu], remarks_on: fn(&Gpu) -> Vec<String>) -> Vec<(String
     let mut remarks: Vec<_> = about.into_iter().collect();
     remarks.sort_by_key(|(_, indices)| indices.first().copied());
     remarks
+}
+
+pub fn video_on(gpu: &Gpu) -> Vec<String> {
+    let remark = |process: &Process| {
+        Some(format!("{} for {}", process.video_text()?, process.program_and_arguments().0))
+    };
+    gpu.processes.items().iter().filter_map(remark).collect()
 }
 
 pub fn advice_on(gpu: &Gpu) -> Vec<String> {

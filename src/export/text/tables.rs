@@ -3,7 +3,7 @@
 use strum::IntoEnumIterator;
 
 use crate::presentation::columns::{Column, DASH, age, figure};
-use crate::presentation::phrases::{fan_text, memory_text, power_text, state_word, status_word};
+use crate::presentation::phrases::{fan_text, memory_text, power_text, state_text};
 use crate::presentation::table::Align::{Left, Right};
 use crate::presentation::table::Overflow::{Cut, Wrap};
 use crate::presentation::table::Table;
@@ -49,7 +49,7 @@ fn gpus(snapshot: &Snapshot, units: Units) -> Table {
             power_text(gpu, units),
             fan_text(gpu, units).unwrap_or_else(|| DASH.into()),
             figure(&gpu.clock_mhz, Unit::Mhz, units),
-            if gpu.is_claimed() { status_word(gpu, snapshot) } else { state_word(gpu) }.into(),
+            state_text(gpu).into(),
         ]);
         for (number, partition) in gpu.partitions.iter().enumerate() {
             let cells = [
@@ -66,8 +66,9 @@ fn gpus(snapshot: &Snapshot, units: Units) -> Table {
     table
 }
 
+/// Lists the engines that work and the verdict's evidence. GPUs that read alike share a row.
 fn engines(snapshot: &Snapshot, units: Units) -> Table {
-    let mut table = Table::new([("GPU", Right), ("ENGINES", Left), ("EVIDENCE", Left)]);
+    let mut rows = Vec::<(Vec<u32>, [String; 2])>::new();
     for gpu in &snapshot.gpus {
         let measured = gpu
             .engines
@@ -81,25 +82,36 @@ fn engines(snapshot: &Snapshot, units: Units) -> Table {
         );
         let verdict = gpu.verdict.value();
         let evidence = verdict.map(|verdict| verdict.explanation(units)).unwrap_or_default();
-        if !(engines.is_empty() && evidence.is_empty()) {
-            table.row([gpu.index.to_string(), engines, evidence]);
+        let cells = [engines, evidence];
+        match rows.iter_mut().find(|(_, known)| *known == cells) {
+            Some((indices, _)) => indices.push(gpu.index),
+            None if cells.iter().all(String::is_empty) => {}
+            None => rows.push((vec![gpu.index], cells)),
         }
+    }
+    let mut table = Table::new([("GPU", Right), ("ENGINES", Left), ("EVIDENCE", Left)]);
+    for (indices, cells) in rows {
+        table.row([ranges(&indices)].into_iter().chain(cells));
     }
     table
 }
 
 fn processes(snapshot: &Snapshot, units: Units, width: Option<u16>) -> Table {
     let columns = || Column::iter().filter(|&column| column != Column::SystemMemory);
-    let mut table = Table::new(
-        columns().map(|column| (column.header(), if column.is_text() { Left } else { Right })),
-    );
+    let rank_place = columns().take_while(|&column| column <= Column::Gpu).count();
+    let header = |column: Column| (column.header(), if column.is_text() { Left } else { Right });
+    let mut headers = Vec::from_iter(columns().map(header));
+    headers.insert(rank_place, ("RANK", Right));
+    let mut table = Table::new(headers);
     for gpu in &snapshot.gpus {
         for process in gpu.processes.items() {
-            table.row(columns().map(|column| match column {
+            let mut cells = Vec::from_iter(columns().map(|column| match column {
                 // Cut to a terminal's width, a whole command would show little but its path.
                 Column::Command if width.is_some() => process.short_label(),
                 _ => column.cell(gpu, process, snapshot.time, units),
             }));
+            cells.insert(rank_place, process.rank.map(|it| it.to_string()).unwrap_or_default());
+            table.row(cells);
         }
     }
     table

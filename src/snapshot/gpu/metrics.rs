@@ -19,11 +19,18 @@ pub struct Metric {
 }
 
 impl Metric {
+    /// Whether the metric is a limit, a total or a trait of the link, whose past is not worth a
+    /// chart.
+    pub fn is_fixed(&self) -> bool {
+        self.unit == Unit::Count
+            || matches!(self.name, "max_clock" | "power_limit" | "memory_total")
+    }
+
     /// Returns the label for use within a sentence. An abbreviation keeps its capitals.
     pub fn plain_name(&self) -> String {
         match self.label.chars().nth(1) {
             Some(second) if second.is_uppercase() => self.label.into(),
-            _ => self.label.to_lowercase(),
+            _ => self.label.replacen(&self.label[..1], &self.label[..1].to_lowercase(), 1),
         }
     }
 }
@@ -73,7 +80,7 @@ pub static METRICS: &[Metric] = &[
     Metric {
         key: "memory_busy_percent",
         name: "memory_busy",
-        label: "Memory busy",
+        label: "Memory bus",
         help: "Share of time that memory was read or written; not bandwidth",
         unit: Unit::Percent,
         get: |gpu| &gpu.memory_busy_percent,
@@ -243,7 +250,7 @@ pub static METRICS: &[Metric] = &[
     Metric {
         key: "memory.gtt_used_bytes",
         name: "gtt_used",
-        label: "GTT",
+        label: "Borrowed RAM",
         help: "System memory that a discrete AMD GPU has mapped",
         unit: Unit::Bytes,
         get: |gpu| &gpu.memory.gtt_used_bytes,

@@ -9,7 +9,9 @@ use super::rest::Rest;
 use crate::backends::{Backend, Collector, Demand, FoundGpu, Options, SampleContext};
 use crate::platform::{ClientReader, Device, OpenFiles};
 use crate::snapshot::gpu::AwakeCause;
-use crate::snapshot::{Attempt, Fix, Gpu, GpuKind, GpuState, Reason, Vendor, Why};
+use crate::snapshot::{
+    Attempt, Fix, Gpu, GpuKind, GpuState, Process, Reading, Reason, Vendor, Why,
+};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(30);
@@ -21,6 +23,8 @@ const ASLEEP: Why =
     Why::with_fix(Reason::Asleep, "the card is suspended; --wake reads it anyway", Fix::Wake);
 const RESTING: Why =
     Why::new(Reason::NotRequested, "idle, and left unread so that it can sleep; --wake reads it");
+const AS_LAST_READ: Why =
+    Why::new(Reason::NotRequested, "the processes that had the card open when its rest began");
 
 /// What a GPU's worker is sent for one sample.
 pub struct SampleRequest {
@@ -68,6 +72,8 @@ pub struct GpuSampler {
     options: Options,
     /// The GPU's identity and faults, which outlive its collector.
     known: Gpu,
+    /// The GPU's processes at its last reading.
+    last_pids: Vec<u32>,
     open: Option<(Box<dyn Collector>, ClientReader)>,
     backoff: Option<Backoff>,
     rest: Rest,
@@ -89,6 +95,7 @@ impl GpuSampler {
             found: found.clone(),
             options: options.clone(),
             known: blank(backend.vendor(), found),
+            last_pids: Vec::new(),
             open: None,
             backoff: None,
             rest: Rest::default(),
@@ -108,7 +115,11 @@ impl GpuSampler {
         let mut gpu = outcome.unwrap_or_else(|(state, why)| {
             self.open = None;
             self.describe();
-            Box::new(self.known.unread(state, &why))
+            let mut gpu = Box::new(self.known.unread(state, &why));
+            if state == GpuState::Resting {
+                self.recall_what_keeps_it_awake(&mut gpu);
+            }
+            gpu
         });
         if gpu.hardware.virtual_function_of.is_some() && !gpu.name.ends_with(" VF") {
             gpu.name = format!("{} VF", gpu.name).into();
@@ -123,6 +134,21 @@ impl GpuSampler {
             watches_holders: device.is_some_and(|device| self.rest.watches_holders(device, now)),
             started: request.started,
             took: now.elapsed(),
+        }
+    }
+
+    /// Gives a resting GPU the cause and the processes of its last reading, without their figures.
+    fn recall_what_keeps_it_awake(&self, gpu: &mut Gpu) {
+        let unread = |&pid: &u32| Process {
+            busy_percent: Reading::Missing(RESTING),
+            engines: Reading::Missing(RESTING),
+            memory_bytes: Reading::Missing(RESTING),
+            ..Process::new(pid)
+        };
+        gpu.awake_cause = self.awake_cause.as_ref().and_then(|(_, cause)| cause.clone());
+        if !self.last_pids.is_empty() {
+            gpu.processes =
+                Reading::Partial(self.last_pids.iter().map(unread).collect(), AS_LAST_READ.into());
         }
     }
 
@@ -193,6 +219,7 @@ impl GpuSampler {
             gpu.awake_cause = self.awake_cause(now);
         }
         self.known = gpu.remembered();
+        self.last_pids = gpu.processes.items().iter().map(|process| process.pid).collect();
         self.describe();
         gpu.name = self.known.name.clone();
         Ok(gpu)

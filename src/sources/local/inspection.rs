@@ -12,7 +12,7 @@ use crate::platform::{
     self, FOREIGN, Facts, Inspected, ReportedPid, Root, TreeReader, TreeRequest,
 };
 use crate::snapshot::reading::Explained;
-use crate::snapshot::{GpuState, Host, Job, Snapshot, Verdict, Why};
+use crate::snapshot::{Gpu, GpuState, Host, Job, Snapshot, Verdict, Why};
 
 struct Question {
     asked: Instant,
@@ -68,11 +68,14 @@ impl Inspection {
         let Answer { host, processes, .. } = &mut self.latest;
         if let Some(why) = &failure {
             host.cpu_percent.set_missing(why.clone());
+            host.busiest_core_percent.set_missing(why.clone());
             host.memory_used_bytes.set_missing(why.clone());
             processes.expire(why);
         }
         let unknown = Facts::unknown(&failure.unwrap_or(PROC_BLOCKED));
-        for gpu in snapshot.gpus.iter_mut().filter(|gpu| gpu.state == GpuState::Active) {
+        let has_current_list =
+            |gpu: &&mut Gpu| matches!(gpu.state, GpuState::Active | GpuState::Resting);
+        for gpu in snapshot.gpus.iter_mut().filter(has_current_list) {
             for process in gpu.processes.items_mut() {
                 processes.facts.get(&process.pid).unwrap_or(&unknown).apply_to(process);
             }

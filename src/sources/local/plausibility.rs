@@ -87,6 +87,7 @@ fn check_throttle(gpu: &mut Gpu) {
 
 /// Scales the processes' loads on each engine down to that engine's capacity. Their sum can exceed
 /// it, as processes that take turns on an engine each count the time that they wait for it.
+/// NVML also samples a process over less time than the GPU, and so may catch only its burst.
 fn check_process_loads(gpu: &mut Gpu) {
     let vendor = gpu.vendor;
     // NVML has one figure for both compute and graphics, which is the GPU's load.
@@ -100,20 +101,12 @@ fn check_process_loads(gpu: &mut Gpu) {
             continue;
         };
         match sums.iter_mut().find(|sum| is_same(&sum.engine, engine)) {
-            Some(sum) => {
-                sum.percent += percent;
-                sum.largest_percent = sum.largest_percent.max(percent);
-            }
-            None => {
-                sums.push(EngineSum { engine: engine.clone(), percent, largest_percent: percent })
-            }
+            Some(sum) => sum.percent += percent,
+            None => sums.push(EngineSum { engine: engine.clone(), percent }),
         }
     }
     for sum in sums {
-        // The GPU's load and a process's load are sampled separately, so a single process may show
-        // more than the GPU.
-        let capacity =
-            if shares_cores(&sum.engine) { cores_percent.max(sum.largest_percent) } else { 100.0 };
+        let capacity = if shares_cores(&sum.engine) { cores_percent } else { 100.0 };
         if sum.percent <= capacity {
             continue;
         }
@@ -137,5 +130,4 @@ fn check_process_loads(gpu: &mut Gpu) {
 struct EngineSum {
     engine: Engine,
     percent: f64,
-    largest_percent: f64,
 }

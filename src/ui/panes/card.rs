@@ -5,16 +5,18 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::{charts, gauges};
+use super::bands::FIRST_ROWS;
+use super::charts::Lineup;
+use super::gauges;
 use crate::snapshot::text::join;
 use crate::snapshot::{Gpu, GpuState};
 use crate::ui::state::{GpuRef, Target};
-use crate::ui::status::{self, Level, Status, headline, headline_rows};
+use crate::ui::status::{Level, Status, advice_on, headline, headline_rows};
 use crate::ui::text::{fit, width_of};
 use crate::ui::view::{FRAME, View, border_below};
 
 pub const NARROWEST: u16 = 48;
-pub const MIN_CHART: u16 = 3;
+pub const MIN_CHART: u16 = FIRST_ROWS;
 /// The rows that a GPU takes in the sidebar without charts: its name, two gauges and the sensors.
 pub const SIDEBAR_GAUGE_ROWS: u16 = 4;
 
@@ -23,7 +25,31 @@ pub fn height_without_charts(width: u16) -> u16 {
     FRAME.height + headline_rows(inside) + gauges::height(inside, true)
 }
 
-pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
+/// What the cards in one row have in common, so that their parts line up.
+pub struct CardRow {
+    pub charts: Lineup,
+    has_engines: bool,
+}
+
+impl CardRow {
+    pub fn of(view: &View<'_>, gpu_refs: &[GpuRef<'_>]) -> Self {
+        let has_engines = gpu_refs.iter().any(|&it| !gauges::working_engines(view, it).is_empty());
+        Self { charts: Lineup::of(view, gpu_refs), has_engines }
+    }
+}
+
+/// Draws the only card on the screen.
+pub fn draw_alone(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
+    draw(view, area, gpu_ref, &CardRow::of(view, &[gpu_ref]), advice_on(gpu_ref.gpu));
+}
+
+pub fn draw(
+    view: &mut View<'_>,
+    area: Rect,
+    gpu_ref: GpuRef<'_>,
+    row: &CardRow,
+    advice: Option<&str>,
+) {
     let (theme, gpu, status) = (view.theme, gpu_ref.gpu, Status::of(gpu_ref));
     view.on_click(area, Target::Gpu(gpu_ref.key()));
     let room = area.width.saturating_sub(FRAME.width);
@@ -37,24 +63,16 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
 
     let lead = status.badge(&theme).into();
     if gpu.state != GpuState::Active && gpu.state != GpuState::Stale {
-        let lines = headline(lead, gpu, view.units, inside.as_size());
+        let lines = headline(lead, gpu, advice, view.units, inside.as_size());
         return view.render(Paragraph::new(lines), inside);
     }
     let engines = gauges::working_engines(view, gpu_ref);
-    let gauge_rows = gauges::height(inside.width, !engines.is_empty());
+    let gauge_rows = gauges::height(inside.width, row.has_engines);
     let heights = [Length(headline_rows(inside.width)), Length(gauge_rows), Fill(1)];
     let [top, middle, bottom] = inside.layout(&Layout::vertical(heights));
-    view.render(Paragraph::new(headline(lead, gpu, view.units, top.as_size())), top);
+    view.render(Paragraph::new(headline(lead, gpu, advice, view.units, top.as_size())), top);
     gauges::draw(view, middle, gpu, &engines);
-    charts::draw(view, bottom, border_below(inside), gpu_ref);
-}
-
-/// Draws the single line of a sleeping GPU, which has no readings to show.
-pub fn draw_asleep(view: &mut View<'_>, line: Rect, gpu_ref: GpuRef<'_>) {
-    view.on_click(line, Target::Gpu(gpu_ref.key()));
-    let why = status::evidence(gpu_ref.gpu, view.units);
-    let state = Span::styled(format!("  {}: {why}", gpu_ref.gpu.state), view.theme.muted);
-    view.line(name(view, gpu_ref) + state, line);
+    row.charts.draw(view, bottom, border_below(inside), gpu_ref);
 }
 
 /// The GPU's number and name, with a mark if it is the selected one of several.

@@ -3,6 +3,7 @@
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use super::charts;
 use super::sheet::Sheet;
 use crate::presentation::columns::DASH;
 use crate::snapshot::reading::Explained;
@@ -15,7 +16,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let window = gpu_ref.window(state.settings.window_seconds);
     let mut sheet = Sheet::new(view, area, 22, 1);
     sheet.heading("Hardware counters");
-    let has_room_for_help = state.counters.offered_by(gpu).count() * 2 + 4 <= area.height.into();
+    let has_room_for_help = state.counters.offered_by(gpu).count() * 2 + 2 <= area.height.into();
     for (name, counter, source) in state.counters.offered_by(gpu) {
         let series = gpu_ref.series().and_then(|all| all.counters.get(source));
         let plot = series.map(|series| Plot::new(series, window, counter.format, theme.fills.load));
@@ -33,7 +34,11 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     if let Some(why) = gpu.counters.missing() {
         sheet.text(&format!("None: {why}."), Style::new());
     }
-    sheet.line("");
     sheet.text("`gputop counters --list` has the rest.", theme.muted);
+    if sheet.bands.is_empty() {
+        sheet
+            .bands
+            .extend(state.charts().into_iter().filter_map(|it| charts::band(view, gpu_ref, it)));
+    }
     sheet.draw(view);
 }

@@ -15,7 +15,7 @@ use crate::snapshot::text::join;
 use crate::snapshot::{Gpu, Reading, Reason, Text, Unit};
 use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
-use crate::ui::status::{Status, headline};
+use crate::ui::status::{Status, advice_on, headline};
 use crate::ui::view::View;
 
 pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
@@ -28,7 +28,8 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
 
     sheet.heading(&gpu.name);
     let lead = Status::of(gpu_ref).badge(&theme).into();
-    for line in headline(lead, gpu, view.units, Size::new(sheet.width(), u16::MAX)) {
+    for line in headline(lead, gpu, advice_on(gpu), view.units, Size::new(sheet.width(), u16::MAX))
+    {
         sheet.line(line);
     }
     for fault in gpu.faults.items() {
@@ -41,6 +42,10 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
         );
     }
     identity(&mut sheet, gpu);
+    let versions = join(gpu_ref.host.snapshot.versions(), ", ");
+    if !versions.is_empty() {
+        sheet.pair("host's versions", &versions);
+    }
     topology(&mut sheet, gpu_ref);
 
     readings(&mut sheet, view, gpu_ref, "Load, memory and link", |metric| !is_sensor(metric));
@@ -72,10 +77,7 @@ fn readings<'a>(
     }
     for metric in metrics {
         let (seconds, fill) = (view.state.settings.window_seconds, view.theme.fill_of(metric));
-        // A limit or a total has no history worth drawing.
-        let is_fixed = metric.unit == Unit::Count
-            || ["max_clock", "power_limit", "memory_total"].contains(&metric.name);
-        let plot = Plot::of_metric(gpu_ref, metric, seconds, fill).filter(|_| !is_fixed);
+        let plot = Plot::of_metric(gpu_ref, metric, seconds, fill).filter(|_| !metric.is_fixed());
         sheet.with_history(
             metric.label,
             figure((metric.get)(gpu_ref.gpu), metric.unit, view.units),

@@ -6,9 +6,9 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Paragraph};
 
-use super::help;
 use super::process_columns::says_something;
 use super::sheet::draw_more;
+use super::{charts, help};
 use crate::presentation::columns::Column;
 use crate::ui::menus::{self, Item};
 use crate::ui::state::{Menu, MenuKind, Recipient, Signal, Target};
@@ -165,9 +165,8 @@ fn draw_list(view: &mut View<'_>, area: Rect, menu: &Menu) {
 fn why_not_shown(view: &View<'_>, item: &Item) -> Option<&'static str> {
     let (state, drawn) = (view.state, &view.drawn);
     match *item {
-        Item::Chart(metric) if item.is_ticked(state) && !drawn.charts.contains(metric.name) => {
-            let is_read =
-                state.gpu_refs().any(|gpu_ref| (metric.get)(gpu_ref.gpu).number().is_some());
+        Item::Chart(name) if item.is_ticked(state) && !drawn.charts.contains(name) => {
+            let is_read = state.gpu_refs().any(|it| charts::band(view, it, name).is_some());
             Some(match (state.look.charts, is_read) {
                 (false, _) => "off by -p",
                 (true, false) => "no data",
@@ -189,7 +188,7 @@ fn draw_help(view: &mut View<'_>, body: Rect) {
     let width = body.width.min(help::WIDEST + FRAME.width);
     let lines = help::lines(view, width.saturating_sub(FRAME.width));
     let area = body.centered(Length(width), Length(lines.len() as u16 + FRAME.height));
-    let inside = open(view, area, "Keys and verdicts");
+    let inside = open(view, area, "Verdicts and keys");
     let visible = view.drawn.dialog_scroll.visible(lines.len(), inside.height.into());
     view.drawn.page = inside.height.into();
     view.render(Paragraph::new(&lines[visible.clone()]), inside);

@@ -119,7 +119,8 @@ fn draw_hosts(view: &mut View<'_>, area: Rect, lines: &[HostLine<'_>], selected:
     view.drawn.host_scroll.reveal(selected, room);
     view.drawn.page = room;
     let visible = view.drawn.host_scroll.visible(lines.len(), room);
-    let table = table(view.state.hosts(), lines, area.width.saturating_sub(1));
+    let table =
+        table(view.state.hosts(), lines, &lines[visible.clone()], area.width.saturating_sub(1));
     let row = |place: usize| Row {
         content: content(view, &table, &lines[place], place == selected),
         target: Some(Target::Host(lines[place].host.snapshot.host.name.clone())),
@@ -133,22 +134,26 @@ fn draw_hosts(view: &mut View<'_>, area: Rect, lines: &[HostLine<'_>], selected:
     view.line(Span::styled(format!(" {hidden} more hosts"), view.theme.accent), hint);
 }
 
-fn table(hosts: &[HostView], lines: &[HostLine<'_>], room: u16) -> Table<Field> {
+fn table(
+    hosts: &[HostView],
+    lines: &[HostLine<'_>],
+    shown: &[HostLine<'_>],
+    room: u16,
+) -> Table<Field> {
     let name = hosts.iter().map(|host| width_of(&*host.snapshot.host.name)).max().unwrap_or(0);
     let cells = lines.iter().map(|line| line.cells().count()).max().unwrap_or(0);
+    let state = shown.iter().map(|line| width_of(&*line.summary())).max().unwrap_or(0);
     let has_network = hosts.iter().any(|host| host.snapshot.host.network.is_some());
     let claims = [
         (Field::Host, name.clamp(4, LONGEST_NAME) + 1, Priority::Always),
         (Field::Gpus, cells.clamp(4, MOST_CELLS.into()) as u16, Priority::Always),
-        (Field::State, 16, Priority::Always),
+        (Field::State, state.clamp(16, (room / 2).max(16)), Priority::Always),
         (Field::Users, 8, Priority::InTurn),
         (Field::Jobs, 12, Priority::InTurn),
         (Field::Received, 10, Priority::InTurn),
         (Field::Sent, 10, Priority::InTurn),
-        (Field::State, 6, Priority::IfItFits),
         (Field::Users, 6, Priority::IfItFits),
         (Field::Jobs, 20, Priority::IfItFits),
-        (Field::State, 12, Priority::IfItFits),
     ];
     let claims =
         claims.into_iter().map(|(column, width, priority)| Claim { column, width, priority });

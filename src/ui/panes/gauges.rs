@@ -166,7 +166,9 @@ fn clocks(view: &View<'_>, gpu: &Gpu) -> Vec<Line<'static>> {
 
 fn others(view: &View<'_>, gpu: &Gpu) -> Vec<Line<'static>> {
     let fan = fan_text(gpu, view.units).map(|fan| labelled("Fan", view.theme.muted, fan.into()));
-    fan.into_iter().chain(item(view, "GTT", &gpu.memory.gtt_used_bytes, Unit::Bytes)).collect()
+    fan.into_iter()
+        .chain(item(view, "Borrowed RAM", &gpu.memory.gtt_used_bytes, Unit::Bytes))
+        .collect()
 }
 
 /// The PCIe traffic, padded to a steady width. The traffic is shown only where a hardware counter

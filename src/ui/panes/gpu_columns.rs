@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::charts;
 use crate::presentation::columns::{DASH, figure};
-use crate::presentation::phrases::memory_text;
+use crate::presentation::phrases::{memory_text, state_text};
 use crate::snapshot::reading::{Explained, Numeric};
 use crate::snapshot::{Gpu, Reason, Unit};
 use crate::ui::state::GpuRef;
@@ -38,7 +38,7 @@ pub enum Field {
 
 /// The fields in the order in which they get room, with the width that each needs. A field that is
 /// listed again grows by that width.
-const CLAIMS: [(Field, u16); 27] = [
+const CLAIMS: [(Field, u16); 26] = [
     // The width is for the mark before the number. The digits are added in `table`.
     (Field::Index, 1),
     (Field::Busy, 4),
@@ -60,7 +60,6 @@ const CLAIMS: [(Field, u16); 27] = [
     (Field::BusyBar, 5),
     (Field::MemoryBar, 6),
     (Field::History, 6),
-    (Field::State, 6),
     (Field::Clock, 8),
     (Field::Program, 7),
     (Field::History, 12),
@@ -73,12 +72,14 @@ const CLAIMS: [(Field, u16); 27] = [
 pub fn table(view: &View<'_>, room: u16) -> Table<Field> {
     let gpus = || view.state.gpu_refs().map(|gpu_ref| gpu_ref.gpu);
     let longest_name = gpus().map(|gpu| width_of(gpu.short_name())).max().unwrap_or(0);
+    let longest_state = gpus().map(|gpu| width_of(&*state_text(gpu))).max().unwrap_or(0);
     let digits = gpus().map(|gpu| width_of(&*gpu.index.to_string())).max().unwrap_or(1);
     let bound = view.units.lower_bound_mark(gpus().any(|gpu| gpu.busy_percent.partial().is_some()));
     let (mut claims, mut name_width) = (Vec::new(), 0);
     for (field, width) in CLAIMS.into_iter().filter(|(field, _)| field.says_something(view)) {
         let (column, width) = match field {
             Field::Index => (field, width + digits),
+            Field::State => (field, width.max(longest_state)),
             Field::Busy => (field, width + width_of(bound)),
             Field::Name if name_width > 0 && name_width >= longest_name => continue,
             Field::Name => {

@@ -41,9 +41,10 @@ fn draw_tabs(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>, shown: Pane) 
 }
 
 fn draw_charts(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
-    let wanted = gpu_ref.gpu.processes.items().len().max(1) + 1;
+    // Each process may need a second row, for its arguments.
+    let wanted = (2 * gpu_ref.gpu.processes.items().len()).max(1) + 1;
     let rows = if view.state.look.processes { wanted.min((area.height / 4).into()) } else { 0 };
     let [top, bottom] = area.layout(&Layout::vertical([Fill(1), Length(rows as u16)]));
-    card::draw(view, top, gpu_ref);
+    card::draw_alone(view, top, gpu_ref);
     process_table::draw(view, bottom);
 }

@@ -15,6 +15,7 @@ use crate::ui::scroll::Scroll;
 use crate::ui::state::{GpuRef, HostView, State, Target};
 use crate::ui::status::{Status, is_nearly_full};
 use crate::ui::table::{Content, Row, Table};
+use crate::ui::text::flow;
 use crate::ui::view::View;
 
 #[derive(Clone, Copy)]
@@ -39,14 +40,17 @@ pub fn entries(state: &State) -> Vec<Entry<'_>> {
     entries
 }
 
-pub fn draw(view: &mut View<'_>, area: Rect) {
-    let entries = entries(view.state);
+pub fn draw(view: &mut View<'_>, area: Rect, left_out: &[GpuRef<'_>]) {
+    let mut entries = entries(view.state);
+    entries.retain(
+        |entry| !matches!(entry, Entry::Gpu(it) if left_out.iter().any(|out| out.is_same(*it))),
+    );
     let overflows = entries.len() >= area.height.into();
     let [area, hint] = area.layout(&Layout::vertical([Fill(1), Length(overflows.into())]));
     let visible = scroll(view, &entries, area.height.saturating_sub(1).into());
     let table = gpu_columns::table(view, area.width.saturating_sub(1));
     draw_rows(view, area, &table, &entries[visible.clone()]);
-    view.line(overflow_hint(view, &entries, visible), hint);
+    view.line(overflow_hint(view, &entries, visible, hint.width), hint);
 }
 
 /// Scrolls the selected GPU into view, and returns the range of entries to show.
@@ -86,11 +90,13 @@ pub fn draw_rows(view: &mut View<'_>, area: Rect, table: &Table<Field>, entries:
     table.draw(view, area, rows);
 }
 
-/// Says how many GPUs are out of view, and names those that need attention, the worst first.
+/// Says how many GPUs are out of view, and names those that need attention, the worst first,
+/// as far as they fit whole.
 pub fn overflow_hint(
     view: &View<'_>,
     entries: &[Entry<'_>],
     visible: Range<usize>,
+    width: u16,
 ) -> Line<'static> {
     let gpus_of =
         |entries: &[Entry<'_>]| entries.iter().filter(|e| matches!(e, Entry::Gpu(_))).count();
@@ -103,12 +109,15 @@ pub fn overflow_hint(
     alerts.sort_by_key(|(_, status)| std::cmp::Reverse(status.level));
     let more = if alerts.is_empty() && !counts.is_empty() { " more" } else { "" };
     let alerts = alerts.into_iter().map(|(name, status)| {
-        Span::styled(format!("  !{name} {}", status.word), status.level.style(&view.theme))
+        Line::from(Span::styled(
+            format!("!{name} {}", status.word),
+            status.level.style(&view.theme),
+        ))
     });
-    [Span::styled(format!(" {counts}{more}"), view.theme.accent)]
-        .into_iter()
-        .chain(alerts)
-        .collect()
+    let mut line = [Line::from(Span::styled(format!(" {counts}{more}"), view.theme.accent))];
+    flow(&mut line, alerts, width);
+    let [line] = line;
+    line
 }
 
 /// The name and status of an entry, if the entry needs attention.

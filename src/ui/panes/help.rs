@@ -1,10 +1,12 @@
-//! The keys by topic, and what each verdict and mark means.
+//! What each verdict and mark means, and the keys by topic.
+
+use std::cmp::Reverse;
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use strum::IntoEnumIterator;
 
-use crate::presentation::phrases::{CPU_BOUND, GPU_BOUND};
+use crate::presentation::phrases::{CPU_BOUND, GPU_BOUND, LAGS};
 use crate::presentation::text::wrap;
 use crate::snapshot::VerdictKind;
 use crate::snapshot::text::join;
@@ -31,10 +33,13 @@ pub fn lines(view: &View<'_>, width: u16) -> Vec<Line<'static>> {
         _ => true,
     };
     let keys = Topic::iter().filter(applies).map(|topic| keys(view, topic, width));
+    // The verdicts come first. The marks stand beside them if there is room, or else after the keys.
     let mut meanings = vec![verdicts(view, width), marks(view, width)];
     meanings.extend(has_hosts.then(|| cells(view, width)));
-    let mut lines = in_columns(keys.collect(), KEYS.1, width);
-    lines.extend(in_columns(meanings, MEANINGS.1, width));
+    let later = meanings.split_off(if width < 2 * MEANINGS.1 { 1 } else { 2 });
+    let mut lines = in_columns(meanings, MEANINGS.1, width);
+    lines.extend(in_columns(keys.collect(), KEYS.1, width));
+    lines.extend(in_columns(later, MEANINGS.1, width));
     lines.pop();
     lines
 }
@@ -49,26 +54,26 @@ fn keys(view: &View<'_>, topic: Topic, width: u16) -> Section {
 
 fn verdicts(view: &View<'_>, width: u16) -> Section {
     let mut kinds: Vec<_> = VerdictKind::iter().collect();
-    kinds.sort_by_key(|&kind| Level::of_verdict(kind));
+    kinds.sort_by_key(|&kind| Reverse(Level::of_verdict(kind)));
     let entry = |kind: VerdictKind| {
         (kind.word().to_owned(), Level::of_verdict(kind).style(&view.theme), kind.meaning())
     };
-    let of_games = [
+    let others = [
+        ("free", Level::Free, "no job has it, and its memory is unused"),
         (GPU_BOUND, Level::Working, "the GPU limits a game's frame rate"),
         (CPU_BOUND, Level::Warning, "the CPU limits a game's frame rate"),
     ];
-    let of_games =
-        of_games.map(|(word, level, meaning)| (word.to_owned(), level.style(&view.theme), meaning));
-    section(view, "Verdicts", kinds.into_iter().map(entry).chain(of_games), MEANINGS.0, width)
+    let others =
+        others.map(|(word, level, meaning)| (word.to_owned(), level.style(&view.theme), meaning));
+    section(view, "Verdicts", kinds.into_iter().map(entry).chain(others), MEANINGS.0, width)
 }
 
 fn marks(view: &View<'_>, width: u16) -> Section {
     let theme = view.theme;
     let marks = [
-        ("free", theme.good, "idle, with no job and its memory unused"),
         ("reserved", theme.accent, "held by `gputop run` or `pick`, and unused"),
         ("kept", theme.accent, "unused, and kept for one who waits for more"),
-        ("lags", theme.warning, "it holds back the other GPUs of its job"),
+        (LAGS, theme.warning, "it holds back the other GPUs of its job"),
         ("asleep", theme.muted, "left alone to save power, as is resting"),
         ("stale", theme.warning, "its driver has not answered in time"),
         ("(likely)", theme.strong, "inferred, as no counter measures it"),
@@ -76,7 +81,10 @@ fn marks(view: &View<'_>, width: u16) -> Section {
         ("!", theme.warning, "needs attention: memory is or will be full"),
         ("-", theme.strong, "missing; d says why"),
         (view.units.lower_bound_mark(true), theme.strong, "a lower bound; d says why"),
-        ("charts", theme.strong, "strong up to the minimum, lighter up to"),
+        ("borrowed", theme.strong, "RAM that the GPU uses beside its own (GTT)"),
+        ("memory bus", theme.strong, "the time spent reading or writing memory"),
+        ("Host CPU", theme.strong, "all cores, and lighter the busiest one"),
+        ("Busy", theme.strong, "strong up to the minimum, lighter up to"),
         ("", theme.strong, "the mean, and faint up to the peak"),
         ("mouse", theme.strong, "a click selects, and a second one opens"),
     ];

@@ -6,11 +6,13 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
+use super::process_page;
 use super::sheet::Sheet;
 use crate::presentation::code::{self, Detail, Kind};
 use crate::snapshot::fix::shell_word;
 use crate::snapshot::lists::host_ranges;
 use crate::snapshot::{Job, Snapshot};
+use crate::ui::rows::Row;
 use crate::ui::state::State;
 use crate::ui::status::Level;
 use crate::ui::view::View;
@@ -36,6 +38,11 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     }
     if job.stacks.is_none() {
         sheet.text(&why_none(state, snapshot, job), theme.muted);
+    }
+    let rows = state.unfiltered_rows();
+    let is_shown = |row: &&Row<'_>| matches!(row, Row::Job(row) if std::ptr::eq(row.job, job));
+    if let Some(row @ Row::Job(job_row)) = rows.iter().find(is_shown) {
+        sheet.bands = process_page::history(view, row.series(), job_row.host);
     }
     sheet.draw(view);
 }

@@ -1,5 +1,6 @@
 //! The parts of the screen, each in a file of its own.
 
+mod bands;
 pub mod card;
 mod charts;
 mod counters;
@@ -16,9 +17,11 @@ mod help;
 pub mod job_page;
 pub mod no_gpus;
 pub mod overview;
+mod process_arguments;
 mod process_columns;
 pub mod process_page;
 mod process_table;
+mod quiet;
 mod server;
 mod sheet;
 mod sidebar;

@@ -38,6 +38,8 @@ const BY_IMPORTANCE_FOR_JOBS: [Column; 12] = {
 const COMMAND_WIDTH: u16 = 24;
 /// The least width of the command's column in a narrow table of jobs.
 const JOB_WIDTH: u16 = 19;
+/// The least width of the command's column while a program has a mark for hardware video.
+const VIDEO_WIDTH: u16 = 30;
 /// In a table narrower than this, GPU memory takes only `COMPACT_WIDTH`, to leave the program room.
 const SIDEBAR: u16 = 48;
 const COMPACT_WIDTH: u16 = 7;
@@ -46,6 +48,8 @@ const COMPACT_WIDTH: u16 = 7;
 pub fn table(view: &View<'_>, rows: &[Row<'_>], room: u16) -> Table<Column> {
     let (state, is_narrow) = (view.state, room < 100);
     let has_jobs = rows.iter().any(|row| matches!(row, Row::Job(_)));
+    let has_video =
+        rows.iter().filter_map(Row::process_ref).any(|it| it.process.video_text().is_some());
     let widest = |column: Column, limit: u16| {
         let widths = rows.iter().filter_map(|row| Some(width_of(&*text(state, column, row)?)));
         widths.max().unwrap_or(0).min(limit).max(width_of(column.header()) + 1)
@@ -62,6 +66,7 @@ pub fn table(view: &View<'_>, rows: &[Row<'_>], room: u16) -> Table<Column> {
         Column::Engine => 7,
         Column::Memory if room < SIDEBAR => COMPACT_WIDTH,
         Column::Memory | Column::SystemMemory | Column::HostMemory => widest(column, 12).max(9),
+        Column::Command if has_video => VIDEO_WIDTH.min(room / 2),
         Column::Command if has_jobs && is_narrow => JOB_WIDTH.min(room / 2),
         Column::Command => COMMAND_WIDTH.min(room / 2),
     };
@@ -124,7 +129,7 @@ fn text(state: &State, column: Column, row: &Row<'_>) -> Option<String> {
 }
 
 /// The verdict that a row shows: a job's own verdict, or for a job's process, that of its GPU.
-fn verdict<'a>(row: &Row<'a>) -> Option<&'a Verdict> {
+pub fn verdict<'a>(row: &Row<'a>) -> Option<&'a Verdict> {
     match row {
         Row::Job(row) => row.job.verdict.value(),
         Row::Member(member) => member.gpu_ref.gpu.verdict.value(),
@@ -159,17 +164,21 @@ impl TableColumn for Column {
 }
 
 /// `sweeps` has the rows on the screen. It is worked out only if some command does not fit.
+/// Without it, a command is shown without its arguments.
 pub fn cell(
     view: &View<'_>,
     column: Column,
     width: u16,
     row: &Row<'_>,
-    sweeps: &dyn Deref<Target = Sweeps>,
+    sweeps: Option<&dyn Deref<Target = Sweeps>>,
 ) -> Option<Line<'static>> {
     let (theme, process) = (view.theme, row.process_ref()?.process);
     if column == Column::Command {
-        let mut line = Line::from(Span::styled(prefix(row, process), theme.accent));
-        line.extend(program(view, process));
+        let mut line = command(view, row, process);
+        let Some(sweeps) = sweeps else {
+            line.spans.pop();
+            return Some(line);
+        };
         let is_cut = view.state.command_scroll == 0 && width_of(&line) > width;
         let arguments_width = line.spans.last().map_or(0, Span::width);
         let has_room = line.width() - arguments_width + LEAST_DIFFERENCE <= width.into();
@@ -219,9 +228,11 @@ fn prefix(row: &Row<'_>, process: &Process) -> String {
     }
 }
 
-/// The program in bold and then its arguments, without the part that has been scrolled past.
-fn program(view: &View<'_>, process: &Process) -> Line<'static> {
+/// The program in bold and then its arguments, without the part that has been scrolled past. The
+/// arguments are the last span.
+pub fn command(view: &View<'_>, row: &Row<'_>, process: &Process) -> Line<'static> {
     let (program, arguments) = process.program_and_arguments();
+    let video = process.video_text().map(|text| format!(" [{text}]"));
     let scroll = view.state.command_scroll;
     let past_program = scroll.saturating_sub(program.graphemes(true).count());
     let from = |text: &str, skipped| {
@@ -229,7 +240,9 @@ fn program(view: &View<'_>, process: &Process) -> Line<'static> {
         text[start..].to_owned()
     };
     Line::from_iter([
+        Span::styled(prefix(row, process), view.theme.accent),
         Span::styled(from(&program, scroll), view.theme.strong),
+        Span::styled(video.unwrap_or_default(), view.theme.good),
         Span::styled(from(format!(" {arguments}").trim_end(), past_program), view.theme.muted),
     ])
 }

@@ -1,11 +1,11 @@
 //! The page that lists all that is known of a process, above charts of its history.
 
-use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::{Layout, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::charts::{self, Band};
+use super::bands::Band;
+use super::charts;
 use super::details::explain;
 use super::server;
 use super::sheet::Sheet;
@@ -15,27 +15,21 @@ use crate::snapshot::tree::ProcessTree;
 use crate::snapshot::{Process, Reason, Unit};
 use crate::ui::plot::Plot;
 use crate::ui::rows::ProcessRef;
-use crate::ui::state::GpuRef;
-use crate::ui::view::{View, border_below};
+use crate::ui::series::{ProcessSeries, Window};
+use crate::ui::state::{GpuRef, HostView};
+use crate::ui::view::View;
 
-const SHORTEST_CHARTS: u16 = 5;
 const MAX_INDENT: usize = 12;
 
 pub fn draw(view: &mut View<'_>, area: Rect) {
     let Some(process_ref) = view.state.selected_process() else {
         return view.line(" The process has left the GPU. Esc goes back.", area);
     };
-    let chart_rows = (area.height * 3 / 10).max(area.height.saturating_sub(26));
-    let chart_rows = if chart_rows >= SHORTEST_CHARTS { chart_rows } else { 0 };
-    let [facts, history] = area.layout(&Layout::vertical([Fill(1), Length(chart_rows)]));
-    draw_facts(view, facts, process_ref);
-    draw_history(view, history, process_ref);
-}
-
-fn draw_facts(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
     let ProcessRef { gpu_ref: GpuRef { host, gpu }, process } = process_ref;
     let cell = |column: Column| process_ref.cell(column, view.units);
     let mut sheet = Sheet::new(view, area, 14, 2);
+    let rate = server::rate_plot(view, process_ref).map(|plot| Band::new("Tokens/s", plot));
+    sheet.bands.extend(rate.into_iter().chain(history(view, process_ref.series(), host)));
     sheet.heading(&format!("Process {} on GPU {}, {}", process.pid, gpu.index, gpu.short_name()));
     sheet.pair("command", &process.label());
     sheet.pair("user, age", &format!("{}, {}", cell(Column::User), cell(Column::Age)));
@@ -46,7 +40,7 @@ fn draw_facts(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
     sheet.pair("busy, memory", &format!("{}, {}", cell(Column::Busy), cell(Column::Memory)));
     sheet.pair("CPU, RAM", &format!("{}, {}", cell(Column::Cpu), cell(Column::HostMemory)));
     if process.system_memory_bytes.get().is_some() {
-        sheet.pair("GTT", &cell(Column::SystemMemory));
+        sheet.pair("borrowed RAM", &cell(Column::SystemMemory));
     }
     if let Some(job) = host.snapshot.job_of(process)
         && let Some(verdict) = job.verdict.value()
@@ -104,18 +98,18 @@ fn family(sheet: &mut Sheet<'_>, view: &View<'_>, tree: &ProcessTree, process: &
     }
 }
 
-fn draw_history(view: &mut View<'_>, area: Rect, process_ref: ProcessRef<'_>) {
-    let Some((series, window)) = process_ref.series() else { return };
+/// The charts of a process's or a job's load and memory, and of its host's CPU.
+pub fn history<'a>(
+    view: &View<'_>,
+    series: Option<(&'a ProcessSeries, Window)>,
+    host: &'a HostView,
+) -> Vec<Band<'a>> {
+    let Some((series, window)) = series else { return Vec::new() };
     let fills = view.theme.fills;
     let own = [
-        Band { label: "Busy", plot: Plot::new(&series.busy, window, Unit::Percent, fills.load) },
-        Band {
-            label: "Memory",
-            plot: Plot::new(&series.memory, window, Unit::Bytes, fills.memory),
-        },
+        ("Busy", Plot::new(&series.busy, window, Unit::Percent, fills.load)),
+        ("Memory", Plot::new(&series.memory, window, Unit::Bytes, fills.memory)),
     ];
-    let rate = server::rate_plot(view, process_ref).map(|plot| Band { label: "Tokens/s", plot });
-    let bands: Vec<Band<'_>> = rate.into_iter().chain(own).collect();
-    let inside = view.frame(area, view.theme.border, []);
-    charts::draw_bands(view, inside, border_below(inside), &bands);
+    let own = own.into_iter().map(|(label, plot)| Band::new(label, plot));
+    own.chain(charts::cpu_band(view, host, window)).collect()
 }

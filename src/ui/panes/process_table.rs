@@ -7,7 +7,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::{Line, Span};
 
-use super::{process_columns, server};
+use super::{process_arguments, process_columns, server};
 use crate::presentation::columns::{Column, DASH};
 use crate::snapshot::reading::Explained;
 use crate::snapshot::sweep::Sweeps;
@@ -16,6 +16,7 @@ use crate::snapshot::{ProcessState, Reason, Unit};
 use crate::ui::rows::{Group, ProcessRef, Row};
 use crate::ui::scroll::Scroll;
 use crate::ui::state::{Grouping, HostView, State, Target};
+use crate::ui::status::Level;
 use crate::ui::table::{self, Content, Table};
 use crate::ui::text::width_of;
 use crate::ui::view::View;
@@ -24,12 +25,24 @@ use crate::ui::view::View;
 const MARGIN: u16 = 1;
 const RATE_HISTORY_WIDTH: u16 = 24;
 
-/// How many lines the table would fill with its rows, the queues, and the hint about an inference
-/// server.
-pub fn wanted_rows(state: &State) -> usize {
-    state.unfiltered_row_count()
-        + queues(state).count()
-        + usize::from(server::hint(state).is_some())
+#[derive(Clone, Copy)]
+pub struct WantedRows {
+    /// The lines for the table's rows, the queues, and the hint about an inference server.
+    pub rows: usize,
+    /// How many of the rows would like a second line for their arguments.
+    pub cut_commands: usize,
+}
+
+pub fn wanted_rows(view: &View<'_>, body: Rect) -> WantedRows {
+    let (state, rows) = (view.state, view.state.unfiltered_rows());
+    let count_cut = || {
+        let table = process_columns::table(view, &rows, body.width.saturating_sub(MARGIN));
+        rows.iter().filter_map(|row| process_arguments::cut_off(view, &table, row)).count()
+    };
+    WantedRows {
+        rows: rows.len() + queues(state).count() + usize::from(server::hint(state).is_some()),
+        cut_commands: if rows.len() < body.height.into() { count_cut() } else { 0 },
+    }
 }
 
 /// A line for each host on which someone waits for GPUs.
@@ -53,22 +66,21 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     let [margin, area] = area.layout(&Layout::horizontal([Length(MARGIN), Fill(1)]));
     let [list, note] = area.layout(&Layout::vertical([Fill(1), Length(note_rows)]));
     let [header, body] = list.layout(&Layout::vertical([Length(1), Fill(1)]));
-
-    let visible = scroll(view, rows, body.height.into());
-    let shown = &rows[visible.clone()];
     let table = process_columns::table(view, rows, area.width);
     view.drawn.columns = table.columns.iter().map(|&(column, _)| column).collect();
-    let launches = || Vec::from_iter(shown.iter().filter_map(process_columns::launch));
-    let sweeps = LazyCell::new(|| Sweeps::from_iter(&launches()));
-    let table_rows =
-        shown.iter().map(|row| table_row(view, &table, row, area.width, &sweeps)).collect();
-    table.draw(view, list, table_rows);
-    for (row, line) in shown.iter().zip(margin.rows().skip(1)) {
-        if row.key().is_some_and(|key| state.marked.contains(&key)) {
-            view.line(Span::styled("●", theme.accent), line);
-        }
+
+    // What the list leaves out is told beside the last title, or else on a line of its own.
+    let mut visible = scroll(view, rows, body.height.into());
+    let beside = table.room_in_header(view);
+    let own_line = body.height > 1 && width_of(&omissions(view, rows.len(), &visible)) > beside;
+    let [body, last] = body.layout(&Layout::vertical([Fill(1), Length(own_line.into())]));
+    if own_line {
+        visible = scroll(view, rows, body.height.into());
     }
-    draw_state(view, header, rows.len(), rows.len() - visible.end);
+    draw_rows(view, header.union(body), margin, &table, &rows[visible.clone()]);
+    let [_, corner] = header.layout(&Layout::horizontal([Fill(1), Length(beside)]));
+    let omissions = omissions(view, rows.len(), &visible).into_right_aligned_line();
+    view.line(omissions, if own_line { last } else { corner });
 
     if rows.is_empty() {
         let text = match caveat {
@@ -83,6 +95,40 @@ pub fn draw(view: &mut View<'_>, area: Rect) {
     }
 }
 
+/// Draws the header and the rows. Lines that are left over go to the arguments that do not fit.
+fn draw_rows(
+    view: &mut View<'_>,
+    area: Rect,
+    margin: Rect,
+    table: &Table<Column>,
+    rows: &[Row<'_>],
+) {
+    let launches = || Vec::from_iter(rows.iter().filter_map(process_columns::launch));
+    let sweeps = LazyCell::new(|| Sweeps::from_iter(&launches()));
+    let spare = usize::from(area.height).saturating_sub(1 + rows.len());
+    let mut lines = Vec::new();
+    for (row, arguments) in
+        rows.iter().zip(process_arguments::lines(view, table, rows, spare, area.width))
+    {
+        let mark = margin.rows().nth(1 + lines.len());
+        if let Some(mark) =
+            mark.filter(|_| row.key().is_some_and(|key| view.state.marked.contains(&key)))
+        {
+            view.line(Span::styled("●", view.theme.accent), mark);
+        }
+        let first =
+            table_row(view, table, row, area.width, arguments.is_empty().then_some(&sweeps));
+        let (target, is_selected) = (first.target.clone(), first.is_selected);
+        let below = |line| table::Row {
+            content: Content::Across(line),
+            target: target.clone(),
+            is_selected,
+        };
+        lines.extend([first].into_iter().chain(arguments.into_iter().map(below)));
+    }
+    table.draw(view, area, lines);
+}
+
 fn is_selected(state: &State, row: &Row<'_>) -> bool {
     state.row.is_some() && state.row == row.key()
 }
@@ -95,6 +141,14 @@ fn scroll(view: &mut View<'_>, rows: &[Row<'_>], room: usize) -> Range<usize> {
     if state.row.is_none() || selected == Some(1) {
         drawn.process_scroll = Scroll::TOP;
     }
+    // With nothing selected, the job in most trouble is in view, with the remark below it.
+    let level = |row| process_columns::verdict(row).map(|verdict| Level::of_verdict(verdict.kind));
+    let troubled = rows.iter().map(level).enumerate().filter(|&(_, it)| it >= Some(Level::Warning));
+    if let Some((row, _)) = troubled.rev().max_by_key(|&(_, it)| it).filter(|_| state.row.is_none())
+    {
+        drawn.process_scroll.reveal(row + 1, room);
+        drawn.process_scroll.reveal(row, room);
+    }
     if let Some(row) = selected {
         drawn.process_scroll.reveal(row, room);
         drawn.process_row = rows[..row].iter().filter_map(Row::process_ref).count();
@@ -103,12 +157,13 @@ fn scroll(view: &mut View<'_>, rows: &[Row<'_>], room: usize) -> Range<usize> {
     drawn.process_scroll.visible(rows.len(), room)
 }
 
+/// `sweeps` is `None` for a row whose arguments stand on the lines below it.
 fn table_row(
     view: &View<'_>,
     table: &Table<Column>,
     row: &Row<'_>,
     width: u16,
-    sweeps: &dyn Deref<Target = Sweeps>,
+    sweeps: Option<&dyn Deref<Target = Sweeps>>,
 ) -> table::Row {
     let content = match row {
         Row::Group(group) => Content::Across(heading(view, group)),
@@ -138,8 +193,8 @@ fn model(view: &View<'_>, process_ref: ProcessRef<'_>, text: &str, width: u16) -
     line
 }
 
-/// Says, at the right of the header, what the list leaves out.
-fn draw_state(view: &mut View<'_>, header: Rect, rows: usize, below: usize) {
+/// Says what the list leaves out, of its `rows` in all.
+fn omissions(view: &View<'_>, rows: usize, visible: &Range<usize>) -> Span<'static> {
     let state = view.state;
     let narrowed = state.selected_gpu().filter(|_| state.only_selected_gpu);
     let is_grouped = matches!(state.grouping, Grouping::User | Grouping::Workload);
@@ -148,15 +203,10 @@ fn draw_state(view: &mut View<'_>, header: Rect, rows: usize, below: usize) {
         (!state.filter.is_empty()).then(|| format!("/{}", state.filter)),
         (is_grouped && rows > 0).then(|| "grouped".to_owned()),
         (!state.marked.is_empty()).then(|| format!("{} marked", state.marked.len())),
-        (below > 0).then(|| format!("↓{below}{}", if header.width < 60 { "" } else { " more" })),
+        (visible.start > 0).then(|| format!("↑{}", visible.start)),
+        (visible.end < rows).then(|| format!("↓{}", rows - visible.end)),
     ];
-    let text = Span::styled(
-        join(parts.into_iter().flatten().map(|part| format!(" {part}")), " "),
-        view.theme.accent,
-    );
-    let width = width_of(&text).min(header.width / 2);
-    let [_, right] = header.layout(&Layout::horizontal([Fill(1), Length(width)]));
-    view.line(text, right);
+    Span::styled(join(parts.into_iter().flatten(), "  "), view.theme.accent)
 }
 
 /// Says why the list may be incomplete. One reason is given for all GPUs.

@@ -1,4 +1,5 @@
-//! A page of labelled values that flows into columns and scrolls.
+//! A page of labelled values that flows into columns and scrolls. Charts fill the room that it
+//! leaves.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
@@ -6,13 +7,15 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
+use super::bands::{Band, LEAST_ROWS, draw_framed};
 use crate::presentation::text::wrap;
 use crate::ui::plot::Plot;
 use crate::ui::text::{fit, width_of};
 use crate::ui::theme::Theme;
-use crate::ui::view::View;
+use crate::ui::view::{FRAME, View};
 
 const MIN_COLUMN: u16 = 56;
+const MARGIN: Margin = Margin::new(1, 0);
 const GAP: u16 = 3;
 const FIGURE_WIDTH: u16 = 11;
 
@@ -30,14 +33,25 @@ pub struct Sheet<'a> {
     columns: u16,
     label_width: u16,
     entries: Vec<Entry<'a>>,
+    /// The charts that fill the room below the text.
+    pub bands: Vec<Band<'a>>,
+    pub bands_title: &'static str,
 }
 
 impl<'a> Sheet<'a> {
     pub fn new(view: &View<'_>, area: Rect, label_width: u16, most_columns: u16) -> Self {
-        let area = area.inner(Margin::new(1, 0));
+        let area = area.inner(MARGIN);
         let columns = ((area.width + GAP) / (MIN_COLUMN + GAP)).clamp(1, most_columns);
         let label_width = label_width.min(area.width / 2);
-        Self { theme: view.theme, area, columns, label_width, entries: Vec::new() }
+        Self {
+            theme: view.theme,
+            area,
+            columns,
+            label_width,
+            entries: Vec::new(),
+            bands: Vec::new(),
+            bands_title: "",
+        }
     }
 
     pub fn width(&self) -> u16 {
@@ -67,7 +81,10 @@ impl<'a> Sheet<'a> {
         }
     }
 
+    /// Adds a label, its value and a sparkline. The history also gets a chart if there is room.
     pub fn with_history(&mut self, label: &str, value: String, history: Option<Plot<'a>>) {
+        let known = history.filter(|plot| !plot.series.is_empty());
+        self.bands.extend(known.map(|plot| Band::new(label, plot)));
         self.entries.push(Entry { line: self.labelled(label, value), is_heading: false, history });
     }
 
@@ -108,15 +125,19 @@ impl<'a> Sheet<'a> {
         let visible = view.drawn.sheet_scroll.visible(self.entries.len(), height * columns);
         view.drawn.page = height;
         let mut limits = self.entries.len().div_ceil(columns)..=height;
-        let starts = limits.find_map(|limit| self.starts_at_headings(limit));
-        let starts =
-            starts.unwrap_or_else(|| (0..columns).map(|n| visible.start + n * height).collect());
+        let fitting = limits.find_map(|limit| Some((limit, self.starts_at_headings(limit)?)));
+        let scrolled = || (height, (0..columns).map(|n| visible.start + n * height).collect());
+        let (rows, starts) = fitting.unwrap_or_else(scrolled);
+        let [_, below] = self.area.layout(&Layout::vertical([Length(rows as u16), Fill(1)]));
+        if below.height >= FRAME.height + LEAST_ROWS {
+            draw_framed(view, below.outer(MARGIN), self.bands_title, &self.bands);
+        }
         let places = Layout::horizontal(vec![Length(self.width()); columns]).spacing(GAP);
         for (number, (place, &start)) in
             self.area.layout_vec(&places).into_iter().zip(&starts).enumerate()
         {
             let end = starts.get(number + 1).copied().unwrap_or(usize::MAX);
-            let entries = || self.entries.iter().take(end).skip(start).take(height);
+            let entries = || self.entries.iter().take(end).skip(start).take(rows);
             view.render(
                 Paragraph::new(Vec::from_iter(entries().map(|entry| entry.line.clone()))),
                 place,

@@ -4,7 +4,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Borders, Paragraph};
+use ratatui::widgets::Paragraph;
 
 use super::card::{self, SIDEBAR_GAUGE_ROWS};
 use super::{charts, gauges};
@@ -13,14 +13,16 @@ use crate::presentation::phrases::memory_text;
 use crate::snapshot::reading::Numeric;
 use crate::snapshot::{Gpu, Unit};
 use crate::ui::state::{GpuRef, Target};
-use crate::ui::status::{Status, headline, headline_rows, memory_look, temperature_style};
+use crate::ui::status::{
+    Status, advice_on, headline, headline_rows, memory_look, temperature_style,
+};
 use crate::ui::text::{flow, width_of};
 use crate::ui::view::View;
 
 /// With fewer rows than this, a GPU gets a single chart with no title and no axis.
 const CHARTS_WITH_AXIS: u16 = 5;
 
-pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16) {
+pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16, quiet: &[GpuRef<'_>]) {
     let state = view.state;
     let selected = state.selected_gpu().map(GpuRef::key);
     let verdict_rows =
@@ -28,13 +30,19 @@ pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16) {
             true => headline_rows(area.width),
             false => 0,
         };
-    let own_rows = |gpu_ref: GpuRef<'_>| if gpu_ref.gpu.state.is_dormant() { 1 } else { rows_each };
+    let own_rows = |gpu_ref| if quiet.iter().any(|it| it.is_same(gpu_ref)) { 1 } else { rows_each };
     let heights = state.gpu_refs().map(|gpu_ref| Length(own_rows(gpu_ref) + verdict_rows(gpu_ref)));
     for (gpu_ref, place) in state.gpu_refs().zip(area.layout_vec(&Layout::vertical(heights))) {
         view.on_click(place, Target::Gpu(gpu_ref.key()));
         let heights = [Length(1), Length(verdict_rows(gpu_ref)), Fill(1)];
         let [title, verdict, below] = place.layout(&Layout::vertical(heights));
-        let lines = headline(Line::default(), gpu_ref.gpu, view.units, verdict.as_size());
+        let lines = headline(
+            Line::default(),
+            gpu_ref.gpu,
+            advice_on(gpu_ref.gpu),
+            view.units,
+            verdict.as_size(),
+        );
         view.render(Paragraph::new(lines), verdict);
         let badge = Status::of(gpu_ref).badge(&view.theme);
         let [name, word] = title.layout(&Layout::horizontal([Fill(1), Length(width_of(&badge))]));
@@ -71,9 +79,7 @@ fn draw_tall(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     if history.height < CHARTS_WITH_AXIS {
         return charts::draw_first(view, history, gpu_ref);
     }
-    let [history, axis] = history.layout(&Layout::vertical([Fill(1), Length(1)]));
-    view.render(Block::new().borders(Borders::TOP).border_style(view.theme.border), axis);
-    charts::draw(view, history, axis, gpu_ref);
+    charts::draw_unframed(view, history, gpu_ref);
 }
 
 fn draw_sensors(view: &mut View<'_>, line: Rect, gpu: &Gpu) {

@@ -45,5 +45,5 @@ fn draw_columns(view: &mut View<'_>, area: Rect, entries: &[Entry<'_>]) {
     for (place, entries) in places.into_iter().zip(entries[visible.clone()].chunks(rows)) {
         gpu_table::draw_rows(view, place, &table, entries);
     }
-    view.line(gpu_table::overflow_hint(view, entries, visible), hint);
+    view.line(gpu_table::overflow_hint(view, entries, visible, hint.width), hint);
 }

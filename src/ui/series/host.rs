@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
+
 use super::tiers::{Bucket, Series, Step, Window};
 use crate::snapshot::gpu::metrics::METRICS;
 use crate::snapshot::inference::Inference;
@@ -13,6 +15,10 @@ pub const PROCESS_SECONDS: u32 = 120;
 /// The most engines or counters to keep for a GPU, and the most absent GPUs to keep for a host.
 /// Without a limit, a source that keeps inventing names would fill the memory.
 const MAX_NAMED_SERIES: usize = 64;
+/// The seconds that a chart covers at first. NVIDIA's driver keeps about as many of its samples.
+const SHORTEST_WINDOW: u32 = 15;
+/// With a long interval, a chart at first has room for this many samples.
+const LEAST_SAMPLES: f64 = 5.0;
 
 /// The metrics that are kept of every GPU, however many there are.
 const ALWAYS_KEPT: [&str; 2] = ["busy", "memory_used"];
@@ -95,20 +101,36 @@ impl GpuSeries {
         self.metrics.get(METRICS.iter().position(|metric| metric.name == name)?)
     }
 
-    fn record(&mut self, gpu: &Gpu, step: Step, keep: Keep) {
+    /// Records the loads that the driver has kept from between the times `seen` and `now`.
+    fn record_past(&mut self, gpu: &Gpu, seen: i64, now: i64) {
+        for second in &gpu.past {
+            let to = now - (second.seconds_ago * 1e3) as i64;
+            let step = Step { from: to - 1000, to };
+            let load = Bucket::of_all(second.busy_steps.iter().copied().map(Bucket::of));
+            let Some(load) = load.filter(|_| step.from >= seen) else { continue };
+            for (MetricSeries { values, .. }, metric) in self.metrics.iter_mut().zip(METRICS) {
+                match metric.name {
+                    "busy" => values.push_in_steps(step, load, &second.busy_steps, 1000),
+                    "memory_busy" => values.push(step, second.memory_busy_percent.map(Bucket::of)),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn record(&mut self, gpu: &Gpu, seen: i64, step: Step, keep: Keep) {
         self.metrics.resize_with(METRICS.len(), MetricSeries::default);
+        self.record_past(gpu, seen, step.to);
         for (series, metric) in self.metrics.iter_mut().zip(METRICS) {
             if keep == Keep::LoadAndMemory && !ALWAYS_KEPT.contains(&metric.name) {
                 *series = MetricSeries::default();
                 continue;
             }
-            let mut bucket = (metric.get)(gpu).number().map(Bucket::of);
-            if metric.name == "busy" {
-                // A recording or another host has only the lowest of the driver's samples.
-                let lowest = gpu.busy_min_percent.get();
-                bucket = bucket.map(|it| it.widened(&gpu.busy_steps).widened(lowest.as_slice()));
+            let bucket = (metric.get)(gpu).number().map(Bucket::of);
+            match bucket.filter(|_| metric.name == "busy") {
+                Some(load) => record_load(&mut series.values, gpu, step, load),
+                None => series.values.push(step, bucket),
             }
-            series.values.push(step, bucket);
             series.ceiling = metric.ceiling.and_then(|get| get(gpu).number()).or(series.ceiling);
         }
         if keep == Keep::LoadAndMemory {
@@ -157,12 +179,27 @@ impl GpuSeries {
     }
 }
 
+fn record_load(series: &mut Series, gpu: &Gpu, step: Step, load: Bucket) {
+    // The driver's samples cover a whole interval, even if the last snapshot is more recent.
+    let milliseconds = Some(step.to - step.from).filter(|&time| time > 0).unwrap_or(1000);
+    let is_known = |end: &&Timestamp| end.as_millisecond() <= step.to - milliseconds;
+    let known = gpu.busy_step_ends.iter().take_while(is_known).count();
+    match gpu.busy_steps.get(known..).filter(|steps| !steps.is_empty()) {
+        Some(steps) => series.push_in_steps(step, load, steps, milliseconds),
+        // A recording or another host has only the lowest of the driver's samples.
+        None => series.push(step, Some(load.widened(gpu.busy_min_percent.get().as_slice()))),
+    }
+}
+
 /// All series of one host.
 #[derive(Clone, Default)]
 pub struct HostSeries {
-    /// The time of the newest snapshot, in milliseconds since the epoch.
+    /// The times of the first and of the newest snapshot, in milliseconds since the epoch.
+    start: i64,
     end: i64,
     interval_seconds: f64,
+    pub cpu: Series,
+    pub busiest_core: Series,
     /// For each GPU's id, the time when the GPU was last seen and its series.
     gpus: HashMap<Text, (i64, GpuSeries)>,
     /// The series of the jobs that have several processes or GPUs. Any other job uses the series of
@@ -175,17 +212,26 @@ impl HostSeries {
         self.gpus.get(id).map(|(_, series)| series)
     }
 
-    /// The window that covers the last `seconds` up to the newest snapshot.
+    /// The window that ends with the newest snapshot. It starts short, and grows with the data to
+    /// at most `seconds`. It grows in steps, since each change redraws a chart's whole shape.
     pub fn window(&self, seconds: u32) -> Window {
-        Window { end: self.end, seconds, interval_seconds: self.interval_seconds }
+        let Self { start, end, interval_seconds, .. } = *self;
+        let age = ((end - start) / 1000).clamp(0, seconds.into()) as u32;
+        let least = SHORTEST_WINDOW.max((interval_seconds * LEAST_SAMPLES) as u32).min(seconds);
+        let step = match age {
+            ..=30 => 1,
+            31..=120 => 5,
+            121..=600 => 15,
+            _ => 60,
+        };
+        Window { end, seconds: age.next_multiple_of(step).clamp(least, seconds), interval_seconds }
     }
 
     pub fn record(&mut self, snapshot: &Snapshot, keep: Keep) {
         const HOUR: i64 = 3_600_000;
         let now = snapshot.time.as_millisecond();
         if !(0..=HOUR * 2).contains(&(now - self.end)) {
-            self.gpus.clear();
-            self.jobs.clear();
+            *self = Self { start: now, ..Self::default() };
         }
         let unbroken =
             (now - self.end) as f64 <= snapshot.longest_step_seconds() * 1e3 && now >= self.end;
@@ -194,8 +240,11 @@ impl HostSeries {
         self.interval_seconds = snapshot.interval_seconds;
         for gpu in &snapshot.gpus {
             let (seen, series) = self.gpus.entry(gpu.id.clone()).or_default();
-            *seen = now;
-            series.record(gpu, step, keep);
+            series.record(gpu, std::mem::replace(seen, now), step, keep);
+        }
+        if keep == Keep::All {
+            self.cpu.push(step, snapshot.host.cpu_percent.get().map(Bucket::of));
+            self.busiest_core.push(step, snapshot.host.busiest_core_percent.get().map(Bucket::of));
         }
         for job in snapshot.jobs.iter().filter(|job| job.has_parts() && keep == Keep::All) {
             let series = self.jobs.entry(job.id.clone()).or_default();
@@ -210,9 +259,8 @@ impl HostSeries {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
-
     use super::*;
+    use crate::snapshot::gpu::PastSecond;
     use crate::snapshot::{Host, Process, Reading};
 
     fn feed(series: &mut HostSeries, second: i64, gpu: Gpu) {
@@ -244,12 +292,53 @@ mod tests {
     }
 
     #[test]
+    fn the_window_starts_short_and_grows_to_its_setting() {
+        let mut series = HostSeries::default();
+        let seconds = [0, 15, 22, 41, 119, 500].map(|second| {
+            feed(&mut series, second, Gpu::default());
+            series.window(120).seconds
+        });
+        assert_eq!(seconds, [15, 15, 22, 45, 120, 120]);
+    }
+
+    #[test]
+    fn the_drivers_past_fills_the_first_chart_and_never_overwrites_what_is_known() {
+        let second = |ago| PastSecond {
+            seconds_ago: f64::from(ago),
+            busy_steps: vec![80.0; 5],
+            ..PastSecond::default()
+        };
+        let gpu = |load, past| Gpu { busy_percent: Reading::Value(load), past, ..Gpu::default() };
+        let first = gpu(80.0, Vec::from_iter((1..14).rev().map(second)));
+        let means = |series: &HostSeries| {
+            Vec::from_iter(busy(series, 14).iter().map(|it| it.map(|it| it.mean)))
+        };
+        let mut series = HostSeries::default();
+        feed(&mut series, 0, first.clone());
+        assert_eq!(means(&series)[..13], [Some(80.0); 13]);
+
+        let mut series = HostSeries::default();
+        (-20..-5).for_each(|second| feed(&mut series, second, gpu(10.0, Vec::new())));
+        feed(&mut series, 0, first);
+        assert_eq!((&means(&series)[..7], means(&series)[10]), (&[Some(10.0); 7][..], Some(80.0)));
+    }
+
+    #[test]
     fn the_drivers_own_samples_give_a_seconds_range() {
         let mut series = HostSeries::default();
         let busy_steps = vec![0.0, 10.0, 93.0, 94.0, 35.0];
         let gpu = Gpu { busy_percent: Reading::Value(46.4), busy_steps, ..Gpu::default() };
         feed(&mut series, 0, gpu);
-        assert_eq!(busy(&series, 1), [Some(Bucket { min: 0.0, mean: 46.4, max: 94.0 })]);
+        let values = &series.gpu("").unwrap().metric("busy").unwrap().values;
+        let peaks = values.columns(series.window(1), 4).into_iter().map(|it| it.unwrap().max);
+        assert_eq!(Vec::from_iter(peaks), [10.0, 93.0, 94.0, 35.0]);
+        let long = Window { seconds: 120, ..series.window(1) };
+        assert_eq!(
+            values.columns(long, 120)[119],
+            Some(Bucket { min: 0.0, mean: 46.4, max: 94.0 })
+        );
+
+        let mut series = HostSeries::default();
         let [busy_percent, busy_min_percent] = [79.0, 8.0].map(Reading::Value);
         feed(&mut series, 1, Gpu { busy_percent, busy_min_percent, ..Gpu::default() });
         assert_eq!(busy(&series, 1), [Some(Bucket { min: 8.0, mean: 79.0, max: 79.0 })]);

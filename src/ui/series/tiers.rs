@@ -164,41 +164,62 @@ impl Track {
 
 /// The past of a single value, with a track for each tier.
 #[derive(Clone, Default)]
-pub struct Series([Track; TIERS.len()]);
+pub struct Series {
+    tracks: [Track; TIERS.len()],
+    /// Whether the finest tier has several values for each sample.
+    has_steps: bool,
+}
 
 impl Series {
     pub fn push(&mut self, step: Step, bucket: Option<Bucket>) {
         if bucket.is_some() || !self.is_empty() {
-            self.0.iter_mut().zip(TIERS).for_each(|(track, tier)| track.push(tier, step, bucket));
+            self.tracks
+                .iter_mut()
+                .zip(TIERS)
+                .for_each(|(track, tier)| track.push(tier, step, bucket));
+        }
+    }
+
+    /// Adds a sample with the driver's own shorter `values`, which are spread evenly over the
+    /// `milliseconds` before its end. Only the finest tier keeps them apart.
+    pub fn push_in_steps(&mut self, step: Step, bucket: Bucket, values: &[f64], milliseconds: i64) {
+        self.has_steps = true;
+        let count = values.len() as i64;
+        for (left, &value) in (1..=count).rev().zip(values) {
+            let [from, to] = [left, left - 1].map(|left| step.to - milliseconds * left / count);
+            self.tracks[0].push(TIERS[0], Step { from, to }, Some(Bucket::of(value)));
+        }
+        for (track, tier) in self.tracks.iter_mut().zip(TIERS).skip(1) {
+            track.push(tier, step, Some(bucket.widened(values)));
         }
     }
 
     /// Whether the series has never had a value.
     pub fn is_empty(&self) -> bool {
-        self.0[SECONDS_TIER].points.is_empty()
+        self.tracks[SECONDS_TIER].points.is_empty()
     }
 
     /// Adds a sample to a short series, which keeps only the last `seconds`, with a slot for each.
     pub fn push_with_limit(&mut self, step: Step, bucket: Option<Bucket>, seconds: u32) {
         let tier = Tier { slots: seconds.into(), ..TIERS[SECONDS_TIER] };
-        self.0[SECONDS_TIER].push(tier, step, bucket);
+        self.tracks[SECONDS_TIER].push(tier, step, bucket);
     }
 
     /// Returns `count` columns that together span the window, with the newest last.
     pub fn columns(&self, window: Window, count: u16) -> Vec<Option<Bucket>> {
         // With slots finer than the samples, every other column would mix two samples.
-        let finest = if window.interval_seconds < 1.0 { 0 } else { SECONDS_TIER };
+        let finest = if window.interval_seconds < 1.0 || self.has_steps { 0 } else { SECONDS_TIER };
         let reaches = |&tier: &usize| {
             TIERS[tier].width * TIERS[tier].slots >= i64::from(window.seconds) * 1000
-                && !self.0[tier].points.is_empty()
+                && !self.tracks[tier].points.is_empty()
         };
         let tier = (finest..TIERS.len()).find(reaches).unwrap_or(SECONDS_TIER);
-        self.0[tier].columns(TIERS[tier], window, count.into())
+        self.tracks[tier].columns(TIERS[tier], window, count.into())
     }
 
     /// The highest value that is kept.
     pub fn peak(&self) -> Option<f32> {
-        let longest = self.0.iter().rfind(|track| !track.points.is_empty())?;
+        let longest = self.tracks.iter().rfind(|track| !track.points.is_empty())?;
         longest.points.iter().filter_map(|point| Some(point.bucket?.max)).reduce(f32::max)
     }
 }
@@ -238,7 +259,7 @@ mod tests {
         assert_eq!(columns.len(), 100);
         assert_eq!(columns.iter().filter(|column| column.max == 100.0).count(), 1);
         assert_eq!(columns.iter().filter(|column| column.min == 0.0).count(), 1);
-        assert!(series.0.iter().map(|track| track.points.len()).sum::<usize>() <= 906);
+        assert!(series.tracks.iter().map(|track| track.points.len()).sum::<usize>() <= 906);
     }
 
     #[test]
@@ -256,7 +277,7 @@ mod tests {
     #[test]
     fn a_steady_value_takes_one_point() {
         let (series, _) = fed(100, (0..1000).map(|_| Some(7.0)), 60);
-        assert_eq!(series.0.map(|track| track.points.len()), [2; 3]);
+        assert_eq!(series.tracks.map(|track| track.points.len()), [2; 3]);
     }
 
     proptest! {

@@ -1,5 +1,7 @@
 //! What the view asks and tells the user: menus, prompts and notices.
 
+use std::time::Duration;
+
 use strum::{Display, EnumIter};
 
 use crate::snapshot::Text;
@@ -51,18 +53,31 @@ pub enum Prompt {
     Jump(String),
 }
 
+/// A message above the footer. It goes at the next key, or when there has been time to read it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub text: Text,
     pub is_problem: bool,
+    pub time_left: Duration,
 }
 
 impl Notice {
     pub fn news(text: impl Into<Text>) -> Self {
-        Self { text: text.into(), is_problem: false }
+        Self { text: text.into(), is_problem: false, time_left: Duration::from_secs(5) }
     }
 
     pub fn problem(text: impl Into<Text>) -> Self {
-        Self { text: text.into(), is_problem: true }
+        Self { text: text.into(), is_problem: true, time_left: Duration::from_secs(20) }
+    }
+
+    /// A notice that samples or events are being lost. It waits for a key, as the user may be away.
+    pub fn loss(text: impl Into<Text>) -> Self {
+        Self { time_left: Duration::MAX, ..Self::problem(text) }
+    }
+
+    /// Counts time in which the notice was shown, and returns whether its time is up.
+    pub fn ends_after(&mut self, shown: Duration) -> bool {
+        self.time_left = self.time_left.saturating_sub(shown);
+        self.time_left.is_zero()
     }
 }

@@ -23,7 +23,7 @@ impl<'a> GpuRef<'a> {
     }
 
     pub fn is_same(self, other: GpuRef<'_>) -> bool {
-        self.is(&other.key())
+        std::ptr::eq(self.gpu, other.gpu)
     }
 
     pub fn series(self) -> Option<&'a GpuSeries> {
@@ -84,11 +84,20 @@ impl State {
         self.settings.hidden_gpus.iter().any(names_it)
     }
 
-    /// The GPU that the user chose, or the first GPU while the chosen one is absent or hidden.
+    /// The GPU that the user chose, or else the suggested one, or else the first.
     pub fn selected_gpu(&self) -> Option<GpuRef<'_>> {
-        let chosen =
-            self.gpu.as_ref().and_then(|key| self.gpu_refs().find(|gpu_ref| gpu_ref.is(key)));
-        chosen.or_else(|| self.gpu_refs().next())
+        self.chosen_gpu()
+            .or_else(|| self.find_gpu(self.suggested_gpu.as_ref()?))
+            .or_else(|| self.gpu_refs().next())
+    }
+
+    /// The GPU that the user chose, unless it is absent or hidden.
+    pub fn chosen_gpu(&self) -> Option<GpuRef<'_>> {
+        self.find_gpu(self.gpu.as_ref()?)
+    }
+
+    fn find_gpu(&self, key: &GpuKey) -> Option<GpuRef<'_>> {
+        self.all_gpu_refs().find(|it| it.is(key)).filter(|&it| !self.is_hidden(it))
     }
 
     pub fn has_several_gpus(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Tests that the charts show what happened.
 
 use super::view_of;
-use crate::snapshot::{GpuState, Reading, Reason, Snapshot, Throttle};
+use crate::snapshot::{Engine, EngineClass, GpuState, Reading, Reason, Snapshot, Throttle};
 use crate::testing::{demo_run, frame, with_gpus};
 use crate::ui::state::State;
 
@@ -26,8 +26,8 @@ fn a_gpu_that_works_half_the_time_is_not_a_solid_block() {
     state.settings.charts = vec!["busy"];
     state.settings.window_seconds = 900;
     let text = frame(&mut state, 100, 30);
-    assert!(line_with(&text, "Busy to").contains("min 0%  avg 50%  max 100%"), "{text}");
-    let top_row = text.lines().skip_while(|line| !line.contains("Busy to")).nth(1).unwrap();
+    assert!(["avg 50%", "max 100%", "min 0%"].iter().all(|it| text.contains(it)), "{text}");
+    let top_row = line_with(&text, "100%┤");
     assert!(!top_row.contains('█'), "{text}");
 }
 
@@ -60,4 +60,34 @@ fn a_strip_shows_when_heat_or_power_limited_it() {
     let [power, gap, heat] = ["═ power ═", "        ", " heat "].map(|part| strip.find(part));
     assert!(power.is_some() && power < gap && gap < heat, "{text}");
     assert!(!frame(&mut watch(10, |_, _| {}), 100, 30).contains("Limit"));
+}
+
+#[test]
+fn a_change_of_a_few_degrees_spans_its_chart() {
+    let mut state = watch(60, |second, snapshot| {
+        snapshot.gpus[0].temperature_celsius = Reading::Value(71.0 + second as f64 / 8.0);
+    });
+    state.settings.charts = vec!["temperature"];
+    let text = frame(&mut state, 100, 24);
+    let has_dots = |line: &&str| line.chars().any(|c| ('⠁'..='⣿').contains(&c));
+    assert!(text.contains("80°C┤") && text.contains("65°C┤"), "{text}");
+    assert!(text.lines().filter(has_dots).count() >= 5, "{text}");
+}
+
+#[test]
+fn cards_side_by_side_line_up_whatever_each_of_them_lacks() {
+    let mut state = view_of(demo_run(0..20).into_iter().map(|snapshot| {
+        let mut snapshot = with_gpus(snapshot, 2);
+        let [first, second] = &mut snapshot.gpus[..] else { unreachable!() };
+        first.engines = Reading::Value(vec![Engine::new("encode", EngineClass::Video, Ok(50.0))]);
+        first.throttle = Reading::Value(vec![Throttle::Power]);
+        second.power_watts = Reading::default();
+        snapshot
+    }));
+    let text = frame(&mut state, 200, 55);
+    for label in ["│ Busy  ", "│ Memory  ", "│ Temp   ", "│ Clock   "] {
+        let mut charts = text.lines().filter(|line| line.contains('┤') && line.contains(label));
+        assert_eq!(charts.next().unwrap().matches(label).count(), 2, "{label} in\n{text}");
+    }
+    assert_eq!(text.matches("Host CPU").count(), 1, "{text}");
 }

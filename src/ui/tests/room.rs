@@ -6,7 +6,7 @@ use super::view_of;
 use crate::snapshot::{Engine, EngineClass, GpuState, Process, Reading, Reason, VerdictKind, Why};
 use crate::testing::{demo_snapshot, demo_view, frame, gaming_run, with_gpus};
 use crate::ui::glyphs::Glyphs;
-use crate::ui::state::{Grouping, Menu, MenuKind, State};
+use crate::ui::state::{Grouping, Menu, MenuKind, Pane, Screen, State};
 
 #[test]
 fn a_sidebar_and_a_strip_give_each_gpus_load_or_count_the_rest() {
@@ -17,7 +17,7 @@ fn a_sidebar_and_a_strip_give_each_gpus_load_or_count_the_rest() {
             let text = frame(&mut state, columns, rows);
             let (shown, _) = super::shown(&state);
             assert!(shown > 0 && text.matches('%').count() >= shown, "{text}");
-            assert!(shown == gpus || text.contains(&format!("↓{}", gpus - shown)), "{text}");
+            assert!(shown == gpus || super::counted_as_hidden(&text) == gpus - shown, "{text}");
         }
     }
 }
@@ -33,7 +33,7 @@ fn two_gpus_keep_a_chart_in_80_by_24_however_many_processes_they_have() {
     let mut snapshot = with_gpus(demo_snapshot(0), 2);
     snapshot.gpus[0].processes = Reading::Value((1..30).map(Process::new).collect());
     let text = frame(&mut view_of([snapshot]), 80, 24);
-    assert!(text.contains(" -2m "), "{text}");
+    assert!(text.contains(" -15s "), "{text}");
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_sleeping_gpu_is_one_line() {
     snapshot.gpus[1] = snapshot.gpus[1].unread(GpuState::Asleep, &Reason::Asleep.because("dozing"));
     let text = frame(&mut view_of([snapshot]), 120, 40);
     assert_eq!(text.matches('╭').count(), 1, "{text}");
-    assert!(text.lines().any(|line| line.starts_with(" 1 ") && line.contains("dozing")), "{text}");
+    assert!(text.lines().any(|line| line == "  asleep   1  H100 80GB  dozing"), "{text}");
 }
 
 #[test]
@@ -92,11 +92,12 @@ fn ascii_writes_a_lower_bound_in_full() {
 }
 
 #[test]
-fn help_explains_each_verdict() {
+fn help_opens_with_what_each_verdict_means() {
     let mut state = demo_view(1, 1);
     state.menu = Some(Menu { kind: MenuKind::Help, cursor: 0 });
-    let text = frame(&mut state, 200, 55);
-    assert!(VerdictKind::iter().all(|kind| text.contains(kind.meaning())), "{text}");
+    for text in [frame(&mut state, 80, 24), frame(&mut state, 200, 55)] {
+        assert!(VerdictKind::iter().all(|kind| text.contains(kind.meaning())), "{text}");
+    }
 }
 
 #[test]
@@ -129,4 +130,57 @@ fn commands_that_do_not_fit_show_the_arguments_in_which_they_differ() {
     let [narrow, wide] = [80, 200].map(|columns| frame(&mut state, columns, 24));
     assert!(narrow.contains("t.py … --lr 1e-3") && narrow.contains("t.py … --lr 3e-4"), "{narrow}");
     assert!(wide.contains("nnn --lr 3e-4"), "{wide}");
+}
+
+#[test]
+fn no_page_leaves_more_than_a_few_rows_blank() {
+    let pages =
+        Pane::iter().map(Screen::Gpu).chain([Screen::Overview, Screen::Process, Screen::Job]);
+    let mut state = State { counters: super::built_in_counters(), ..demo_view(8, 20) };
+    super::select_first_process(&mut state);
+    state.job = state.selected_job();
+    for screen in pages {
+        state.screen = screen;
+        for (columns, rows) in [(80, 24), (120, 40), (200, 55)] {
+            let text = frame(&mut state, columns, rows);
+            assert!(!text.contains(&"\n".repeat(6)), "{text}");
+        }
+    }
+}
+
+#[test]
+fn spare_rows_go_to_the_arguments_that_are_cut() {
+    let text = frame(&mut demo_view(3, 2), 80, 40);
+    assert!(text.lines().any(|line| line.trim() == "--config llm-8b.yaml"), "{text}");
+}
+
+#[test]
+fn the_sources_of_specs_are_one_key_away() {
+    let mut state = State { screen: Screen::Gpu(Pane::Specs), ..demo_view(1, 2) };
+    let notes = |text: String| text.lines().filter(|line| line.starts_with("   ")).count();
+    assert_eq!(notes(frame(&mut state, 200, 55)), 0);
+    state.unfolded = true;
+    assert!(notes(frame(&mut state, 200, 55)) > 5);
+}
+
+#[test]
+fn what_the_list_leaves_out_never_covers_a_title() {
+    let mut state = State { only_selected_gpu: true, filter: "train".into(), ..demo_view(8, 2) };
+    for columns in 40..130 {
+        let text = frame(&mut state, columns, 24);
+        assert!(text.contains("PROGRAM") && text.contains("only GPU 0  /train"), "{text}");
+    }
+}
+
+#[test]
+fn a_process_that_decodes_video_says_so() {
+    let mut snapshot = with_gpus(demo_snapshot(0), 1);
+    let decoder = Engine::new("decode", EngineClass::Video, Ok(9.0));
+    let engines =
+        Reading::Value(vec![Engine::new("render", EngineClass::Render, Ok(20.0)), decoder]);
+    let command = Reading::Value("firefox -contentproc".into());
+    snapshot.gpus[0].processes =
+        Reading::Value(vec![Process { command, engines, ..Process::new(7) }]);
+    let text = frame(&mut view_of([snapshot]), 80, 24);
+    assert!(text.contains("firefox [hardware decoding]"), "{text}");
 }

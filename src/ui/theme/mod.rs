@@ -79,7 +79,8 @@ impl Theme {
         let tints = |color| Tints {
             strong: tint(color, 0.72),
             medium: tint(color, 0.44),
-            faint: tint(color, 0.2),
+            faint: tint(color, 0.24),
+            wash: tint(color, 0.08),
         };
         let fill =
             |color| Fill { solid: Color::from_u32(color), tints: has_blocks.then(|| tints(color)) };

@@ -1,17 +1,19 @@
 //! The graphics that ratatui lacks. Each takes plain data, and knows nothing of the state. Gauges
 //! and sparklines are `Line`s, so that they can be cells of a table.
 
-mod chart;
+mod area_chart;
 mod gauge;
 mod limit_strip;
+mod line_chart;
 mod sparkline;
 mod time_axis;
 
 use ratatui::style::{Color, Modifier, Style};
 
-pub use self::chart::Chart;
+pub use self::area_chart::AreaChart;
 pub use self::gauge::gauge;
 pub use self::limit_strip::{Limit, LimitStrip};
+pub use self::line_chart::LineChart;
 pub use self::sparkline::sparkline;
 pub use self::time_axis::TimeAxis;
 
@@ -23,12 +25,20 @@ pub struct Fill {
     pub tints: Option<Tints>,
 }
 
+impl Fill {
+    fn wash(self) -> Color {
+        self.tints.map_or(Color::Reset, |tints| tints.wash)
+    }
+}
+
 /// A colour mixed with more and more of the background. Large areas of the pure colour would glare.
 #[derive(Clone, Copy, Debug)]
 pub struct Tints {
     pub strong: Color,
     pub medium: Color,
     pub faint: Color,
+    /// The background of a chart, which sets it apart from the charts above and below.
+    pub wash: Color,
 }
 
 /// Block characters, indexed by how many eighths of a cell they fill from the bottom.

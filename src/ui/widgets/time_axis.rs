@@ -8,7 +8,9 @@ use ratatui::widgets::Widget;
 
 use crate::snapshot::units::span;
 
-const COLUMNS_PER_LABEL: u16 = 14;
+const COLUMNS_PER_LABEL: u32 = 14;
+/// The seconds that may lie between two labels.
+const STEPS: [u32; 9] = [5, 10, 15, 30, 60, 120, 300, 600, 1800];
 
 pub struct TimeAxis {
     pub seconds: u32,
@@ -17,18 +19,14 @@ pub struct TimeAxis {
 
 impl Widget for TimeAxis {
     fn render(self, area: Rect, buffer: &mut Buffer) {
-        let is_round = |step: u32| step.is_multiple_of(60) || 60u32.is_multiple_of(step);
-        let fits = |&parts: &u16| {
-            parts * COLUMNS_PER_LABEL <= area.width
-                && self.seconds.is_multiple_of(parts.into())
-                && is_round(self.seconds / u32::from(parts))
-        };
-        let parts = [5, 4, 3, 2].into_iter().find(fits).unwrap_or(1);
-        for part in 0..=parts {
-            let ago = self.seconds * u32::from(parts - part) / u32::from(parts);
+        let (seconds, columns) = (self.seconds.max(1), u32::from(area.width));
+        let is_wide = |&step: &u32| step * columns >= COLUMNS_PER_LABEL * seconds;
+        let step = STEPS.into_iter().find(is_wide).unwrap_or(seconds).min(seconds);
+        for ago in (0..=seconds).step_by(step as usize) {
             let label = if ago == 0 { " now ".into() } else { format!(" -{} ", span(ago.into())) };
             let width = label.len() as u16;
-            let x = area.x + area.width.saturating_sub(width) * part / parts;
+            let middle = (columns * (seconds - ago) / seconds) as u16;
+            let x = area.x + middle.saturating_sub(width / 2).min(area.width.saturating_sub(width));
             Span::styled(label, self.style)
                 .render(Rect { x, width, ..area }.intersection(area), buffer);
         }

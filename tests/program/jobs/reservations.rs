@@ -48,7 +48,7 @@ fn run_sets_indices_and_holds_its_gpus_in_sight_until_it_is_killed() {
     let snapshot = nvml.once();
     let user = snapshot["gpus"][0]["reservation"]["user"].as_str().unwrap();
     assert!(snapshot["gpus"][2].get("reservation").is_none());
-    Pty::start(&mut nvml.gputop(), 100, 24).shows_line(&[" 1 H100", "reserved", user]);
+    Pty::start(&mut nvml.gputop(), 100, 24).shows_line(&["reserved", " 1  H100", user]);
 
     holder.signal(Signal::KILL);
     holder.status();

@@ -24,6 +24,19 @@ fn a_change_shows_at_once_and_after_saving_in_the_next_run() {
 }
 
 #[test]
+fn saving_keeps_an_edit_by_hand_and_its_notice_goes_by_itself() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
+    let mut pty = start(&machine, &nvml, &["--interval", "60"]);
+    pty.shows("41°C").press("mmw").shows("Saved to");
+    machine.put(CONFIG, "interval = 3\ntheme = 'nord'");
+    pty.until("no notice", |pty| !pty.screen().contents().contains("Saved to"));
+    pty.press("rw").shows("Saved to");
+    let saved = fs::read_to_string(machine.path(CONFIG)).unwrap();
+    assert_eq!(saved, "interval = 3\ntheme = 'nord'\nreverse = true\n");
+}
+
+#[test]
 fn a_flag_beats_the_file() {
     let machine = Machine::new();
     machine.put(CONFIG, "interval = 5\ntemperature_unit = 'celsius'");
@@ -38,7 +51,7 @@ fn a_hidden_gpu_is_known_by_its_address_and_stays_hidden_while_it_is_away() {
     machine.put(CONFIG, "hidden_gpus = ['0000:02:00.0'] # noisy");
     let nvml = Nvml::without_cards(&machine, [Gpu::h100(0), Gpu::h100(2)]);
     let mut pty = start(&machine, &nvml, &[]);
-    pty.shows("0000:01:00.0").shows("0000:03:00.0").press("w").shows("Saved to");
+    pty.shows("0000:01:00.0").press("\t").shows("0000:03:00.0").press("w").shows("Saved to");
     assert!(fs::read_to_string(machine.path(CONFIG)).unwrap().contains("['0000:02:00.0'] # noisy"));
 
     nvml.edit(|driver| driver.gpus = vec![Gpu::h100(1), Gpu::h100(0)]);

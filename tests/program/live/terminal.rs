@@ -154,5 +154,5 @@ fn a_terminal_that_says_it_is_light_gets_no_yellow() {
     pty.press("\x1b]11;rgb:00/2B/36\x07").until("yellow again", yellow);
     // Neither of the terminal's answers was taken for keys, and keys that begin like an answer
     // still count.
-    pty.shows("▶0 ").press("\x1b]]").shows("▶2 ");
+    pty.press("0").shows("▶0 ").press("7\x1b]]").shows("▶4 ");
 }

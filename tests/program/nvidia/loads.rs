@@ -81,14 +81,15 @@ fn stale_nameless_and_impossible_samples_are_dropped() {
 #[test]
 fn a_load_is_held_while_there_is_no_new_sample_and_then_falls_to_zero() {
     let machine = Machine::new();
-    let nvml = Nvml::new(&machine, [Gpu::geforce(0).running(1, GIB, 7)]);
+    let shared = || Gpu::geforce(0).running(1, GIB, 7).running(2, GIB, 0);
+    let nvml = Nvml::new(&machine, [shared()]);
     let mut stream = nvml.gputop().stream("50ms");
     let load = |snapshot: &Value| snapshot["gpus"][0]["processes"][0]["busy_percent"].clone();
     // The temperature marks the snapshots that were made with no sample.
     let marked = |snapshot: &Value| snapshot["gpus"][0]["temperature_celsius"] == 50.0;
     // On a slow machine, the time for which a load is held can run out between two snapshots.
     eventually("a held load", || {
-        nvml.edit_gpu(0, |gpu| *gpu = Gpu::geforce(0).running(1, GIB, 7));
+        nvml.edit_gpu(0, |gpu| *gpu = shared());
         stream.until("the load", |snapshot| !marked(snapshot) && load(snapshot) == 7.0);
         nvml.edit_gpu(0, |gpu| (gpu.samples, gpu.celsius) = (Vec::new(), 50));
         (load(&stream.until("the mark", marked)) == 7.0).then_some(())
@@ -97,6 +98,18 @@ fn a_load_is_held_while_there_is_no_new_sample_and_then_falls_to_zero() {
         assert!(load(snapshot).is_number() || snapshot["gpus"][0]["state"] == "stale");
         load(snapshot) == 0.0
     });
+}
+
+#[test]
+fn a_process_never_reads_more_than_its_gpu_and_the_only_one_reads_the_same() {
+    let loads = |busy, gpu| column(&read(Gpu { busy, ..gpu })["processes"], "busy_percent");
+    let one = |percent| Gpu::geforce(0).running(1, GIB, percent);
+    assert_eq!(loads(28, one(90)), json!([28.0]));
+    assert_eq!(loads(63, one(0)), json!([63.0]));
+    assert_eq!(loads(28, one(90).running(2, GIB, 0)), json!([28.0, 0.0]));
+    // The rest of the memory belongs to a process that is not listed, and so may the load.
+    let beside_hidden = Gpu { compute: vec![Process::new(1, GIB / 2)], ..one(0) };
+    assert_eq!(loads(63, beside_hidden), json!([0.0]));
 }
 
 #[test]

@@ -85,7 +85,7 @@ mod nvidia {
             ("memory_bound", "DRAM at 91% of 3.35 TB/s, tensor cores at 0%"),
             ("compute_bound", "tensor cores at 78%, DRAM at 0% of 3.35 TB/s"),
             ("link_bound", "PCIe at 80% of its 3.94 GB/s, linked at 3 x4 of a possible 5 x16"),
-            ("memory_bound", "memory 99% busy, 22 of 320 W"),
+            ("memory_bound", "memory bus 99% busy, 22 of 320 W"),
             ("idle", "0% busy"),
         ];
         let (snapshot, text) = (nvml.once(), nvml.gputop().arg("--once").text());

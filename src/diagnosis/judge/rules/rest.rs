@@ -6,20 +6,17 @@ use crate::diagnosis::judge::IDLE_PERCENT;
 use crate::diagnosis::judge::quiet::Quiet;
 use crate::diagnosis::judge::sample::only_seems_busy;
 use crate::diagnosis::judge::window::{GpuWindow, clauses};
-use crate::snapshot::gpu::AwakeCause;
 use crate::snapshot::moment::Moment;
 use crate::snapshot::reading::Explained;
-use crate::snapshot::text::join;
 use crate::snapshot::units::{MIB, span};
 use crate::snapshot::verdict::Figure;
-use crate::snapshot::{Gpu, Process, Verdict, VerdictKind as Kind};
+use crate::snapshot::{Verdict, VerdictKind as Kind};
 
 const HOLDING_SECONDS: f64 = 60.0;
 const HELD_BYTES: u64 = 256 * MIB;
 /// Where processes are hidden, a GPU that is awake for up to this share of the time still counts as
 /// idle.
 const IDLE_AWAKE_PERCENT: f64 = 20.0;
-const MAX_NAMED_PROCESSES: usize = 3;
 
 pub fn holding(window: &GpuWindow<'_>) -> Option<Verdict> {
     let gpu = window.gpu;
@@ -62,31 +59,9 @@ pub fn idle(window: &GpuWindow<'_>) -> Option<Verdict> {
     let partial = window.gpu.busy_percent.partial().is_some();
     let seen = if partial { " with the processes in view" } else { "" };
     let load = format!("{}{seen}", window.work_text());
-    Some(Verdict::new(Kind::Idle, clauses([Some(load), awake_text(window.gpu)])))
+    Some(Verdict::new(Kind::Idle, clauses([Some(load), window.gpu.awake_text()])))
 }
 
 fn false_load_text(window: &GpuWindow<'_>) -> String {
     format!("reads {:.0}% busy, but at idle power and its lowest memory clock", window.busy)
-}
-
-fn awake_text(gpu: &Gpu) -> Option<String> {
-    Some(match gpu.awake_cause.as_ref()? {
-        AwakeCause::Display(connector) => format!("kept awake by the display on {connector}"),
-        AwakeCause::Policy => "kept awake as runtime power management is off".into(),
-        AwakeCause::Driver => "kept awake as the driver's runtime D3 is off".into(),
-        AwakeCause::WakeFlag => "kept awake by --wake".into(),
-        AwakeCause::Clients => {
-            let mut processes: Vec<&Process> = gpu.processes.items().iter().collect();
-            processes.sort_by_key(|process| std::cmp::Reverse(process.memory_bytes.get()));
-            let name = |process: &&Process| match process.name.value() {
-                Some(name) => name.to_string(),
-                None => format!("PID {}", process.pid),
-            };
-            let names = join(processes.iter().take(MAX_NAMED_PROCESSES).map(name), " and ");
-            if names.is_empty() {
-                return None;
-            }
-            format!("awake and held open by {names}")
-        }
-    })
 }

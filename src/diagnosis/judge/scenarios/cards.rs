@@ -108,7 +108,7 @@ fn a_spike_of_power_or_of_memory_load_does_not_hide_a_steady_load() {
     let radeon = after(20, |gpu, t| {
         card(gpu, [99.0, if t == 15 { 91.0 } else { 59.0 }, 113.0, 160.0, 160.0, 3100.0]);
     });
-    assert_eq!(radeon.evidence, "memory 62% busy, 113 of 160 W");
+    assert_eq!(radeon.evidence, "memory bus 62% busy, 113 of 160 W");
 }
 
 #[test]

@@ -1,13 +1,16 @@
 //! Shares the overview's room between GPUs and processes.
 //!
-//! With enough room, each GPU gets a card. With less, each gets a row in a table, and below the
+//! With enough room, each GPU that is not quiet gets a card. With less, each gets a row in a table, and below the
 //! table stands the selected GPU's card, or only its verdict.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
+use crate::ui::panes::bands::LEAST_ROWS;
 use crate::ui::panes::card;
+use crate::ui::panes::process_table::WantedRows;
 use crate::ui::status::headline_rows;
+use crate::ui::view::FRAME;
 
 /// The heights that the process table steps through. The tallest fits a header and eight rows.
 const PROCESS_ROWS: [u16; 3] = [4, 6, 9];
@@ -15,29 +18,36 @@ const PROCESS_ROWS: [u16; 3] = [4, 6, 9];
 const CHART_ASPECT: u16 = 6;
 /// The selected GPU's card grows no taller than this while a long list of processes needs room.
 const TALLEST_SELECTED_CARD: u16 = 24;
+const SHORTEST_HOST: u16 = FRAME.height + LEAST_ROWS;
 
 #[derive(Clone, Copy)]
 pub struct Needs {
-    pub awake: usize,
-    /// How many GPUs are asleep or resting. Each of them gets one line.
-    pub asleep: usize,
+    /// How many GPUs would get a card.
+    pub cards: usize,
+    /// How many GPUs are free or asleep, and how many lines they share below the cards.
+    pub quiet: usize,
+    pub quiet_lines: usize,
     /// How many rows only a table can show: one for each partition, and for each of several hosts.
     pub other_rows: usize,
-    /// How many rows the process table would fill, or `None` if there is to be no such table.
-    pub processes: Option<usize>,
+    /// What the process table would fill, or `None` if there is to be no such table.
+    pub processes: Option<WantedRows>,
     pub charts: bool,
+    /// Whether the host's CPU is to be charted.
+    pub cpu: bool,
 }
 
 pub enum Plan {
-    /// Each GPU that is awake gets a card, and each of the others gets a line.
-    Cards { cards: Vec<Rect>, asleep: Rect },
-    /// The screen is too narrow for cards. Each GPU that is awake gets `rows_each` rows, and the
+    /// Rows of cards stand above the lines of the quiet GPUs. With several cards, the chart of the
+    /// `host` has a place of its own, which is empty if there is no room.
+    Cards { grid: Vec<Vec<Rect>>, host: Rect, quiet: Rect },
+    /// The screen is too narrow for cards. Each GPU that is not quiet gets `rows_each` rows, and the
     /// selected GPU gets more for its verdict.
     Sidebar { area: Rect, rows_each: u16 },
     /// A table of all GPUs stands above the selected GPU's card.
     RowsAndCard { rows: Rect, card: Rect },
-    /// A table of GPUs stands above the selected GPU's verdict.
-    RowsAndHeadline { rows: Rect, headline: Rect },
+    /// A table of GPUs stands above the selected GPU's verdict, and its chart if rows are left over.
+    /// If the table would scroll, the `quiet` GPUs leave it for lines below it.
+    RowsAndHeadline { rows: Rect, quiet: Rect, headline: Rect, chart: Rect },
 }
 
 fn count(number: usize) -> u16 {
@@ -48,7 +58,7 @@ fn count(number: usize) -> u16 {
 pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
     // The process table grows in steps, so that the layout holds still as processes come and go.
     let fitting = |count: usize| PROCESS_ROWS.into_iter().find(|&rows| count < rows.into());
-    let (least, wanted) = match needs.processes.map(fitting) {
+    let (least, wanted) = match needs.processes.map(|wanted| fitting(wanted.rows)) {
         None => (0, 0),
         Some(Some(rows)) => (rows, rows),
         Some(None) => (PROCESS_ROWS[2], PROCESS_ROWS[2].max(body.height * 3 / 10)),
@@ -69,23 +79,34 @@ pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
 }
 
 fn cards(body: Rect, room: u16, needs: Needs) -> Option<(Plan, Rect)> {
-    let (gpus, asleep) = (count(needs.awake), count(needs.asleep));
-    let room = room.checked_sub(asleep)?;
+    let (gpus, quiet) = (count(needs.cards), count(needs.quiet_lines));
+    let room = room.checked_sub(quiet)?;
     let (columns, height) = if gpus == 0 { (1, 0) } else { best_grid(body.width, room, needs)? };
-    let rows = gpus.div_ceil(columns);
-    let [grid, asleep, rest] =
-        body.layout(&Layout::vertical([Length(rows * height), Length(asleep), Fill(1)]));
-    let bands = grid.layout_vec(&Layout::vertical(vec![Length(height); rows.into()]));
-    let cards = (0..).zip(bands).flat_map(|(row, band)| {
+    let (rows, has_host) = (gpus.div_ceil(columns), needs.cpu && gpus > 1);
+    // The host's chart takes the grid's empty cells, or else a strip that tall cards can spare.
+    let chart_rows = height.saturating_sub(card::height_without_charts(body.width / columns));
+    let spare = rows * chart_rows.saturating_sub(2 * card::MIN_CHART) + room - rows * height;
+    let strip = (room / 7).clamp(SHORTEST_HOST, 2 * SHORTEST_HOST).min(spare);
+    let strip =
+        if has_host && rows * columns == gpus && strip >= SHORTEST_HOST { strip } else { 0 };
+    let height = height.min((room - strip) / rows.max(1));
+    let heights = [Length(rows * height), Length(strip), Length(quiet), Fill(1)];
+    let [grid, mut host, quiet, rest] = body.layout(&Layout::vertical(heights));
+    let mut row_of_cards = |(row, band): (u16, Rect)| {
         let in_row = (gpus - row * columns).min(columns);
-        band.layout_vec(&Layout::horizontal(vec![Fill(1); in_row.into()]))
-    });
-    Some((Plan::Cards { cards: cards.collect(), asleep }, rest))
+        let cells = if has_host { columns } else { in_row };
+        let mut cells = band.layout_vec(&Layout::horizontal(vec![Fill(1); cells.into()]));
+        host = cells.drain(usize::from(in_row)..).reduce(Rect::union).unwrap_or(host);
+        cells
+    };
+    let bands = grid.layout_vec(&Layout::vertical(vec![Length(height); rows.into()]));
+    let grid = (0..).zip(bands).map(&mut row_of_cards).collect();
+    Some((Plan::Cards { grid, host, quiet }, rest))
 }
 
 /// Finds the number of columns and the height of a card that give the best charts.
 fn best_grid(width: u16, room: u16, needs: Needs) -> Option<(u16, u16)> {
-    let gpus = count(needs.awake);
+    let gpus = count(needs.cards);
     let grids = (1..=gpus.min(width / card::NARROWEST)).filter_map(|columns| {
         let (rows, width) = (gpus.div_ceil(columns), width / columns);
         let (height, bare) = (room / rows, card::height_without_charts(width));
@@ -93,26 +114,26 @@ fn best_grid(width: u16, room: u16, needs: Needs) -> Option<(u16, u16)> {
         if !needs.charts {
             return Some((u16::MAX - rows * bare, columns, bare));
         }
-        let is_even = rows * columns == gpus;
-        let score = width.min(chart_rows * CHART_ASPECT) * if is_even { 3 } else { 2 };
+        let is_full = rows * columns <= gpus + u16::from(needs.cpu);
+        let score = width.min(chart_rows * CHART_ASPECT) * if is_full { 3 } else { 2 };
         (chart_rows >= card::MIN_CHART || gpus == 1).then_some((score, columns, height))
     });
     grids.max().map(|(_, columns, height)| (columns, height))
 }
 
 fn sidebar(body: Rect, room: u16, needs: Needs) -> Option<(Plan, Rect)> {
-    let (gpus, asleep) = (count(needs.awake), count(needs.asleep));
+    let (gpus, quiet) = (count(needs.cards), count(needs.quiet));
     let headline = headline_rows(body.width);
-    let rows_each = room.checked_sub(asleep)?.checked_sub(headline)? / gpus.max(1);
+    let rows_each = room.checked_sub(quiet)?.checked_sub(headline)? / gpus.max(1);
     let rows_each = if needs.charts { rows_each } else { rows_each.min(card::SIDEBAR_GAUGE_ROWS) };
-    let heights = [Length(rows_each * gpus + asleep + headline), Fill(1)];
+    let heights = [Length(rows_each * gpus + quiet + headline), Fill(1)];
     let [area, rest] = body.layout(&Layout::vertical(heights));
     (rows_each >= 2).then_some((Plan::Sidebar { area, rows_each }, rest))
 }
 
 /// The height of the table of GPUs, including its header.
 fn table_height(needs: Needs) -> u16 {
-    count(1 + needs.awake + needs.asleep + needs.other_rows)
+    count(1 + needs.cards + needs.quiet + needs.other_rows)
 }
 
 fn rows_and_card(
@@ -137,8 +158,16 @@ fn rows_and_card(
 fn rows_and_headline(body: Rect, room: u16, needs: Needs) -> (Plan, Rect) {
     // The table's header, two GPUs and the hint that there are more take room before the verdict.
     let headline = headline_rows(body.width).min(room.saturating_sub(table_height(needs).min(4)));
-    let table = table_height(needs).min(room - headline);
-    let [rows, headline, rest] =
-        body.layout(&Layout::vertical([Length(table), Length(headline), Fill(1)]));
-    (Plan::RowsAndHeadline { rows, headline }, rest)
+    let (whole, lines) = (table_height(needs), count(needs.quiet_lines));
+    let gains = needs.other_rows == 0 && needs.quiet_lines < needs.quiet;
+    let folds = gains && whole > room - headline && room - headline >= lines + 4;
+    let (rows, quiet) = if folds { (count(1 + needs.cards), lines) } else { (whole, 0) };
+    let table = rows.min(room - headline - quiet);
+    let processes = needs.processes.map_or(0, |it| count(1 + it.rows.max(1) + it.cut_commands));
+    let spare = (body.height - table - quiet - headline).saturating_sub(processes);
+    // The chart has a rule below it, for the times.
+    let chart = if needs.charts && spare > LEAST_ROWS { spare } else { 0 };
+    let heights = [Length(table), Length(quiet), Length(headline), Length(chart), Fill(1)];
+    let [rows, quiet, headline, chart, rest] = body.layout(&Layout::vertical(heights));
+    (Plan::RowsAndHeadline { rows, quiet, headline, chart }, rest)
 }

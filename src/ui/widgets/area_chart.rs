@@ -3,6 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
+use ratatui::text::Span;
 use ratatui::widgets::Widget;
 
 use super::{Fill, RISING, Tints, ink};
@@ -11,7 +12,7 @@ use crate::ui::series::Bucket;
 /// A column is strong up to its minimum, lighter up to its mean, and faint up to its peak. Without
 /// tints, the column gets narrower instead of lighter. Zero is a line along the bottom, and a gap
 /// in the data is blank.
-pub struct Chart<'a> {
+pub struct AreaChart<'a> {
     pub columns: &'a [Option<Bucket>],
     /// The value at the top of the scale.
     pub top: f64,
@@ -26,8 +27,19 @@ struct Eighths {
     max: usize,
 }
 
-impl Widget for Chart<'_> {
+impl AreaChart<'_> {
+    /// Samples for a legend, of how a column looks up to its mean and up to its minimum.
+    pub fn swatches(fill: Fill) -> [Span<'static>; 2] {
+        match fill.tints {
+            Some(tints) => [tints.medium, tints.strong].map(|color| Span::styled("■", ink(color))),
+            None => ["▊", "█"].map(|symbol| Span::styled(symbol, ink(fill.solid))),
+        }
+    }
+}
+
+impl Widget for AreaChart<'_> {
     fn render(self, area: Rect, buffer: &mut Buffer) {
+        buffer.set_style(area, Style::new().bg(self.fill.wash()));
         // The last eighth stays empty, to keep a full chart apart from the one above it.
         let full = f64::from(area.height) * 8.0 - 1.0;
         let level = |value: f32| ((f64::from(value) / self.top).min(1.0) * full).round() as usize;
@@ -53,7 +65,7 @@ impl Eighths {
     /// three levels fall into it, only the mean is drawn exactly.
     fn tinted(
         self,
-        Tints { strong, medium, faint }: Tints,
+        Tints { strong, medium, faint, .. }: Tints,
     ) -> (&'static str, Color, Option<Color>) {
         match self {
             Self { min: 8, .. } => ("█", strong, None),
@@ -93,16 +105,19 @@ mod tests {
 
     #[test]
     fn bursts_stutters_gaps_and_zero_all_differ_from_full_load_without_colour() {
-        let chart = Chart { columns: &COLUMNS, top: 100.0, fill: Fill::default() };
+        let chart = AreaChart { columns: &COLUMNS, top: 100.0, fill: Fill::default() };
         assert_eq!(lines(chart, 5, 4), ["▇│▅  ", "█│▊  ", "█▆▊  ", "█▊█ ▁"]);
     }
 
     #[test]
     fn with_tints_the_three_levels_are_solid_blocks_in_three_colours() {
         let (strong, medium, faint) = (Color::Red, Color::Green, Color::Blue);
-        let fill = Fill { solid: Color::Reset, tints: Some(Tints { strong, medium, faint }) };
+        let fill = Fill {
+            solid: Color::Reset,
+            tints: Some(Tints { strong, medium, faint, wash: Color::Reset }),
+        };
         let mut buffer = Buffer::empty(Rect::new(0, 0, 5, 4));
-        Chart { columns: &COLUMNS, top: 100.0, fill }.render(buffer.area, &mut buffer);
+        AreaChart { columns: &COLUMNS, top: 100.0, fill }.render(buffer.area, &mut buffer);
         let column = |x| [3, 2, 1, 0].map(|y| (buffer[(x, y)].symbol(), buffer[(x, y)].fg));
         assert_eq!(column(1), [("█", medium), ("▆", medium), ("█", faint), ("▇", faint)]);
         assert_eq!(column(2), [("█", strong), ("█", medium), ("█", medium), ("▅", medium)]);

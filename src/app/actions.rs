@@ -56,7 +56,11 @@ pub fn perform(state: &mut State, action: Action) -> Option<Effect> {
             Column::sortable().position(|column| column == state.settings.sort)?,
         ),
         Action::Signal => match signals::recipients(state) {
-            Ok(recipients) => toggle_menu(state, MenuKind::Signal(recipients), 0),
+            Ok(recipients) => {
+                // A second signal must not follow the selection to another job, once this has ended.
+                state.gpu = state.selected_gpu().map(GpuRef::key);
+                toggle_menu(state, MenuKind::Signal(recipients), 0)
+            }
             Err(why) => {
                 state.notice = Some(Notice::problem(format!("No signal can be sent: {why}.")))
             }
@@ -86,6 +90,9 @@ pub fn perform(state: &mut State, action: Action) -> Option<Effect> {
             state,
             if state.screen == Screen::Gpu(pane) { Screen::Overview } else { Screen::Gpu(pane) },
         ),
+        Action::NextChart if !state.look.charts => {
+            state.notice = Some(Notice::news("Charts are off, by -p."))
+        }
         Action::NextChart => next_chart(state),
         Action::Page(direction) => {
             return perform(state, Action::Move(direction * state.drawn.page.max(1) as isize));

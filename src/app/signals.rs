@@ -45,7 +45,13 @@ fn largest_holder<'r, 'a>(state: &State, rows: &'r [Row<'a>]) -> Result<&'r Row<
     };
     let holders =
         rows.iter().rev().filter(|row| held(row).is_some() && !matches!(row, Row::Member(_)));
-    holders.max_by_key(|row| held(row)).ok_or("no process of the selected GPU is listed".into())
+    match holders.clone().max_by_key(|row| held(row)) {
+        None => Err("no process of the selected GPU is listed".into()),
+        Some(row) if held(row) == Some(None) && holders.count() > 1 => {
+            Err("it is unknown which holds the most memory, so select a process".into())
+        }
+        Some(row) => Ok(row),
+    }
 }
 
 /// The processes behind a row. For a job these include its launcher, and parents come first.

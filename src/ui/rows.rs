@@ -109,6 +109,11 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// How any of the row's processes has lately used the video engines.
+    pub fn video_text(&self) -> Option<&'static str> {
+        self.members().iter().find_map(|member| member.series()?.0.video_text())
+    }
+
     pub fn series(&self) -> Option<(&'a ProcessSeries, Window)> {
         let member = self.members().first()?;
         match self {

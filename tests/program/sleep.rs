@@ -242,9 +242,12 @@ fn a_resting_card_still_shows_who_keeps_it_awake() {
     let mut pty = Pty::start(&mut nvml.gputop(), 80, 24);
     pty.shows_line(&["resting", "awake and held open by firefox"]);
     pty.shows_line(&["100", "root", "firefox"]);
-    let gpu = until_state(&mut nvml.gputop().stream("200ms"), "resting");
+    let mut stream = nvml.gputop().stream("200ms");
+    let gpu = until_state(&mut stream, "resting");
     assert_eq!(gpu["partial"]["processes"]["reason"], "not_requested");
     assert_eq!(reason(&gpu["processes"][0], "memory_bytes"), "not_requested");
+    machine.remove("proc/100");
+    stream.until("no process", |it| it["gpus"][0]["processes"] == serde_json::json!([]));
 }
 
 #[test]

@@ -66,14 +66,25 @@ pub fn named(mut gpu: Gpu) -> Gpu {
     gpu
 }
 
+fn without_figures(process: &Process) -> Process {
+    Process {
+        busy_percent: Reading::Missing(RESTING),
+        engines: Reading::Missing(RESTING),
+        memory_bytes: Reading::Missing(RESTING),
+        compute: process.compute,
+        draws: process.draws,
+        ..Process::new(process.pid)
+    }
+}
+
 pub struct GpuSampler {
     backend: Arc<dyn Backend>,
     found: FoundGpu,
     options: Options,
     /// The GPU's identity and faults, which outlive its collector.
     known: Gpu,
-    /// The GPU's processes at its last reading.
-    last_pids: Vec<u32>,
+    /// The GPU's processes at its last reading, if it was idle then.
+    last_processes: Vec<Process>,
     open: Option<(Box<dyn Collector>, ClientReader)>,
     backoff: Option<Backoff>,
     rest: Rest,
@@ -95,7 +106,7 @@ impl GpuSampler {
             found: found.clone(),
             options: options.clone(),
             known: blank(backend.vendor(), found),
-            last_pids: Vec::new(),
+            last_processes: Vec::new(),
             open: None,
             backoff: None,
             rest: Rest::default(),
@@ -139,16 +150,9 @@ impl GpuSampler {
 
     /// Gives a resting GPU the cause and the processes of its last reading, without their figures.
     fn recall_what_keeps_it_awake(&self, gpu: &mut Gpu) {
-        let unread = |&pid: &u32| Process {
-            busy_percent: Reading::Missing(RESTING),
-            engines: Reading::Missing(RESTING),
-            memory_bytes: Reading::Missing(RESTING),
-            ..Process::new(pid)
-        };
         gpu.awake_cause = self.awake_cause.as_ref().and_then(|(_, cause)| cause.clone());
-        if !self.last_pids.is_empty() {
-            gpu.processes =
-                Reading::Partial(self.last_pids.iter().map(unread).collect(), AS_LAST_READ.into());
+        if !self.last_processes.is_empty() {
+            gpu.processes = Reading::Partial(self.last_processes.clone(), AS_LAST_READ.into());
         }
     }
 
@@ -219,7 +223,8 @@ impl GpuSampler {
             gpu.awake_cause = self.awake_cause(now);
         }
         self.known = gpu.remembered();
-        self.last_pids = gpu.processes.items().iter().map(|process| process.pid).collect();
+        let may_rest_on = gpu.processes.items().iter().filter(|_| self.rest.is_idle());
+        self.last_processes = may_rest_on.map(without_figures).collect();
         self.describe();
         gpu.name = self.known.name.clone();
         Ok(gpu)

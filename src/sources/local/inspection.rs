@@ -12,7 +12,7 @@ use crate::platform::{
     self, FOREIGN, Facts, Inspected, ReportedPid, Root, TreeReader, TreeRequest,
 };
 use crate::snapshot::reading::Explained;
-use crate::snapshot::{Gpu, GpuState, Host, Job, Snapshot, Verdict, Why};
+use crate::snapshot::{Gpu, GpuState, Host, Job, ProcessState, Snapshot, Verdict, Why};
 
 struct Question {
     asked: Instant,
@@ -78,6 +78,9 @@ impl Inspection {
         for gpu in snapshot.gpus.iter_mut().filter(has_current_list) {
             for process in gpu.processes.items_mut() {
                 processes.facts.get(&process.pid).unwrap_or(&unknown).apply_to(process);
+            }
+            if let Some(recalled) = gpu.processes.value_mut().filter(|_| gpu.state.is_dormant()) {
+                recalled.retain(|process| process.state != ProcessState::Gone);
             }
             if self.contained && gpu.processes.partial().is_none() {
                 gpu.processes.set_partial(FOREIGN);

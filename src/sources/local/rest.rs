@@ -47,6 +47,11 @@ impl Rest {
         self.idle = (may_rest && idle).then_some((since, readings.saturating_add(1)));
     }
 
+    /// Whether the last reading counts towards a rest.
+    pub fn is_idle(&self) -> bool {
+        self.idle.is_some()
+    }
+
     /// Restarts the count of idle time, as a card that cannot be read is not known to be idle.
     pub fn interrupt(&mut self) {
         self.idle = None;

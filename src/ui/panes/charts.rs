@@ -6,7 +6,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::Span;
 use ratatui::widgets::{Block, Borders};
 
-use super::bands::{self, Band, FIRST_ROWS};
+use super::bands::{self, Band, FIRST_ROWS, LEAST_ROWS};
 use super::server;
 use crate::config::settings::{CPU_CHART, CPU_LABEL};
 use crate::snapshot::Unit;
@@ -104,9 +104,10 @@ pub fn cpu_band<'a>(view: &View<'_>, host: &'a HostView, window: Window) -> Opti
         .then(|| band.before(plot(&host.series.busiest_core), ["busiest", "all"]))
 }
 
-/// Draws a GPU's charts without a frame, above a rule for the times.
+/// Draws a GPU's charts without a frame, above a rule for the times if there is room.
 pub fn draw_unframed(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
-    let [area, axis] = area.layout(&Layout::vertical([Fill(1), Length(1)]));
+    let has_axis = area.height > LEAST_ROWS;
+    let [area, axis] = area.layout(&Layout::vertical([Fill(1), Length(has_axis.into())]));
     view.render(Block::new().borders(Borders::TOP).border_style(view.theme.border), axis);
     Lineup::of(view, &[gpu_ref]).draw(view, area, axis, gpu_ref);
 }

@@ -48,8 +48,7 @@ const COMPACT_WIDTH: u16 = 7;
 pub fn table(view: &View<'_>, rows: &[Row<'_>], room: u16) -> Table<Column> {
     let (state, is_narrow) = (view.state, room < 100);
     let has_jobs = rows.iter().any(|row| matches!(row, Row::Job(_)));
-    let has_video =
-        rows.iter().filter_map(Row::process_ref).any(|it| it.process.video_text().is_some());
+    let has_video = rows.iter().any(|row| row.video_text().is_some());
     let widest = |column: Column, limit: u16| {
         let widths = rows.iter().filter_map(|row| Some(width_of(&*text(state, column, row)?)));
         widths.max().unwrap_or(0).min(limit).max(width_of(column.header()) + 1)
@@ -232,7 +231,7 @@ fn prefix(row: &Row<'_>, process: &Process) -> String {
 /// arguments are the last span.
 pub fn command(view: &View<'_>, row: &Row<'_>, process: &Process) -> Line<'static> {
     let (program, arguments) = process.program_and_arguments();
-    let video = process.video_text().map(|text| format!(" [{text}]"));
+    let video = row.video_text().map(|text| format!(" [{text}]"));
     let scroll = view.state.command_scroll;
     let past_program = scroll.saturating_sub(program.graphemes(true).count());
     let from = |text: &str, skipped| {

@@ -11,9 +11,9 @@ use crate::ui::status::{Status, evidence};
 use crate::ui::text::width_of;
 use crate::ui::view::View;
 
-/// A GPU keeps its card for this long after its last work, so that its charts can still be read.
-const LINGER_SECONDS: u32 = 60;
-const WORK_PERCENT: f32 = 10.0;
+/// A GPU keeps its card for this long after its last use, so that its charts can still be read, and
+/// brief jobs do not rearrange the screen.
+const LINGER_MILLISECONDS: i64 = 60_000;
 
 /// Divides the GPUs into those that get a card and the quiet ones. If all that are awake are free,
 /// one of them still gets a card.
@@ -31,12 +31,10 @@ fn is_quiet(gpu_ref: GpuRef<'_>) -> bool {
     let gpu = gpu_ref.gpu;
     let draws_desktop =
         gpu.kind == GpuKind::Integrated || matches!(gpu.awake_cause, Some(AwakeCause::Display(_)));
-    let has_worked = || {
-        let load = gpu_ref.series().and_then(|all| all.metric("busy"));
-        let parts = load.map(|load| load.values.columns(gpu_ref.window(LINGER_SECONDS), 6));
-        parts.into_iter().flatten().flatten().any(|part| part.mean >= WORK_PERCENT)
-    };
-    gpu.state.is_dormant() || (gpu.is_free() && !draws_desktop && !has_worked())
+    let now = gpu_ref.host.snapshot.time.as_millisecond();
+    let last_used = gpu_ref.series().and_then(|all| all.last_used);
+    let lingers = last_used.is_some_and(|time| now - time < LINGER_MILLISECONDS);
+    gpu.state.is_dormant() || (gpu.is_free() && !draws_desktop && !lingers)
 }
 
 /// Some GPUs that read alike.

@@ -8,7 +8,7 @@ use super::tiers::{Bucket, Series, Step, Window};
 use crate::snapshot::gpu::metrics::METRICS;
 use crate::snapshot::inference::Inference;
 use crate::snapshot::reading::Numeric;
-use crate::snapshot::{Gpu, Snapshot, Text, Throttle};
+use crate::snapshot::{Gpu, Snapshot, Text, Throttle, VerdictKind};
 
 /// How many seconds the series of a job or a process go back.
 pub const PROCESS_SECONDS: u32 = 120;
@@ -35,12 +35,20 @@ pub struct ProcessSeries {
     pub busy: Series,
     pub memory: Series,
     pub inference: Option<Box<InferenceSeries>>,
+    /// How the process last used the video engines, and when.
+    video: Option<(&'static str, i64)>,
     start_ticks: Option<u64>,
     /// The time of the last snapshot with this job or process, in milliseconds since the epoch.
     seen: i64,
 }
 
 impl ProcessSeries {
+    /// How the process has lately used the video engines. A player pauses while its buffer is full.
+    pub fn video_text(&self) -> Option<&'static str> {
+        const HOLD_MILLISECONDS: i64 = 10_000;
+        self.video.filter(|(_, time)| self.seen - time < HOLD_MILLISECONDS).map(|(text, _)| text)
+    }
+
     fn record(&mut self, step: Step, busy: Option<f64>, memory: Option<u64>) {
         self.seen = step.to;
         self.memory.push_with_limit(
@@ -94,6 +102,9 @@ pub struct GpuSeries {
     pub engines: HashMap<Text, Series>,
     pub counters: HashMap<Text, Series>,
     pub processes: HashMap<u32, ProcessSeries>,
+    /// When the GPU last had work or a compute process since it woke, in milliseconds since the
+    /// epoch.
+    pub last_used: Option<i64>,
 }
 
 impl GpuSeries {
@@ -133,8 +144,12 @@ impl GpuSeries {
             }
             series.ceiling = metric.ceiling.and_then(|get| get(gpu).number()).or(series.ceiling);
         }
+        let works = gpu.verdict.value().is_some_and(|verdict| verdict.kind != VerdictKind::Idle);
+        let last_used = (works || gpu.has_compute_process()).then_some(step.to).or(self.last_used);
+        self.last_used = last_used.filter(|_| !gpu.state.is_dormant());
         if keep == Keep::LoadAndMemory {
-            return *self = Self { metrics: std::mem::take(&mut self.metrics), ..Self::default() };
+            let metrics = std::mem::take(&mut self.metrics);
+            return *self = Self { metrics, last_used: self.last_used, ..Self::default() };
         }
         let limited_by = |wanted: &[Throttle]| {
             let causes = gpu.throttle.value()?;
@@ -171,6 +186,7 @@ impl GpuSeries {
             }
             series.start_ticks = process.start_ticks;
             series.record(step, process.busy_percent.get(), process.memory_bytes.get());
+            series.video = process.video_text().map(|text| (text, step.to)).or(series.video);
             if let Some(inference) = &process.inference {
                 series.inference.get_or_insert_default().record(step, inference);
             }

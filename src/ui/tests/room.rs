@@ -1,5 +1,7 @@
 //! Tests that the room on the screen goes to what matters.
 
+use std::time::Duration;
+
 use strum::IntoEnumIterator;
 
 use super::view_of;
@@ -173,7 +175,7 @@ fn what_the_list_leaves_out_never_covers_a_title() {
 }
 
 #[test]
-fn a_process_that_decodes_video_says_so() {
+fn a_process_that_decodes_video_says_so_through_a_short_pause() {
     let mut snapshot = with_gpus(demo_snapshot(0), 1);
     let decoder = Engine::new("decode", EngineClass::Video, Ok(9.0));
     let engines =
@@ -181,6 +183,12 @@ fn a_process_that_decodes_video_says_so() {
     let command = Reading::Value("firefox -contentproc".into());
     snapshot.gpus[0].processes =
         Reading::Value(vec![Process { command, engines, ..Process::new(7) }]);
-    let text = frame(&mut view_of([snapshot]), 80, 24);
-    assert!(text.contains("firefox [hardware decoding]"), "{text}");
+    let mut state = view_of([snapshot.clone()]);
+    snapshot.gpus[0].processes.items_mut()[0].engines = Reading::Value(Vec::new());
+    let is_marked = [9, 2].map(|pause| {
+        snapshot.time += Duration::from_secs(pause);
+        state.take_in(snapshot.clone());
+        frame(&mut state, 80, 24).contains("firefox [hardware decoding]")
+    });
+    assert_eq!(is_marked, [true, false]);
 }

@@ -14,6 +14,8 @@ use crate::ui::view::FRAME;
 
 /// The heights that the process table steps through. The tallest fits a header and eight rows.
 const PROCESS_ROWS: [u16; 3] = [4, 6, 9];
+/// Below a chart without a card, the process table grows by this many rows at a time.
+const ROWS_PER_STEP: u16 = 3;
 /// A chart looks best at about this many columns to a row.
 const CHART_ASPECT: u16 = 6;
 /// The selected GPU's card grows no taller than this while a long list of processes needs room.
@@ -164,9 +166,9 @@ fn rows_and_headline(body: Rect, room: u16, needs: Needs) -> (Plan, Rect) {
     let (rows, quiet) = if folds { (count(1 + needs.cards), lines) } else { (whole, 0) };
     let table = rows.min(room - headline - quiet);
     let processes = needs.processes.map_or(0, |it| count(1 + it.rows.max(1) + it.cut_commands));
+    let processes = processes.checked_next_multiple_of(ROWS_PER_STEP).unwrap_or(u16::MAX);
     let spare = (body.height - table - quiet - headline).saturating_sub(processes);
-    // The chart has a rule below it, for the times.
-    let chart = if needs.charts && spare > LEAST_ROWS { spare } else { 0 };
+    let chart = if needs.charts && spare >= LEAST_ROWS { spare } else { 0 };
     let heights = [Length(table), Length(quiet), Length(headline), Length(chart), Fill(1)];
     let [rows, quiet, headline, chart, rest] = body.layout(&Layout::vertical(heights));
     (Plan::RowsAndHeadline { rows, quiet, headline, chart }, rest)

@@ -57,7 +57,8 @@ pub fn perform(state: &mut State, action: Action) -> Option<Effect> {
         ),
         Action::Signal => match signals::recipients(state) {
             Ok(recipients) => {
-                // A second signal must not follow the selection to another job, once this has ended.
+                // A second signal must not follow the selection to another job, once this has
+                // ended.
                 state.gpu = state.selected_gpu().map(GpuRef::key);
                 toggle_menu(state, MenuKind::Signal(recipients), 0)
             }

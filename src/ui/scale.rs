@@ -28,7 +28,8 @@ impl Scale {
     }
 
     /// A scale between round numbers just around the values, for the units whose changes would
-    /// vanish on a scale from zero. Each has a least step, so that jitter does not look like a swing.
+    /// vanish on a scale from zero. Each has a least step, so that jitter does not look like a
+    /// swing.
     pub fn around(unit: Unit, ceiling: Option<f64>, values: Bucket) -> Option<Self> {
         let [min, max] = [values.min, values.max].map(f64::from);
         let least_step = match unit {

@@ -104,7 +104,8 @@ pub fn temperature_style(gpu: &Gpu, theme: &Theme) -> Style {
     if gpu.throttle.items().contains(&Throttle::Thermal) { theme.alarm } else { Style::new() }
 }
 
-/// The verdict's evidence, or why there is no verdict. A resting GPU first says what keeps it awake.
+/// The verdict's evidence, or why there is no verdict. A resting GPU first says what keeps it
+/// awake.
 pub fn evidence(gpu: &Gpu, units: Units) -> String {
     match gpu.verdict.attempt() {
         Ok(verdict) => verdict.explanation(units),

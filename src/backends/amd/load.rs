@@ -56,7 +56,8 @@ impl LoadReader {
                 Reading::Value(percent)
             }
             (Self::Instant(instants), Ok(percent)) => instants.load(percent, of_clients),
-            // The firmware averages over less time than the interval, which the clients' times span.
+            // The firmware averages over less time than the interval, which the clients' times
+            // span.
             (_, firmware) => firmware.map(|percent| percent.max(busiest_client(gpu))).into(),
         }
     }

@@ -31,8 +31,14 @@ impl Lineup {
     pub fn of(view: &View<'_>, gpu_refs: &[GpuRef<'_>]) -> Self {
         let is_had = |name: &&str| gpu_refs.iter().any(|&it| band(view, it, name).is_some());
         let was_limited = |&it: &GpuRef<'_>| limits(view, it, 2).iter().any(Option::is_some);
+        let mut names = view.state.charts();
+        // Where only a few charts fit, a hot GPU's temperature must be among them.
+        let is_hot = |&it: &GpuRef<'_>| limits(view, it, 2).contains(&Some(Limit::Heat));
+        if gpu_refs.iter().any(is_hot) && view.state.extra_chart.is_none() && !names.is_empty() {
+            names[1..].sort_by_key(|&name| name != "temperature");
+        }
         Self {
-            names: [TOKENS_CHART].into_iter().chain(view.state.charts()).filter(is_had).collect(),
+            names: [TOKENS_CHART].into_iter().chain(names).filter(is_had).collect(),
             has_limit_strip: gpu_refs.iter().any(was_limited),
         }
     }

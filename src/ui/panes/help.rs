@@ -33,7 +33,8 @@ pub fn lines(view: &View<'_>, width: u16) -> Vec<Line<'static>> {
         _ => true,
     };
     let keys = Topic::iter().filter(applies).map(|topic| keys(view, topic, width));
-    // The verdicts come first. The marks stand beside them if there is room, or else after the keys.
+    // The verdicts come first. The marks stand beside them if there is room, or else after the
+    // keys.
     let mut meanings = vec![verdicts(view, width), marks(view, width)];
     meanings.extend(has_hosts.then(|| cells(view, width)));
     let later = meanings.split_off(if width < 2 * MEANINGS.1 { 1 } else { 2 });

@@ -1,4 +1,5 @@
-//! The GPUs that have nothing to chart, as they are free or asleep. Those that are alike share a line.
+//! The GPUs that have nothing to chart, as they are free or asleep. Those that are alike share a
+//! line.
 
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};

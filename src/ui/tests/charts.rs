@@ -59,6 +59,8 @@ fn a_strip_shows_when_heat_or_power_limited_it() {
     let strip = line_with(&text, "━ heat ━");
     let [power, gap, heat] = ["═ power ═", "        ", " heat "].map(|part| strip.find(part));
     assert!(power.is_some() && power < gap && gap < heat, "{text}");
+    frame(&mut state, 80, 20);
+    assert_eq!(Vec::from_iter(state.drawn.charts), ["busy", "temperature"]);
     assert!(!frame(&mut watch(10, |_, _| {}), 100, 30).contains("Limit"));
 }
 

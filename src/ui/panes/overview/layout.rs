@@ -1,7 +1,7 @@
 //! Shares the overview's room between GPUs and processes.
 //!
-//! With enough room, each GPU that is not quiet gets a card. With less, each gets a row in a table, and below the
-//! table stands the selected GPU's card, or only its verdict.
+//! With enough room, each GPU that is not quiet gets a card. With less, each gets a row in a table,
+//! and below the table stands the selected GPU's card, or only its verdict.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -42,12 +42,13 @@ pub enum Plan {
     /// Rows of cards stand above the lines of the quiet GPUs. With several cards, the chart of the
     /// `host` has a place of its own, which is empty if there is no room.
     Cards { grid: Vec<Vec<Rect>>, host: Rect, quiet: Rect },
-    /// The screen is too narrow for cards. Each GPU that is not quiet gets `rows_each` rows, and the
-    /// selected GPU gets more for its verdict.
+    /// The screen is too narrow for cards. Each GPU that is not quiet gets `rows_each` rows, and
+    /// the selected GPU gets more for its verdict.
     Sidebar { area: Rect, rows_each: u16 },
     /// A table of all GPUs stands above the selected GPU's card.
     RowsAndCard { rows: Rect, card: Rect },
-    /// A table of GPUs stands above the selected GPU's verdict, and its chart if rows are left over.
+    /// A table of GPUs stands above the selected GPU's verdict, and its chart if rows are left
+    /// over.
     /// If the table would scroll, the `quiet` GPUs leave it for lines below it.
     RowsAndHeadline { rows: Rect, quiet: Rect, headline: Rect, chart: Rect },
 }

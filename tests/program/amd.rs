@@ -123,7 +123,7 @@ fn an_apu_and_its_processes_count_the_carve_out_and_gtt_together() {
         assert_eq!(gpu["memory"]["used_bytes"], 100 * MIB + 25 * GIB);
         assert_eq!(gpu["processes"][0]["memory_bytes"], 4 * MIB + 24 * GIB);
         assert_eq!(detail(&gpu, "Memory pools", "VRAM total"), carve_out);
-        assert_eq!(detail(&gpu, "Memory pools", "GTT total"), 48 * GIB);
+        assert_eq!(detail(&gpu, "Memory pools", "Borrowed RAM total"), 48 * GIB);
         assert_eq!(reason(&gpu, "pcie.width"), "unsupported");
     }
 }

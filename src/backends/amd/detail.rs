@@ -22,7 +22,9 @@ pub fn clock_range(device: &Dir, clock: &str) -> Attempt<(u64, u64)> {
 
 pub fn sections(device: &Dir, hwmon: &Hwmon, metrics: Option<&Metrics>) -> Vec<Section> {
     let mut pools = Section::new("Memory pools");
-    for (pool, label) in [("vram", "VRAM"), ("vis_vram", "CPU-visible VRAM"), ("gtt", "GTT")] {
+    for (pool, label) in
+        [("vram", "VRAM"), ("vis_vram", "CPU-visible VRAM"), ("gtt", "Borrowed RAM")]
+    {
         for part in ["used", "total"] {
             pools.number(
                 format!("{label} {part}"),

@@ -166,8 +166,12 @@ fn dawdles(peers: &[&Member<'_>]) -> Option<Revision> {
     let is_awaited =
         own >= IDLE_PERCENT || peers.iter().any(|it| it.verdict.kind == VerdictKind::Stalled);
     (is_awaited && both.iter().all(|found| found.stands_out(Lag::Dawdles, tolerated))).then(|| {
-        both[0]
-            .marked(Lag::Dawdles, &format!("{own:.0}% busy where its other GPUs are {others:.0}%"))
+        // An idle GPU's evidence already gives its load.
+        let evidence = match own < IDLE_PERCENT {
+            true => format!("whose other GPUs are {others:.0}% busy"),
+            false => format!("{own:.0}% busy where its other GPUs are {others:.0}%"),
+        };
+        both[0].marked(Lag::Dawdles, &evidence)
     })
 }
 

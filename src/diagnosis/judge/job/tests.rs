@@ -192,6 +192,20 @@ fn a_straggler_is_named_with_what_it_does() {
 }
 
 #[test]
+fn a_lagging_gpu_gives_its_own_load_once() {
+    let evidence = |loads: [&str; 3], percents: [f64; 3]| {
+        let snapshot = after(41, &loads, |it, _| {
+            it.gpus.iter_mut().zip(percents).for_each(|(gpu, load)| gpu.busy_percent = Value(load));
+        });
+        snapshot.gpus[1].verdict.value().unwrap().evidence.clone()
+    };
+    let slow = evidence(["training"; 3], [100.0, 50.0, 100.0]);
+    assert!(slow.ends_with("; lags its job, 50% busy where its other GPUs are 100%"), "{slow}");
+    let idle = evidence(["spin", "idle", "spin"], [100.0, 0.0, 100.0]);
+    assert_eq!(idle, "0% busy; lags its job, whose other GPUs are 100% busy");
+}
+
+#[test]
 fn gpus_of_one_rank_are_named_by_their_numbers() {
     let found = verdict(&["spin", "idle", "idle"], |snapshot, _| {
         snapshot.gpus[2].processes = snapshot.gpus[1].processes.clone();

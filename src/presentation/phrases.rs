@@ -37,7 +37,7 @@ pub fn state_word(gpu: &Gpu) -> &'static str {
 
 /// The [`state_word`], with a mark if the GPU holds its job back.
 pub fn state_text(gpu: &Gpu) -> Cow<'static, str> {
-    match gpu.verdict.value().is_some_and(|verdict| verdict.lagging) {
+    match gpu.lags() {
         true => format!("{} {LAGS}", state_word(gpu)).into(),
         false => state_word(gpu).into(),
     }

@@ -69,8 +69,7 @@ impl Status {
             (_, Some(verdict)) => Level::of_verdict(verdict.kind),
             (_, None) => Level::Quiet,
         };
-        let lags = verdict.is_some_and(|verdict| verdict.lagging);
-        let level = if lags { level.max(Level::Warning) } else { level };
+        let level = if gpu.lags() { level.max(Level::Warning) } else { level };
         Self { word: state_text(gpu).into(), level }
     }
 
@@ -111,10 +110,6 @@ pub fn evidence(gpu: &Gpu, units: Units) -> String {
         Ok(verdict) => verdict.explanation(units),
         Err(why) => join(gpu.awake_text().into_iter().chain([why.to_string()]), "; "),
     }
-}
-
-pub fn advice_on(gpu: &Gpu) -> Option<&str> {
-    gpu.verdict.value()?.advice.as_deref()
 }
 
 /// How many rows a headline of this width usually needs. A steady number keeps the charts still.

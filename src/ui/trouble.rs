@@ -20,7 +20,7 @@ impl Interest {
         let works = matches!(cell, Cell::Working(_));
         Self {
             urgency: cell.urgency(),
-            lags: gpu.verdict.value().is_some_and(|verdict| verdict.lagging),
+            lags: gpu.lags(),
             works,
             has_job: gpu.has_compute_job(),
             is_discrete: works && gpu.kind == GpuKind::Discrete,

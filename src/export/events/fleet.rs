@@ -125,7 +125,7 @@ fn on_lagging_host(event: Event, snapshots: &[Snapshot]) -> Event {
     let of_its_gpu = |snapshot: &Snapshot| {
         let is_part = |job: &&Job| job.span.as_ref().is_some_and(|own| own.id == span.id);
         let mut gpus = snapshot.gpus_of(snapshot.jobs.iter().find(is_part)?);
-        let gpu = gpus.find(|gpu| gpu.verdict.value().is_some_and(|verdict| verdict.lagging))?;
+        let gpu = gpus.find(|gpu| gpu.lags())?;
         Some(Event::of_gpu(EventKind::Stalled, gpu, snapshot))
     };
     let there = snapshots.iter().rfind(|snapshot| snapshot.host.name == *host);

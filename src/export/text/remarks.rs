@@ -29,8 +29,7 @@ pub fn video_on(gpu: &Gpu) -> Vec<String> {
 }
 
 pub fn advice_on(gpu: &Gpu) -> Vec<String> {
-    let advice = gpu.verdict.value().and_then(|verdict| verdict.advice.as_ref());
-    advice.iter().map(ToString::to_string).collect()
+    gpu.advice().into_iter().map(String::from).collect()
 }
 
 /// Says why values are missing or partial, and lists the GPU's faults. A sensor that the card lacks

@@ -17,6 +17,16 @@ const DESKTOP_MEMORY: u64 = 1536 * MIB;
 const IDLE_RESIDENCIES: [&str; 2] = ["idle_residency", "media_idle_residency"];
 
 impl Gpu {
+    /// The advice of the GPU's verdict.
+    pub fn advice(&self) -> Option<&str> {
+        self.verdict.value()?.advice.as_deref()
+    }
+
+    /// Whether the GPU holds back the others of its job.
+    pub fn lags(&self) -> bool {
+        self.verdict.value().is_some_and(|verdict| verdict.lagging)
+    }
+
     /// The load of the busiest engine. NVIDIA's and AMD's `busy_percent` leave out video.
     pub fn work_percent(&self) -> Option<f64> {
         let engines = self.engines.items().iter().filter_map(|engine| engine.busy_percent.get());

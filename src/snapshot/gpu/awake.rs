@@ -16,7 +16,7 @@ pub enum AwakeCause {
     /// The driver will not suspend the GPU.
     Driver,
     WakeFlag,
-    /// Nothing forbids suspending, so only the GPU's processes can be keeping it awake.
+    /// The GPU's processes hold it open. This cause is assumed when none of the others applies.
     Clients,
 }
 

@@ -11,7 +11,7 @@ use super::gauges;
 use crate::snapshot::text::join;
 use crate::snapshot::{Gpu, GpuState};
 use crate::ui::state::{GpuRef, Target};
-use crate::ui::status::{Level, Status, advice_on, headline, headline_rows};
+use crate::ui::status::{Level, Status, headline, headline_rows};
 use crate::ui::text::{fit, width_of};
 use crate::ui::view::{FRAME, View, border_below};
 
@@ -40,7 +40,7 @@ impl CardRow {
 
 /// Draws the only card on the screen.
 pub fn draw_alone(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
-    draw(view, area, gpu_ref, &CardRow::of(view, &[gpu_ref]), advice_on(gpu_ref.gpu));
+    draw(view, area, gpu_ref, &CardRow::of(view, &[gpu_ref]), gpu_ref.gpu.advice());
 }
 
 pub fn draw(

@@ -30,16 +30,19 @@ pub struct Lineup {
 impl Lineup {
     pub fn of(view: &View<'_>, gpu_refs: &[GpuRef<'_>]) -> Self {
         let is_had = |name: &&str| gpu_refs.iter().any(|&it| band(view, it, name).is_some());
-        let was_limited = |&it: &GpuRef<'_>| limits(view, it, 2).iter().any(Option::is_some);
+        let limited_by =
+            Vec::from_iter(gpu_refs.iter().flat_map(|&it| limits(view, it, 2)).flatten());
         let mut names = view.state.charts();
         // Where only a few charts fit, a hot GPU's temperature must be among them.
-        let is_hot = |&it: &GpuRef<'_>| limits(view, it, 2).contains(&Some(Limit::Heat));
-        if gpu_refs.iter().any(is_hot) && view.state.extra_chart.is_none() && !names.is_empty() {
+        if limited_by.contains(&Limit::Heat)
+            && view.state.extra_chart.is_none()
+            && !names.is_empty()
+        {
             names[1..].sort_by_key(|&name| name != "temperature");
         }
         Self {
             names: [TOKENS_CHART].into_iter().chain(names).filter(is_had).collect(),
-            has_limit_strip: gpu_refs.iter().any(was_limited),
+            has_limit_strip: !limited_by.is_empty(),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::snapshot::text::join;
 use crate::snapshot::{Gpu, Reading, Reason, Text, Unit};
 use crate::ui::plot::Plot;
 use crate::ui::state::GpuRef;
-use crate::ui::status::{Status, advice_on, headline};
+use crate::ui::status::{Status, headline};
 use crate::ui::view::View;
 
 pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
@@ -28,8 +28,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
 
     sheet.heading(&gpu.name);
     let lead = Status::of(gpu_ref).badge(&theme).into();
-    for line in headline(lead, gpu, advice_on(gpu), view.units, Size::new(sheet.width(), u16::MAX))
-    {
+    for line in headline(lead, gpu, gpu.advice(), view.units, Size::new(sheet.width(), u16::MAX)) {
         sheet.line(line);
     }
     for fault in gpu.faults.items() {

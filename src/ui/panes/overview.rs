@@ -11,7 +11,7 @@ use super::card::{self, CardRow};
 use super::{bands, charts, gpu_table, process_table, quiet, sidebar};
 use crate::config::settings::CPU_CHART;
 use crate::ui::state::{GpuRef, State};
-use crate::ui::status::{Status, advice_on, headline};
+use crate::ui::status::{Status, headline};
 use crate::ui::view::View;
 
 pub fn draw(view: &mut View<'_>, body: Rect) {
@@ -20,16 +20,18 @@ pub fn draw(view: &mut View<'_>, body: Rect) {
     let quiet_lines = quiet::lines(state, &quiet);
     let cpu = state.selected_gpu().filter(|_| state.charts().contains(&CPU_CHART));
     let cpu = cpu.and_then(|gpu_ref| charts::band(view, gpu_ref, CPU_CHART));
+    let rows = state.look.processes.then(|| state.unfiltered_rows());
+    let cut_commands = || rows.as_ref().map_or(0, |it| process_table::cut_commands(view, it, body));
     let needs = Needs {
         cards: with_cards.len(),
         quiet: quiet.len(),
         quiet_lines: quiet_lines.len(),
         other_rows: gpu_table::entries(state).len() - with_cards.len() - quiet.len(),
-        processes: state.look.processes.then(|| process_table::wanted_rows(view, body)),
+        processes: rows.as_ref().map(|rows| process_table::wanted_rows(state, rows)),
         charts: !state.charts().is_empty(),
         cpu: cpu.is_some(),
     };
-    let (plan, below) = layout::plan(body, needs);
+    let (plan, below) = layout::plan(body, needs, cut_commands);
     match plan {
         Plan::Cards { grid, host, quiet } => {
             draw_cards(view, &grid, &with_cards);
@@ -74,10 +76,10 @@ fn draw_cards(view: &mut View<'_>, grid: &[Vec<Rect>], gpu_refs: &[GpuRef<'_>]) 
 /// Advice that several cards have stands on the selected one, or else on the first. The others
 /// point there if they need attention.
 fn advice_once(state: &State, all: &[GpuRef<'_>], gpu_ref: GpuRef<'_>) -> Option<String> {
-    let advice = advice_on(gpu_ref.gpu)?;
+    let advice = gpu_ref.gpu.advice()?;
     let mut candidates = state.selected_gpu().into_iter().chain(all.iter().copied());
     let is_on_card = |it: &GpuRef<'_>| all.iter().any(|card| card.is_same(*it));
-    let holder = candidates.find(|it| advice_on(it.gpu) == Some(advice) && is_on_card(it))?;
+    let holder = candidates.find(|it| it.gpu.advice() == Some(advice) && is_on_card(it))?;
     match holder.is_same(gpu_ref) {
         true => Some(advice.into()),
         false => Status::of(gpu_ref)
@@ -98,6 +100,6 @@ pub fn draw_headline(view: &mut View<'_>, area: Rect, gpu_ref: GpuRef<'_>) {
     let style = Status::of(gpu_ref).level.style(&theme).reversed();
     let title = state.has_several_gpus().then(|| format!(" {} ", state.title_of(gpu_ref)));
     let lead = Line::from_iter(title.map(|title| Span::styled(title, style)));
-    let lines = headline(lead, gpu_ref.gpu, advice_on(gpu_ref.gpu), view.units, area.as_size());
+    let lines = headline(lead, gpu_ref.gpu, gpu_ref.gpu.advice(), view.units, area.as_size());
     view.render(Paragraph::new(lines), area);
 }

@@ -25,24 +25,19 @@ use crate::ui::view::View;
 const MARGIN: u16 = 1;
 const RATE_HISTORY_WIDTH: u16 = 24;
 
-#[derive(Clone, Copy)]
-pub struct WantedRows {
-    /// The lines for the table's rows, the queues, and the hint about an inference server.
-    pub rows: usize,
-    /// How many of the rows would like a second line for their arguments.
-    pub cut_commands: usize,
+/// How many lines the table would fill with `rows`, the queues, and the hint about an inference
+/// server.
+pub fn wanted_rows(state: &State, rows: &[Row<'_>]) -> usize {
+    rows.len() + queues(state).count() + usize::from(server::hint(state).is_some())
 }
 
-pub fn wanted_rows(view: &View<'_>, body: Rect) -> WantedRows {
-    let (state, rows) = (view.state, view.state.unfiltered_rows());
-    let count_cut = || {
-        let table = process_columns::table(view, &rows, body.width.saturating_sub(MARGIN));
-        rows.iter().filter_map(|row| process_arguments::cut_off(view, &table, row)).count()
-    };
-    WantedRows {
-        rows: rows.len() + queues(state).count() + usize::from(server::hint(state).is_some()),
-        cut_commands: if rows.len() < body.height.into() { count_cut() } else { 0 },
+/// How many of the `rows` need a second line for their arguments. Rows that fill `body` get none.
+pub fn cut_commands(view: &View<'_>, rows: &[Row<'_>], body: Rect) -> usize {
+    if rows.len() >= body.height.into() {
+        return 0;
     }
+    let table = process_columns::table(view, rows, body.width.saturating_sub(MARGIN));
+    rows.iter().filter_map(|row| process_arguments::cut_off(view, &table, row)).count()
 }
 
 /// A line for each host on which someone waits for GPUs.

@@ -13,9 +13,7 @@ use crate::presentation::phrases::memory_text;
 use crate::snapshot::reading::Numeric;
 use crate::snapshot::{Gpu, Unit};
 use crate::ui::state::{GpuRef, Target};
-use crate::ui::status::{
-    Status, advice_on, headline, headline_rows, memory_look, temperature_style,
-};
+use crate::ui::status::{Status, headline, headline_rows, memory_look, temperature_style};
 use crate::ui::text::{flow, width_of};
 use crate::ui::view::View;
 
@@ -39,7 +37,7 @@ pub fn draw(view: &mut View<'_>, area: Rect, rows_each: u16, quiet: &[GpuRef<'_>
         let lines = headline(
             Line::default(),
             gpu_ref.gpu,
-            advice_on(gpu_ref.gpu),
+            gpu_ref.gpu.advice(),
             view.units,
             verdict.as_size(),
         );

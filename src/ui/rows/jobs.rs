@@ -7,7 +7,7 @@ use crate::llm::summaries;
 use crate::snapshot::network::Traffic;
 use crate::snapshot::{Job, Process, Reading, Text};
 use crate::ui::state::{HostView, JobKey, RowKey, State};
-use crate::ui::status::{advice_on, why_hint};
+use crate::ui::status::why_hint;
 
 pub struct JobRow<'a> {
     /// The job's host, and the job. Of a job that spans hosts, this is the part that stands for it.
@@ -83,7 +83,7 @@ impl<'a> JobRow<'a> {
         });
         // The selected GPU's advice already stands above the table.
         let is_new =
-            |&advice: &&str| state.selected_gpu().and_then(|it| advice_on(it.gpu)) != Some(advice);
+            |&advice: &&str| state.selected_gpu().and_then(|it| it.gpu.advice()) != Some(advice);
         let advice =
             verdict.filter(|_| self.is_open).and_then(|it| it.advice.as_deref()).filter(is_new);
         // The traffic is the host's, so it stands only beside a job that may be making it.

@@ -8,7 +8,6 @@ use ratatui::layout::{Layout, Rect};
 
 use crate::ui::panes::bands::LEAST_ROWS;
 use crate::ui::panes::card;
-use crate::ui::panes::process_table::WantedRows;
 use crate::ui::status::headline_rows;
 use crate::ui::view::FRAME;
 
@@ -31,8 +30,8 @@ pub struct Needs {
     pub quiet_lines: usize,
     /// How many rows only a table can show: one for each partition, and for each of several hosts.
     pub other_rows: usize,
-    /// What the process table would fill, or `None` if there is to be no such table.
-    pub processes: Option<WantedRows>,
+    /// How many rows the process table would fill, or `None` if there is to be no such table.
+    pub processes: Option<usize>,
     pub charts: bool,
     /// Whether the host's CPU is to be charted.
     pub cpu: bool,
@@ -48,8 +47,7 @@ pub enum Plan {
     /// A table of all GPUs stands above the selected GPU's card.
     RowsAndCard { rows: Rect, card: Rect },
     /// A table of GPUs stands above the selected GPU's verdict, and its chart if rows are left
-    /// over.
-    /// If the table would scroll, the `quiet` GPUs leave it for lines below it.
+    /// over. If the table would scroll, the `quiet` GPUs leave it for lines below it.
     RowsAndHeadline { rows: Rect, quiet: Rect, headline: Rect, chart: Rect },
 }
 
@@ -57,11 +55,12 @@ fn count(number: usize) -> u16 {
     number.try_into().unwrap_or(u16::MAX)
 }
 
-/// Returns the plan for the GPUs, and the area that is left for processes.
-pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
+/// Returns the plan for the GPUs, and the area that is left for processes. `cut_commands` counts the
+/// processes that need a second line. It is called only by the one plan that needs the count.
+pub fn plan(body: Rect, needs: Needs, cut_commands: impl FnOnce() -> usize) -> (Plan, Rect) {
     // The process table grows in steps, so that the layout holds still as processes come and go.
     let fitting = |count: usize| PROCESS_ROWS.into_iter().find(|&rows| count < rows.into());
-    let (least, wanted) = match needs.processes.map(|wanted| fitting(wanted.rows)) {
+    let (least, wanted) = match needs.processes.map(fitting) {
         None => (0, 0),
         Some(Some(rows)) => (rows, rows),
         Some(None) => (PROCESS_ROWS[2], PROCESS_ROWS[2].max(body.height * 3 / 10)),
@@ -78,7 +77,7 @@ pub fn plan(body: Rect, needs: Needs) -> (Plan, Rect) {
     let with_card = |room| rows_and_card(body, room, needs, least < wanted);
     let plan = for_each_gpu(roomy).or_else(|| for_each_gpu(tight));
     let plan = plan.or_else(|| [roomy, tight, tightest].into_iter().find_map(with_card));
-    plan.unwrap_or_else(|| rows_and_headline(body, tight, needs))
+    plan.unwrap_or_else(|| rows_and_headline(body, tight, needs, cut_commands()))
 }
 
 fn cards(body: Rect, room: u16, needs: Needs) -> Option<(Plan, Rect)> {
@@ -158,7 +157,7 @@ fn rows_and_card(
     (body.width >= card::NARROWEST).then_some((Plan::RowsAndCard { rows, card }, rest))
 }
 
-fn rows_and_headline(body: Rect, room: u16, needs: Needs) -> (Plan, Rect) {
+fn rows_and_headline(body: Rect, room: u16, needs: Needs, cut_commands: usize) -> (Plan, Rect) {
     // The table's header, two GPUs and the hint that there are more take room before the verdict.
     let headline = headline_rows(body.width).min(room.saturating_sub(table_height(needs).min(4)));
     let (whole, lines) = (table_height(needs), count(needs.quiet_lines));
@@ -166,7 +165,7 @@ fn rows_and_headline(body: Rect, room: u16, needs: Needs) -> (Plan, Rect) {
     let folds = gains && whole > room - headline && room - headline >= lines + 4;
     let (rows, quiet) = if folds { (count(1 + needs.cards), lines) } else { (whole, 0) };
     let table = rows.min(room - headline - quiet);
-    let processes = needs.processes.map_or(0, |it| count(1 + it.rows.max(1) + it.cut_commands));
+    let processes = needs.processes.map_or(0, |rows| count(1 + rows.max(1) + cut_commands));
     let processes = processes.checked_next_multiple_of(ROWS_PER_STEP).unwrap_or(u16::MAX);
     let spare = (body.height - table - quiet - headline).saturating_sub(processes);
     let chart = if needs.charts && spare >= LEAST_ROWS { spare } else { 0 };

@@ -182,9 +182,11 @@ pub fn cell(
         let arguments_width = line.spans.last().map_or(0, Span::width);
         let has_room = line.width() - arguments_width + LEAST_DIFFERENCE <= width.into();
         let launch = (is_cut && has_room).then(|| launch(row)).flatten();
-        if let Some(arguments) = launch.and_then(|launch| sweeps.difference(&launch)) {
+        let difference = launch.and_then(|launch| sweeps.difference(&launch));
+        let shorter = difference.map(|it| Span::styled(format!(" … {it}"), theme.muted));
+        if let Some(shorter) = shorter.filter(|it| it.width() < arguments_width) {
             line.spans.pop();
-            line.push_span(Span::styled(format!(" … {arguments}"), theme.muted));
+            line.push_span(shorter);
         }
         return Some(line);
     }

@@ -135,6 +135,18 @@ fn commands_that_do_not_fit_show_the_arguments_in_which_they_differ() {
 }
 
 #[test]
+fn arguments_that_all_differ_get_no_mark_of_an_omission() {
+    let run = |pid: u32| Process {
+        command: Reading::Value(format!("python t.py --notes {pid}{}", "n".repeat(80)).into()),
+        ..Process::new(pid)
+    };
+    let mut snapshot = with_gpus(demo_snapshot(0), 1);
+    snapshot.gpus[0].processes = Reading::Value((1..=20).map(run).collect());
+    let text = frame(&mut view_of([snapshot]), 80, 24);
+    assert!(text.contains("t.py --notes 1n") && !text.contains("t.py …"), "{text}");
+}
+
+#[test]
 fn no_page_leaves_more_than_a_few_rows_blank() {
     let pages =
         Pane::iter().map(Screen::Gpu).chain([Screen::Overview, Screen::Process, Screen::Job]);

@@ -155,11 +155,15 @@ impl App<'_> {
     fn demand(&self) -> Demand {
         let (state, stored) = (&self.state, self.state.recording);
         let charted = state.charts().iter().any(|&name| matches!(name, "pcie_rx" | "pcie_tx"));
+        let detail = stored || matches!(state.screen, Screen::Gpu(Pane::Details | Pane::Counters));
+        let stacks = state.shown_job().map(|(_, job)| StacksOf::JobOf(job.pid));
+        let shows_counters = detail || charted || state.screen == Screen::Gpu(Pane::Specs);
         Demand {
-            detail: stored || matches!(state.screen, Screen::Gpu(Pane::Details | Pane::Counters)),
+            detail,
             link_rates: stored || charted || state.screen == Screen::Gpu(Pane::Details),
+            provisional: !shows_counters && stacks.is_none(),
             relatives: state.screen == Screen::Process,
-            stacks: state.shown_job().map(|(_, job)| StacksOf::JobOf(job.pid)),
+            stacks,
             servers: state.settings.servers,
             ..Demand::gauges(state.settings.interval)
         }

@@ -133,6 +133,9 @@ pub struct Demand {
     pub health: bool,
     /// Whether to read PCIe traffic, which most drivers measure by blocking.
     pub link_rates: bool,
+    /// Whether a reading may be [provisional](Gpu::is_provisional). That suits the verdicts and the
+    /// charts, which a later reading can correct, and not figures that are printed or stored.
+    pub provisional: bool,
     /// Whether to read the parents and children of every process, and not only of compute jobs.
     pub relatives: bool,
     /// Whether to read which GPUs are joined by NVLink. This matters only in a GPU's first sample.
@@ -165,6 +168,7 @@ impl Demand {
             detail: false,
             health: false,
             link_rates: false,
+            provisional: false,
             relatives: false,
             peers: false,
             servers: false,

@@ -92,7 +92,15 @@ pub struct Gpu {
     /// What the driver remembers of the time before `busy_steps`, the oldest second first. Only a
     /// GPU's first reading has it.
     #[serde(skip)]
-    pub past: Vec<PastSecond>,
+    pub past: Vec<PastLoads>,
+    /// Whether the driver was spared its costly calls. The counters, and the PCIe traffic that they
+    /// give, are then those of the last full reading, and the loads may cover only a moment.
+    #[serde(skip)]
+    pub is_provisional: bool,
+    /// The loads over the interval of each provisional reading that came just before this one, the
+    /// oldest first. This reading's counters cover those intervals too.
+    #[serde(skip)]
+    pub settled: Vec<PastLoads>,
     /// Whether the GPU had a compute process before its processes were filtered.
     #[serde(skip)]
     pub had_compute_process: bool,
@@ -107,10 +115,13 @@ pub struct Gpu {
     pub nvml_index: Option<u32>,
 }
 
-/// A second from before gputop started to watch a GPU. Loads are in percent.
+/// Up to this load, one of the driver's steps is a gap in the GPU's work.
+pub const GAP_PERCENT: f64 = 20.0;
+
+/// A GPU's loads over a time that the driver remembers, in percent.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PastSecond {
-    /// How long before the reading this second ended.
+pub struct PastLoads {
+    /// How long before the reading this time ended.
     pub seconds_ago: f64,
     /// The load in the driver's own steps, of which there is at least one.
     pub busy_steps: Vec<f64>,

@@ -11,9 +11,10 @@ use super::errors::{Explain, ranged, watts};
 use super::gpm::Gpm;
 use super::health::{self, HealthReader, XidHistory};
 use super::link::LinkReader;
-use super::load::{self, percent};
+use super::load::{LoadReader, percent};
 use super::memory::MemoryReader;
 use super::mig::MigReader;
+use super::pace::Pace;
 use super::pool::Pool;
 use super::processes::ProcessReader;
 use super::raw::Handle;
@@ -50,7 +51,8 @@ pub struct NvidiaCollector {
     link: LinkReader,
     throttle: ThrottleReader,
     interval: Duration,
-    sampled_at: Option<Instant>,
+    load: LoadReader,
+    pace: Pace,
 }
 
 /// The values that never change, and so are read only once.
@@ -82,7 +84,8 @@ impl NvidiaCollector {
             link: LinkReader::new(&handle),
             throttle: ThrottleReader::default(),
             interval: Duration::ZERO,
-            sampled_at: None,
+            load: LoadReader::default(),
+            pace: Pace::default(),
             handle,
         }
     }
@@ -192,27 +195,37 @@ impl Collector for NvidiaCollector {
         // Asking for the MIG mode takes 0.5 ms, and a GPU that gives a load is not under MIG.
         let partitioned =
             load.is_err() && self.handle.device().mig_mode().is_ok_and(|mode| mode.current == 1);
-        let instances = if partitioned { self.mig.instances(&self.handle) } else { Vec::new() };
+        let instances =
+            if partitioned { self.mig.instances(&self.handle, self.interval) } else { Vec::new() };
         let load = load.map_err(|why| if partitioned { UNDER_MIG } else { why });
-        gpu.counters = timed_call("counters", &id, || self.gpm.read(&self.handle)).into();
-        // A slow driver stretches the interval.
-        let last = self.sampled_at.replace(context.started);
-        let elapsed = last.map_or(Duration::ZERO, |last| context.started - last);
-        let (interval, is_first) = (elapsed.max(self.interval), last.is_none());
-        timed_call("load samples", &id, || load::read(&self.handle, load, interval, is_first, gpu));
-        timed_call("sensors", &id, || self.read_sensors(&info, gpu));
-        let is_stored = context.demand.wants_health() || context.demand.link_rates;
-        gpu.throttle =
-            timed_call("throttling", &id, || self.throttle.causes(&self.handle, is_stored, gpu))
-                .into();
         let pool = match gpu.kind {
             GpuKind::Integrated => Err(Why::NOT_REPORTED),
             _ => timed_call("memory", &id, || Pool::read(&self.handle)),
         };
         let used = pool.as_ref().ok().map(|pool| pool.used);
-        gpu.processes = timed_call("processes", &id, || {
-            self.processes.read(&self.handle, &instances, used, gpu)
+        let has_changed = timed_call("process lists", &id, || {
+            self.processes.list(&self.handle, &instances, used, self.interval)
         });
+        let is_first = !self.load.has_read();
+        let has_gauge = load.as_ref().is_ok_and(|load| percent(load.gpu).is_ok());
+        gpu.is_provisional = self.pace.allows_provisional(context, has_changed)
+            && has_gauge
+            && self.load.can_settle();
+        gpu.counters = match gpu.is_provisional {
+            true => self.gpm.latest().into(),
+            false => timed_call("counters", &id, || self.gpm.read(&self.handle)).into(),
+        };
+        let computes = self.processes.has_compute_job();
+        timed_call("load samples", &id, || {
+            self.load.read(&self.handle, load, context, computes, gpu)
+        });
+        timed_call("sensors", &id, || self.read_sensors(&info, gpu));
+        let is_stored = context.demand.wants_health() || context.demand.link_rates;
+        gpu.throttle =
+            timed_call("throttling", &id, || self.throttle.causes(&self.handle, is_stored, gpu))
+                .into();
+        gpu.processes =
+            timed_call("processes", &id, || self.processes.read(&self.handle, used, gpu));
         timed_call("MIG instances", &id, || self.mig.read(&self.handle, &instances, gpu));
         let reserve = self.memory.read(pool, &instances, gpu);
         if let Some(health) = &mut gpu.health {

@@ -64,6 +64,11 @@ impl Gpm {
         if self.supported && due {
             self.latest = self.measure(handle);
         }
+        self.latest()
+    }
+
+    /// Returns the counters as they were last read.
+    pub fn latest(&self) -> Attempt<Counters> {
         self.latest.clone()
     }
 

@@ -27,6 +27,8 @@ const NARROW_LINK: u64 = 4;
 pub struct LinkReader {
     max_generation: Attempt<u64>,
     max_width: Attempt<u64>,
+    /// The link's generation and width at the last reading.
+    last_link: [Attempt<u64>; 2],
     /// When the traffic was last measured, and whether it was low.
     last_check: Option<(Instant, bool)>,
 }
@@ -36,6 +38,7 @@ impl LinkReader {
         Self {
             max_generation: ranged(handle.device().max_pcie_link_gen(), 1, 8),
             max_width: ranged(handle.device().max_pcie_link_width(), 1, 32),
+            last_link: [const { Err(Why::NOT_REPORTED) }; 2],
             last_check: None,
         }
     }
@@ -46,7 +49,13 @@ impl LinkReader {
             return Pcie::of_integrated_gpu();
         }
         let device = handle.device();
-        let width = ranged(device.current_pcie_link_width(), 1, 32);
+        let generation = ranged(device.current_pcie_link_gen(), 1, 8);
+        // Asking for the width takes as long as all the other gauges together.
+        let width = match &self.last_link {
+            [last, width] if gpu.is_provisional && *last == generation => width.clone(),
+            _ => ranged(device.current_pcie_link_width(), 1, 32),
+        };
+        self.last_link = [generation.clone(), width.clone()];
         // The first sample skips the blocking measurement, to be quick.
         let may_block = if is_first {
             Err(Why::NEEDS_TWO_SAMPLES)
@@ -65,7 +74,7 @@ impl LinkReader {
             gpu.counter(counter).map_or_else(|| measure(direction), |bytes| Ok(bytes as u64))
         };
         let pcie = Pcie {
-            generation: ranged(device.current_pcie_link_gen(), 1, 8).into(),
+            generation: generation.into(),
             width: width.into(),
             max_generation: self.max_generation.clone().into(),
             max_width: self.max_width.clone().into(),
@@ -104,7 +113,8 @@ mod tests {
         let checked = Instant::now();
         for (was_quiet, memory_busy, gap) in [(true, 40.0, 15), (true, 0.0, 5), (false, 40.0, 5)] {
             let last_check = Some((checked, was_quiet));
-            let reader = LinkReader { max_generation: Ok(4), max_width: Ok(16), last_check };
+            let (max_generation, max_width, last_link) = (Ok(4), Ok(16), [Ok(4), Ok(16)]);
+            let reader = LinkReader { max_generation, max_width, last_link, last_check };
             let gpu = Gpu { memory_busy_percent: Reading::Value(memory_busy), ..Gpu::default() };
             let is_due =
                 |&seconds: &u64| reader.is_check_due(&gpu, checked + Duration::from_secs(seconds));

@@ -1,9 +1,10 @@
 //! Caches NVML's three lists of processes. Reading a list can hold the driver's lock for
 //! milliseconds, so a list is read only when something cheaper says that it has changed.
 //!
-//! No process starts, ends or grows without a change in the memory in use. After such a change, the
-//! compute list is read, and so is any list that has processes. The other lists are read only if
-//! the change is still unexplained.
+//! A process that starts, ends or grows changes the memory in use. After such a change, the compute
+//! list is read, and so is any list that has processes. The other lists are read only if the change
+//! is still unexplained. One process can also replace another of the same size, so the lists that
+//! have processes are read every few seconds too.
 
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,8 @@ use crate::snapshot::{Attempt, Reason, Why};
 
 /// All lists are read at least this often, in case changes in memory cancel out exactly.
 const MAX_AGE: Duration = Duration::from_secs(60);
+/// A list that has processes is read again before it is this old.
+const MAX_AGE_IN_USE: Duration = Duration::from_millis(8500);
 const LISTS: [ProcessList; 3] = [ProcessList::Compute, ProcessList::Graphics, ProcessList::Mps];
 
 /// The process lists of one GPU or MIG instance.
@@ -22,6 +25,8 @@ pub struct ProcessLists {
     root: Root,
     /// The last result for each list, in the order of [`LISTS`].
     lists: [Attempt<Vec<ListedProcess>>; 3],
+    /// When the lists that have processes were last read.
+    read_at: Instant,
     /// The memory in use, and the listed PIDs that existed, when a list was last read.
     last_seen: Option<(u64, Vec<u32>)>,
     /// When all lists were last read, and how much memory no process accounted for then.
@@ -37,6 +42,7 @@ impl ProcessLists {
         Self {
             root: root.clone(),
             lists: LISTS.map(|_| Ok(Vec::new())),
+            read_at: Instant::now(),
             last_seen: None,
             last_full_read: None,
             needs_full_read: false,
@@ -51,17 +57,25 @@ impl ProcessLists {
     }
 
     /// Reads the lists that may have changed. If `used`, the memory in use, is unknown, anything
-    /// may have changed.
-    pub fn refresh(&mut self, handle: &Handle, used: Option<u64>, is_idle: bool) {
+    /// may have changed. The next refresh comes after `interval`.
+    pub fn refresh(
+        &mut self,
+        handle: &Handle,
+        used: Option<u64>,
+        is_idle: bool,
+        interval: Duration,
+    ) {
         let has_changed =
             used.is_none() || self.last_seen != used.map(|used| (used, self.present()));
         // An idle GPU's lists are read at every other refresh. A process may have been replaced by
         // one with the same memory, which no load gives away, and the reads hold up no work.
         self.checked_while_idle = is_idle && !self.checked_while_idle && !self.just_read_all;
+        let is_aging = self.read_at.elapsed() + interval > MAX_AGE_IN_USE;
+        let rereads = has_changed || self.checked_while_idle || is_aging;
         let is_due = std::array::from_fn(|place| match &self.lists[place] {
             // A process that only drew may have begun to compute.
             Ok(list) if list.is_empty() => has_changed && LISTS[place] == ProcessList::Compute,
-            Ok(_) => has_changed || self.checked_while_idle,
+            Ok(_) => rereads,
             Err(why) => is_transient(why),
         });
         self.read(handle, is_due);
@@ -77,6 +91,9 @@ impl ProcessLists {
             self.needs_full_read = self.has_unexplained_change(used);
             self.last_full_read = Some((Instant::now(), self.unaccounted(used)));
             self.just_read_all = true;
+        }
+        if self.just_read_all || rereads {
+            self.read_at = Instant::now();
         }
         if self.just_read_all || is_due.contains(&true) {
             self.last_seen = used.map(|used| (used, self.present()));

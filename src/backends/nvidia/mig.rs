@@ -1,6 +1,7 @@
 //! A GPU's MIG instances, with their memory, processes and load.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use super::gpm::Gpm;
 use super::lists::ProcessLists;
@@ -69,13 +70,13 @@ impl MigReader {
 
     /// Reads the instances. Their handles are not kept, since NVML reuses them when MIG is set up
     /// anew.
-    pub fn instances(&mut self, handle: &Handle) -> Vec<Instance> {
+    pub fn instances(&mut self, handle: &Handle, interval: Duration) -> Vec<Instance> {
         let mut former = std::mem::take(&mut self.lists);
         let read = |(slot, instance): (u32, Handle)| {
             let (uuid, pool) = (instance.uuid(), Pool::read(&instance));
             let key = (slot, uuid.clone().ok());
             let mut lists = former.remove(&key).unwrap_or_else(|| ProcessLists::new(&self.root));
-            lists.refresh(&instance, pool.as_ref().ok().map(|pool| pool.used), false);
+            lists.refresh(&instance, pool.as_ref().ok().map(|pool| pool.used), false, interval);
             let listed = lists.listed().map(|(listed, _)| listed);
             self.lists.insert(key, lists);
             let (name, gpu_instance) = (instance.name(), instance.gpu_instance_id());

@@ -21,6 +21,7 @@ mod lists;
 mod load;
 mod memory;
 mod mig;
+mod pace;
 mod pool;
 mod processes;
 mod raw;

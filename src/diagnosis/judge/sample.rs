@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::purpose::{Purpose, Subject};
-use crate::snapshot::gpu::PastSecond;
+use crate::snapshot::gpu::PastLoads;
 use crate::snapshot::{Gpu, Throttle};
 
 /// The seconds of samples that most rules look at. The search for bursts uses [`LONG_WINDOW`].
@@ -55,6 +55,8 @@ pub struct Sample {
     pub time: f64,
     /// Whether the sample is from the driver's past, and so has only the loads.
     pub is_recalled: bool,
+    /// Whether a later reading is still to settle the loads and the counters.
+    pub is_provisional: bool,
     pub busy: f64,
     /// The load of the busiest engine, video included.
     pub work: f64,
@@ -99,6 +101,7 @@ impl Sample {
         Some(Self {
             time,
             is_recalled: false,
+            is_provisional: gpu.is_provisional,
             busy,
             work,
             work_at_most: gpu.work_at_most_percent(),
@@ -121,7 +124,7 @@ impl Sample {
 
     /// Makes a sample of a second that the driver remembers. The driver keeps no past of the video
     /// engines, so they are taken to have worked as they do `now`.
-    pub fn of_past(second: &PastSecond, gpu: &Gpu, now: f64) -> Self {
+    pub fn of_past(second: &PastLoads, gpu: &Gpu, now: f64) -> Self {
         let mean = |loads: &[f64]| loads.iter().sum::<f64>() / loads.len() as f64;
         let steps = with_side_work(&second.busy_steps, gpu);
         Self {
@@ -134,6 +137,27 @@ impl Sample {
             memory_load: second.memory_busy_percent,
             ..Self::default()
         }
+    }
+
+    /// Gives a provisional sample the `loads` of its whole interval, and the counters of `full`,
+    /// which is the sample of `gpu`.
+    pub fn settle(&mut self, loads: &PastLoads, gpu: &Gpu, full: &Self) {
+        let Self { busy, work, work_at_most, steps, memory_load, .. } =
+            Self::of_past(loads, gpu, full.time);
+        *self = Self {
+            is_provisional: false,
+            busy,
+            work,
+            work_at_most,
+            steps,
+            memory_load,
+            dram: full.dram,
+            sm: full.sm,
+            pipes: full.pipes,
+            pcie: gpu.counter("pcie_rx").map_or(self.pcie, |_| full.pcie),
+            nvlink_bytes_per_second: full.nvlink_bytes_per_second,
+            ..std::mem::take(self)
+        };
     }
 
     pub fn pipe(&self, pipe: Pipe) -> Option<f64> {

@@ -5,10 +5,9 @@ use std::collections::{HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::snapshot::gpu::GAP_PERCENT;
 use crate::snapshot::{Gpu, Snapshot};
 
-/// Up to this load, a step is a gap in the GPU's work.
-const GAP_PERCENT: f64 = 20.0;
 /// The time that one of NVML's samples covers.
 const DRIVER_STEP: SignedDuration = SignedDuration::from_millis(200);
 /// A GPU has gaps to speak of if they take this share of the time.

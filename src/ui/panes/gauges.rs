@@ -172,7 +172,8 @@ fn others(view: &View<'_>, gpu: &Gpu) -> Vec<Line<'static>> {
 }
 
 /// The PCIe traffic, padded to a steady width. The traffic is shown only where a hardware counter
-/// gives it, because measuring it in any other way holds the driver up.
+/// gives it, because measuring it in any other way holds the driver up. That counter is read every
+/// few seconds.
 fn link_traffic(view: &View<'_>, gpu: &Gpu) -> Option<Line<'static>> {
     let (received, sent) = (&gpu.pcie.rx_bytes_per_second, &gpu.pcie.tx_bytes_per_second);
     let rate = |label, rate| {
@@ -180,7 +181,8 @@ fn link_traffic(view: &View<'_>, gpu: &Gpu) -> Option<Line<'static>> {
         labelled(label, view.theme.muted, Span::raw(text))
     };
     let is_free = gpu.counter("pcie_rx").is_some();
-    is_free.then(|| rate("PCIe in", received).into_iter().chain(rate(" out", sent)).collect())
+    is_free
+        .then(|| rate("Recent PCIe in", received).into_iter().chain(rate(" out", sent)).collect())
 }
 
 /// Draws a gauge for each engine on one line, or for the busiest engines if not all fit.

@@ -1,211 +1,16 @@
-//! Keeps a series for each value of a host's GPUs, jobs and processes.
+//! Keeps the series of a host, and of its GPUs and jobs.
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-
+use super::gpu::{GpuSeries, Keep, MAX_NAMED_SERIES};
+use super::process::ProcessSeries;
 use super::tiers::{Bucket, Series, Step, Window};
-use crate::snapshot::gpu::metrics::METRICS;
-use crate::snapshot::inference::Inference;
-use crate::snapshot::reading::Numeric;
-use crate::snapshot::{Gpu, Snapshot, Text, Throttle, VerdictKind};
+use crate::snapshot::{Snapshot, Text};
 
-/// How many seconds the series of a job or a process go back.
-pub const PROCESS_SECONDS: u32 = 120;
-/// The most engines or counters to keep for a GPU, and the most absent GPUs to keep for a host.
-/// Without a limit, a source that keeps inventing names would fill the memory.
-const MAX_NAMED_SERIES: usize = 64;
 /// The seconds that a chart covers at first. NVIDIA's driver keeps about as many of its samples.
 const SHORTEST_WINDOW: u32 = 15;
 /// With a long interval, a chart at first has room for this many samples.
 const LEAST_SAMPLES: f64 = 5.0;
-
-/// The metrics that are kept of every GPU, however many there are.
-const ALWAYS_KEPT: [&str; 2] = ["busy", "memory_used"];
-
-/// Which of a host's series are kept. All of them take about a megabyte for each GPU.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Keep {
-    All,
-    LoadAndMemory,
-}
-
-#[derive(Clone, Default)]
-pub struct ProcessSeries {
-    pub busy: Series,
-    pub memory: Series,
-    pub inference: Option<Box<InferenceSeries>>,
-    /// How the process last used the video engines, and when.
-    video: Option<(&'static str, i64)>,
-    start_ticks: Option<u64>,
-    /// The time of the last snapshot with this job or process, in milliseconds since the epoch.
-    seen: i64,
-}
-
-impl ProcessSeries {
-    /// How the process has lately used the video engines. A player pauses while its buffer is full.
-    pub fn video_text(&self) -> Option<&'static str> {
-        const HOLD_MILLISECONDS: i64 = 10_000;
-        self.video.filter(|(_, time)| self.seen - time < HOLD_MILLISECONDS).map(|(text, _)| text)
-    }
-
-    fn record(&mut self, step: Step, busy: Option<f64>, memory: Option<u64>) {
-        self.seen = step.to;
-        self.memory.push_with_limit(
-            step,
-            memory.map(|bytes| Bucket::of(bytes as f64)),
-            PROCESS_SECONDS,
-        );
-        self.busy.push_with_limit(step, busy.map(Bucket::of), PROCESS_SECONDS);
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct InferenceSeries {
-    pub tokens: Series,
-    pub share: Series,
-    pub waiting: Series,
-    pub cache: Series,
-}
-
-impl InferenceSeries {
-    fn record(&mut self, step: Step, inference: &Inference) {
-        for (series, value) in [
-            (&mut self.tokens, inference.tokens_per_second.number()),
-            (&mut self.share, inference.ceiling_percent.number()),
-            (&mut self.waiting, inference.requests_waiting.number()),
-            (&mut self.cache, inference.cache_percent.number()),
-        ] {
-            series.push_with_limit(step, value.map(Bucket::of), PROCESS_SECONDS);
-        }
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct MetricSeries {
-    pub values: Series,
-    /// The last known top of the metric's scale. A resting GPU reports none, so the old one is
-    /// kept.
-    pub ceiling: Option<f64>,
-}
-
-#[derive(Clone, Default)]
-pub struct GpuSeries {
-    /// An entry for each metric, in the order of [`METRICS`].
-    metrics: Vec<MetricSeries>,
-    /// The value is 1 while heat slowed the GPU, and 0 otherwise.
-    pub heat_limited: Series,
-    /// The value is 1 while a power or current limit slowed the GPU, and 0 otherwise.
-    pub power_limited: Series,
-    /// The tokens per second of the inference servers on the GPU, once one has given a rate.
-    pub tokens: Option<Box<MetricSeries>>,
-    pub engines: HashMap<Text, Series>,
-    pub counters: HashMap<Text, Series>,
-    pub processes: HashMap<u32, ProcessSeries>,
-    /// When the GPU last had work or a compute process since it woke, in milliseconds since the
-    /// epoch.
-    pub last_used: Option<i64>,
-}
-
-impl GpuSeries {
-    pub fn metric(&self, name: &str) -> Option<&MetricSeries> {
-        self.metrics.get(METRICS.iter().position(|metric| metric.name == name)?)
-    }
-
-    /// Records the loads that the driver has kept from between the times `seen` and `now`.
-    fn record_past(&mut self, gpu: &Gpu, seen: i64, now: i64) {
-        for second in &gpu.past {
-            let to = now - (second.seconds_ago * 1e3) as i64;
-            let step = Step { from: to - 1000, to };
-            let load = Bucket::of_all(second.busy_steps.iter().copied().map(Bucket::of));
-            let Some(load) = load.filter(|_| step.from >= seen) else { continue };
-            for (MetricSeries { values, .. }, metric) in self.metrics.iter_mut().zip(METRICS) {
-                match metric.name {
-                    "busy" => values.push_in_steps(step, load, &second.busy_steps, 1000),
-                    "memory_busy" => values.push(step, second.memory_busy_percent.map(Bucket::of)),
-                    _ => {}
-                }
-            }
-        }
-    }
-
-    fn record(&mut self, gpu: &Gpu, seen: i64, step: Step, keep: Keep) {
-        self.metrics.resize_with(METRICS.len(), MetricSeries::default);
-        self.record_past(gpu, seen, step.to);
-        for (series, metric) in self.metrics.iter_mut().zip(METRICS) {
-            if keep == Keep::LoadAndMemory && !ALWAYS_KEPT.contains(&metric.name) {
-                *series = MetricSeries::default();
-                continue;
-            }
-            let bucket = (metric.get)(gpu).number().map(Bucket::of);
-            match bucket.filter(|_| metric.name == "busy") {
-                Some(load) => record_load(&mut series.values, gpu, step, load),
-                None => series.values.push(step, bucket),
-            }
-            series.ceiling = metric.ceiling.and_then(|get| get(gpu).number()).or(series.ceiling);
-        }
-        let works = gpu.verdict.value().is_some_and(|verdict| verdict.kind != VerdictKind::Idle);
-        let last_used = (works || gpu.has_compute_process()).then_some(step.to).or(self.last_used);
-        self.last_used = last_used.filter(|_| !gpu.state.is_dormant());
-        if keep == Keep::LoadAndMemory {
-            let metrics = std::mem::take(&mut self.metrics);
-            return *self = Self { metrics, last_used: self.last_used, ..Self::default() };
-        }
-        let limited_by = |wanted: &[Throttle]| {
-            let causes = gpu.throttle.value()?;
-            Some(Bucket::of(causes.iter().any(|cause| wanted.contains(cause)).into()))
-        };
-        self.heat_limited.push(step, limited_by(&[Throttle::Thermal]));
-        self.power_limited.push(step, limited_by(&[Throttle::Power, Throttle::Current]));
-        let (rate, ceiling) = gpu.tokens_per_second();
-        if self.tokens.is_some() || rate.get().is_some() {
-            let tokens = self.tokens.get_or_insert_default();
-            tokens.values.push(step, rate.get().map(Bucket::of));
-            tokens.ceiling = ceiling.or(tokens.ceiling);
-        }
-
-        let push_named = |all: &mut HashMap<Text, Series>, name: &Text, value: Option<f64>| {
-            if all.len() < MAX_NAMED_SERIES || all.contains_key(name) {
-                all.entry(name.clone()).or_default().push(step, value.map(Bucket::of));
-            }
-        };
-        for engine in gpu.engines.items() {
-            push_named(&mut self.engines, &engine.name, engine.busy_percent.get());
-        }
-        for (name, counter) in gpu.counters.value().into_iter().flatten() {
-            push_named(&mut self.counters, name, counter.get());
-        }
-        self.record_processes(gpu, step);
-    }
-
-    fn record_processes(&mut self, gpu: &Gpu, step: Step) {
-        for process in gpu.processes.items() {
-            let series = self.processes.entry(process.pid).or_default();
-            if series.start_ticks != process.start_ticks {
-                *series = ProcessSeries::default();
-            }
-            series.start_ticks = process.start_ticks;
-            series.record(step, process.busy_percent.get(), process.memory_bytes.get());
-            series.video = process.video_text().map(|text| (text, step.to)).or(series.video);
-            if let Some(inference) = &process.inference {
-                series.inference.get_or_insert_default().record(step, inference);
-            }
-        }
-        self.processes.retain(|_, series| series.seen == step.to);
-    }
-}
-
-fn record_load(series: &mut Series, gpu: &Gpu, step: Step, load: Bucket) {
-    // The driver's samples cover a whole interval, even if the last snapshot is more recent.
-    let milliseconds = Some(step.to - step.from).filter(|&time| time > 0).unwrap_or(1000);
-    let is_known = |end: &&Timestamp| end.as_millisecond() <= step.to - milliseconds;
-    let known = gpu.busy_step_ends.iter().take_while(is_known).count();
-    match gpu.busy_steps.get(known..).filter(|steps| !steps.is_empty()) {
-        Some(steps) => series.push_in_steps(step, load, steps, milliseconds),
-        // A recording or another host has only the lowest of the driver's samples.
-        None => series.push(step, Some(load.widened(gpu.busy_min_percent.get().as_slice()))),
-    }
-}
 
 /// All series of one host.
 #[derive(Clone, Default)]
@@ -275,9 +80,11 @@ impl HostSeries {
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
-    use crate::snapshot::gpu::PastSecond;
-    use crate::snapshot::{Host, Process, Reading};
+    use crate::snapshot::gpu::PastLoads;
+    use crate::snapshot::{Gpu, Host, Process, Reading};
 
     fn feed(series: &mut HostSeries, second: i64, gpu: Gpu) {
         let time = Timestamp::from_second(1_800_000_000 + second).unwrap();
@@ -319,10 +126,10 @@ mod tests {
 
     #[test]
     fn the_drivers_past_fills_the_first_chart_and_never_overwrites_what_is_known() {
-        let second = |ago| PastSecond {
+        let second = |ago| PastLoads {
             seconds_ago: f64::from(ago),
             busy_steps: vec![80.0; 5],
-            ..PastSecond::default()
+            ..PastLoads::default()
         };
         let gpu = |load, past| Gpu { busy_percent: Reading::Value(load), past, ..Gpu::default() };
         let first = gpu(80.0, Vec::from_iter((1..14).rev().map(second)));
@@ -337,6 +144,29 @@ mod tests {
         (-20..-5).for_each(|second| feed(&mut series, second, gpu(10.0, Vec::new())));
         feed(&mut series, 0, first);
         assert_eq!((&means(&series)[..7], means(&series)[10]), (&[Some(10.0); 7][..], Some(80.0)));
+    }
+
+    #[test]
+    fn a_full_reading_puts_a_missed_dip_and_its_counters_where_they_happened() {
+        let gpu = |is_provisional, sm: f64| Gpu {
+            busy_percent: Reading::Value(100.0),
+            counters: Reading::Value([("sm_activity".into(), Reading::Value(sm))].into()),
+            is_provisional,
+            ..Gpu::default()
+        };
+        let mut series = HostSeries::default();
+        (0..4).for_each(|second| feed(&mut series, second, gpu(second > 1, 90.0)));
+        let steps = [vec![100.0, 0.0, 0.0, 100.0], vec![100.0; 4]];
+        let settled = steps.map(|busy_steps| PastLoads { busy_steps, ..PastLoads::default() });
+        feed(&mut series, 4, Gpu { settled: settled.into(), ..gpu(false, 60.0) });
+
+        let long = Window { seconds: 120, ..series.window(1) };
+        let last = |series: &Series| series.columns(long, 120).split_off(116).into_iter().flatten();
+        let gpu = series.gpu("").unwrap();
+        let load = last(&gpu.metric("busy").unwrap().values).map(|it| (it.min, it.mean));
+        assert_eq!(Vec::from_iter(load), [(100., 100.), (0., 50.), (100., 100.), (100., 100.)]);
+        let sm = last(&gpu.counters["sm_activity"]).map(|it| it.mean);
+        assert_eq!(Vec::from_iter(sm), [90.0, 60.0, 60.0, 60.0]);
     }
 
     #[test]

@@ -13,6 +13,7 @@ const LISTS: [&str; 3] = ["GetComputeRunning", "GetGraphicsRunning", "GetMPSComp
 
 /// gputop repeats these calls after so many seconds, even if nothing has changed.
 const LISTS_SECONDS: u64 = 60;
+const USED_LIST_SECONDS: u64 = 8;
 const REASONS_SECONDS: u64 = 30;
 const QUIET_LINK_SECONDS: u64 = 15;
 
@@ -42,7 +43,7 @@ fn growth_costs_only_the_list_that_explains_it() {
     let started = Instant::now();
     let assert_reads = |expected: [usize; 3]| {
         for (list, expected) in LISTS.into_iter().zip(expected) {
-            assert_calls(nvml.count(list), expected, started, LISTS_SECONDS);
+            assert_calls(nvml.count(list), expected, started, USED_LIST_SECONDS);
         }
     };
     let mut stream = nvml.gputop().stream("100ms");
@@ -70,7 +71,7 @@ fn a_new_process_shows_within_two_refreshes_whatever_gives_it_away() {
     for (number, change) in changes.into_iter().enumerate() {
         let machine = Machine::new();
         machine.process(100, "python train.py");
-        let nvml = Nvml::new(&machine, [Gpu::h100(0).running(100, GIB, 10)]);
+        let nvml = Nvml::new(&machine, [Gpu::h100(0).running(100, GIB, 10).running(101, GIB, 10)]);
         let mut stream = nvml.gputop().stream("100ms");
         stream.next();
         nvml.edit_gpu(0, change);
@@ -113,7 +114,70 @@ fn on_an_idle_gpu_a_successor_with_the_same_memory_shows_and_no_load_is_asked_fo
     nvml.edit_gpu(0, |gpu| gpu.compute[0].pid = 200);
     stream.until("the successor", |snapshot| is_read(snapshot) && pids(snapshot) == json!([200]));
     assert_calls(nvml.count(LISTS[1]), 1, started, LISTS_SECONDS);
-    assert_eq!(nvml.count("GetProcessUtilization"), 1);
+    assert_eq!(nvml.count("GetProcessUtilization"), 0);
+}
+
+#[test]
+fn on_a_working_gpu_a_successor_with_the_same_memory_shows_within_ten_refreshes() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0).running(100, GIB, 99)]);
+    let mut stream = nvml.gputop().stream("1s");
+    stream.next();
+    nvml.edit_gpu(0, |gpu| gpu.compute[0].pid = 200);
+    assert!((0..10).any(|_| pids(&stream.next()) == json!([200])));
+}
+
+#[test]
+fn a_gpus_only_process_gets_the_gpus_loads_without_a_call_for_its_own() {
+    let machine = Machine::new();
+    let gpu = Gpu { busy: 70, encoder: 30, ..Gpu::geforce(0).running(100, GIB, 5) };
+    let nvml = Nvml::new(&machine, [gpu]);
+    let engines = nvml.once()["gpus"][0]["processes"][0]["engines"].take();
+    assert_eq!(column(&engines, "busy_percent"), json!([70.0, 30.0, 0.0]));
+    assert_eq!(nvml.count("GetProcessUtilization"), 0);
+}
+
+/// Starts the live view on an H100 whose gauge reads 99%, and whose samples are these steps.
+fn view_of_steps<'a>(machine: &'a Machine, steps: &[u32]) -> (Nvml<'a>, Pty) {
+    let load_steps = [steps.into(), vec![40]];
+    let nvml = Nvml::new(machine, [Gpu { load_steps, ..Gpu::h100(0).running(100, GIB, 99) }]);
+    let view = Pty::start(nvml.gputop().args(["--interval", "250ms"]), 200, 50);
+    (nvml, view)
+}
+
+#[test]
+fn the_live_view_asks_for_samples_and_counters_every_four_seconds_and_for_bursts_at_once() {
+    side_by_side([(&[99, 60][..], false), (&[99, 0][..], true)], |(steps, has_gaps)| {
+        let machine = Machine::new();
+        let (nvml, mut view) = view_of_steps(&machine, steps);
+        let counts = || ["GetSamples", "GpmMetricsGet", "LinkWidth"].map(|it| nvml.count(it));
+        view.until("the start to be over", |_| samples(&nvml) >= 10);
+        let (started, before, first) = (Instant::now(), counts(), samples(&nvml));
+        view.until("more samples", |_| samples(&nvml) >= first + 20);
+        let after = counts();
+        let [sampled, counted, widths] = [0, 1, 2].map(|n| after[n] - before[n]);
+        let most = 2 + started.elapsed().as_secs() as usize / 3;
+        assert!((1..=most).contains(&counted) && widths <= most, "{counted}, {widths}");
+        assert!(if has_gaps { sampled >= 19 } else { sampled <= most * 2 }, "{sampled}");
+    });
+}
+
+#[test]
+fn the_live_view_finds_gaps_that_the_gauge_never_shows() {
+    let machine = Machine::new();
+    let (nvml, mut view) = view_of_steps(&machine, &[99]);
+    view.until("the start to be over", |_| samples(&nvml) >= 10);
+    nvml.edit_gpu(0, |gpu| gpu.load_steps[0] = vec![99, 0, 0]);
+    view.shows("starved");
+}
+
+#[test]
+fn a_stream_has_new_samples_and_counters_in_every_line() {
+    let machine = Machine::new();
+    let gpu = Gpu { load_steps: [vec![99], vec![40]], ..Gpu::h100(0).running(100, GIB, 99) };
+    let nvml = Nvml::new(&machine, [gpu]);
+    nvml.gputop().args(["--csv", "--interval", "250ms", "--count", "12"]).text();
+    assert!(nvml.count("GpmMetricsGet") >= 11 && nvml.count("GetSamples") >= 24);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::diagnosis::judge::IDLE_PERCENT;
 use crate::diagnosis::judge::sample::RESTING_POWER_PERCENT;
 use crate::diagnosis::judge::window::{GpuWindow, MOSTLY_BUSY_PERCENT, clauses};
+use crate::snapshot::gpu::GAP_PERCENT;
 use crate::snapshot::reading::Explained;
 use crate::snapshot::{Verdict, VerdictKind as Kind};
 
@@ -15,7 +16,7 @@ struct Levels {
     burst_percent: f64,
 }
 
-const FULL_BURSTS: Levels = Levels { burst: 60.0, gap: 20.0, burst_percent: 5.0 };
+const FULL_BURSTS: Levels = Levels { burst: 60.0, gap: GAP_PERCENT, burst_percent: 5.0 };
 /// Lower levels for bursts shorter than a step, which read as a lower load. They apply only to
 /// compute jobs, as a desktop's blips look the same.
 const SHORT_BURSTS: Levels = Levels { burst: 20.0, gap: IDLE_PERCENT, burst_percent: 2.0 };

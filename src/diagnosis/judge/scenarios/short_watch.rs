@@ -1,12 +1,13 @@
-//! Tests the verdicts of a first snapshot, with the driver's past and without.
+//! Tests the verdicts of a first snapshot, with the driver's past and without, and those after
+//! provisional readings.
 
 use super::*;
-use crate::snapshot::gpu::PastSecond;
+use crate::snapshot::gpu::PastLoads;
 use crate::snapshot::moment::Moment;
 
 /// Gives the GPU 13 s of past. `load` takes the seconds before now.
 fn remember(gpu: &mut Gpu, load: impl Fn(u32) -> f64) {
-    let second = |ago: u32| PastSecond {
+    let second = |ago: u32| PastLoads {
         seconds_ago: ago.into(),
         busy_steps: vec![load(ago); 5],
         memory_busy_percent: Some(load(ago) / 2.5),
@@ -71,4 +72,23 @@ fn the_past_does_not_dilute_what_only_the_present_tells() {
         gpu.engines = Value(vec![Engine::new("encode", EngineClass::Video, Ok(30.0))]);
     });
     assert_eq!(transcoding.evidence, "encode engine at 30%");
+}
+
+#[test]
+fn provisional_readings_give_way_to_what_the_driver_kept_of_their_seconds() {
+    // The gauge and the old counters suggest a matrix product.
+    let settled_to = |load: f64, dram: f64| {
+        after(13, |gpu, t| {
+            gpu.is_provisional = t % 4 != 0;
+            counters(gpu, 10.0, 90.0);
+            if !gpu.is_provisional {
+                let loads = PastLoads { busy_steps: vec![load; 5], ..PastLoads::default() };
+                (gpu.busy_percent, gpu.settled) = (Value(load), vec![loads; 3]);
+                counters(gpu, dram, 1.0);
+            }
+        })
+    };
+    assert_eq!(settled_to(99.0, 88.0).evidence, "DRAM at 88% of 3.35 TB/s, tensor cores at 1%");
+    let light = settled_to(45.0, 10.0);
+    assert!(light.kind == Underused && light.evidence.starts_with("45% busy"), "{light:?}");
 }

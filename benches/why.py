@@ -71,8 +71,8 @@ def measure(command: list[str], env: dict[str, str]) -> tuple[float, float, floa
 
 
 def compare(gputop: str, ranks: list[subprocess.Popen[bytes]], rounds: int) -> None:
-    source = Path(__file__).with_name("nvtop") / "nvml.c"
-    flags = [f"-DJOBS={len(ranks) // GPUS}", "-DSAMPLES", "-O2", "-fPIC", "-shared"]
+    source = Path(__file__).with_name("peers") / "nvml.c"
+    flags = [f"-DJOBS={len(ranks) // GPUS}", "-O2", "-fPIC", "-shared"]
     subprocess.check_call(["cc", *flags, source, "-o", "nvml.so"])
     env = os.environ | {"BENCH_COUNTS": "counts", "BENCH_PIDS": " ".join(str(rank.pid) for rank in ranks)}
     watch = [gputop, "--nvidia", "--nvml-library", "./nvml.so"]
@@ -100,7 +100,7 @@ def main(gputop: str, count: str = "8", rounds: str = "5") -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for name in "counts", "steps", "nvidia0":
-            Path(name).write_bytes(bytes(64 if name == "counts" else 8))
+            Path(name).write_bytes(bytes(128 if name == "counts" else 8))
         try:
             for rank in range(int(count)):
                 env = os.environ | {"RANK": str(rank), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}

@@ -38,7 +38,10 @@ def symlink(path: Path, target: Path) -> None:
     path.symlink_to(os.path.relpath(target, path.parent))
 
 
-def prepare() -> None:
+def enter() -> None:
+    """Restarts the script in namespaces of its own. When it ends, so does every process in them."""
+    if os.getpid() != 1:
+        os.execvp("unshare", ["unshare", "--pid", "--kill-child", "--mount-proc", sys.executable, "-B", *sys.argv])
     for folder in "/sys", "/run":
         subprocess.check_call(["mount", "-t", "tmpfs", "none", folder])
     # The terminals and the usual devices are carried over into a /dev that can be added to.
@@ -52,7 +55,7 @@ def prepare() -> None:
     subprocess.check_call(["mount", "--bind", WORK / "dev/pts", "/dev/pts"])
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    COUNTS.write_bytes(bytes(64))
+    COUNTS.write_bytes(bytes(128))
     # nvtop finds cards through libudev, which otherwise insists on the real sysfs.
     os.environ["SYSTEMD_DEVICE_VERIFY_SYSFS"] = "0"
 
@@ -95,16 +98,25 @@ def churning_processes(count: int, descriptors: int) -> None:
         subprocess.Popen([sys.executable, "-Sc", CHURN, str(descriptors)], stdin=subprocess.DEVNULL)
 
 
-def server() -> None:
-    for bus in range(1, 9):
-        card(f"0000:{bus:02x}:00.0", "nvidia", 0x10DE, 0x20B2)
-    source = Path(__file__).with_name("nvml.c")
-    subprocess.check_call(["cc", "-O2", "-fPIC", "-shared", source, "-o", WORK / "libnvidia-ml.so.1"])
+def server(gpus: int = 8, jobs_each: int = 4) -> None:
+    for bus in range(1, gpus + 1):
+        card(f"0000:{bus:02x}:00.0", "nvidia", 0x10DE, 0x2330)
+    source, sizes = Path(__file__).with_name("nvml.c"), [f"-DGPUS={gpus}", f"-DJOBS={jobs_each}"]
+    subprocess.check_call(["cc", "-O2", "-fPIC", "-shared", *sizes, source, "-o", WORK / "libnvidia-ml.so.1"])
     idle_processes(468)
     Path("/dev/nvidia0").touch()
     node = os.open("/dev/nvidia0", os.O_RDONLY)
-    pids = " ".join(str(sleeper(JOB, [node])) for _ in range(32))
+    pids = " ".join(str(sleeper(JOB, [node])) for _ in range(gpus * jobs_each))
     os.environ.update(LD_LIBRARY_PATH=str(WORK), BENCH_COUNTS=str(COUNTS), BENCH_PIDS=pids)
+
+
+def training() -> None:
+    server(jobs_each=1)
+
+
+def bursts() -> None:
+    training()
+    os.environ["BENCH_BURSTS"] = "1"
 
 
 def desktop() -> None:
@@ -135,6 +147,8 @@ def many_descriptors() -> None:
 
 
 HOSTS: dict[str, Callable[[], None]] = {
+    "training": training,
+    "bursts": bursts,
     "server": server,
     "desktop": desktop,
     "busy": busy_desktop,

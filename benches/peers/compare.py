@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Measures gputop and nvtop in turn on a simulated host. Needs root, cc, unshare and nvtop."""
+"""Measures gputop and its peers in turn on a simulated host. Needs root, cc, unshare, nvtop and nvitop."""
 
 import argparse
 import ctypes
+import operator
 import os
 import pty
 import select
@@ -16,8 +17,20 @@ from pathlib import Path
 
 import hosts
 
-# What one call is taken to cost: a gauge, a list of processes, their loads. See docs/performance.md.
-PRICES_MS = (0.0, 4.5, 1.7)
+# What each kind of call costs on an H200 and on a GeForce. docs/performance.md has the sources.
+PRICES_MS = {
+    "gauge": (0.01, 0.0),
+    "memory in use": (0.04, 0.0),
+    "link width": (0.18, 0.0),
+    "compute list": (0.3, 4.5),
+    "other list": (0.05, 4.5),
+    "process loads": (2.3, 1.7),
+    "samples": (2.3, 0.0),
+    "GPM sample": (0.3, 0.0),
+    "GPM metrics": (1.8, 0.0),
+}
+NVTOP = ["nvtop", "--delay", "10"]
+NVITOP = ["nvitop", "--monitor", "full", "--interval", "1"]
 WARM_UP_SECONDS = 2
 
 
@@ -29,13 +42,13 @@ def read_for(terminal: int, seconds: float, until: bytes | None = None) -> bytes
     return written
 
 
-def spent(pid: int) -> tuple[float, int, float]:
-    """So far: the milliseconds of CPU in all threads, the calls, and their price."""
+def spent(pid: int) -> tuple[float, int, float, float]:
+    """Returns the milliseconds of CPU in all threads so far, the calls, and their two prices."""
     clock = ctypes.c_int()
     ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
     counts = struct.unpack_from(f"{len(PRICES_MS)}Q", hosts.COUNTS.read_bytes())
-    price = sum(count * each for count, each in zip(counts, PRICES_MS))
-    return time.clock_gettime(clock.value) * 1e3, sum(counts), price
+    h200, geforce = (sum(map(operator.mul, counts, prices)) for prices in zip(*PRICES_MS.values()))
+    return time.clock_gettime(clock.value) * 1e3, sum(counts), h200, geforce
 
 
 def measure(command: list[str], seconds: float) -> dict[str, float]:
@@ -51,7 +64,7 @@ def measure(command: list[str], seconds: float) -> dict[str, float]:
     read_for(terminal, WARM_UP_SECONDS)
     before = spent(pid)
     written = read_for(terminal, seconds)
-    cpu, calls, driver = ((now - then) / seconds for now, then in zip(spent(pid), before))
+    cpu, calls, h200, geforce = ((now - then) / seconds for now, then in zip(spent(pid), before))
     status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     os.kill(pid, signal.SIGKILL)
     os.waitpid(pid, 0)
@@ -59,7 +72,8 @@ def measure(command: list[str], seconds: float) -> dict[str, float]:
     return {
         "CPU, ms/s": cpu,
         "NVML calls/s": calls,
-        "driver time, ms/s": driver,
+        "as on an H200, ms/s": h200,
+        "as on a GeForce, ms/s": geforce,
         "first frame, ms": first_frame * 1e3,
         "terminal, kB/s": len(written) / seconds / 1e3,
         "peak memory, MiB": int(status["VmHWM"].split()[0]) / 1024,
@@ -73,19 +87,18 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60, help="of each run")
     parser.add_argument("--runs", type=int, default=1, help="of which the medians are given")
     args = parser.parse_args()
-    # When the first process of a PID namespace ends, so do all the others.
-    if os.getpid() != 1:
-        os.execvp("unshare", ["unshare", "--pid", "--kill-child", "--mount-proc", sys.executable, "-B", *sys.argv])
-    hosts.prepare()
+    hosts.enter()
     hosts.HOSTS[args.host]()
     hosts.write(hosts.WORK / "nvtop/interface.ini", "[GeneralOption]\nShowInfoMessages = false")
-    commands = [args.gputop], ["nvtop", "--delay", "10"]
+    # nvitop reads only NVIDIA's GPUs.
+    peers = [NVTOP, NVITOP] if "BENCH_PIDS" in os.environ else [NVTOP]
+    commands = [[args.gputop], *peers]
     runs = [[measure(command, args.seconds) for command in commands] for _ in range(args.runs)]
-    print(f"{args.host:20}{'gputop':>10}{'nvtop':>10}{'ratio':>10}")
+    print(f"{args.host:22}{'gputop':>10}", *(f"{peer[0]:>10}{'ratio':>8}" for peer in peers))
     for figure in runs[0][0]:
-        ours, theirs = (statistics.median(run[figure] for run in each) for each in zip(*runs))
-        if theirs:
-            print(f"{figure:20}{ours:10.1f}{theirs:10.1f}{ours / theirs:10.3f}")
+        ours, *theirs = (statistics.median(run[figure] for run in each) for each in zip(*runs))
+        if all(theirs):
+            print(f"{figure:22}{ours:10.1f}", *(f"{peer:10.1f}{ours / peer:8.3f}" for peer in theirs))
 
 
 if __name__ == "__main__":

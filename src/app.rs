@@ -56,8 +56,9 @@ pub type Open<'a> = Box<dyn FnOnce(Demand, Waker) -> Result<Box<dyn Source>> + '
 pub struct App<'a> {
     pub state: State,
     pub config_path: Option<PathBuf>,
-    /// The settings as they were read from the config file.
-    pub loaded: Settings,
+    /// The settings from the config file and the flags. Only changes to these are saved, as a flag
+    /// is meant for one run.
+    pub at_start: Settings,
     /// The thread that was last started to save the settings. It returns what has been saved.
     pub saving: Option<JoinHandle<Settings>>,
     pub filter: Filter,
@@ -265,9 +266,9 @@ impl App<'_> {
     fn save(&mut self, events: Sender<Event>) -> Result<()> {
         const NOWHERE: &str = "neither XDG_CONFIG_HOME nor HOME is set; give --config FILE";
         let (path, settings) = (self.config_path.clone(), self.state.settings.clone());
-        let (earlier, loaded) = (self.saving.take(), self.loaded.clone());
+        let (earlier, at_start) = (self.saving.take(), self.at_start.clone());
         self.saving = Some(thread::Builder::new().spawn(move || {
-            let before = earlier.and_then(|thread| thread.join().ok()).unwrap_or(loaded);
+            let before = earlier.and_then(|thread| thread.join().ok()).unwrap_or(at_start);
             let path = path.ok_or(NOWHERE.into());
             let saved =
                 path.and_then(|path| config::save(&path, &before, &settings).map(|()| path));

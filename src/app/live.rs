@@ -97,9 +97,9 @@ fn show(
     let open_demo: Open<'_> =
         Box::new(|demand, waker| context.open_demo(demand, FirstSnapshot::Prompt, waker));
     let app = App {
+        at_start: state.settings.clone(),
         state,
         config_path: context.config.path.clone(),
-        loaded: context.config.settings.clone(),
         saving: None,
         filter: context.filter.clone(),
         until_end: context.flags.until_end,

@@ -12,9 +12,9 @@ use super::document::{BadLine, TomlFile};
 use super::keys::KEYS;
 use super::settings::Settings;
 
-/// Saves the settings that differ from `before`, which is what was last read or saved. So an edit
-/// that the user has made to the file since stays, and so does an untouched default, which can then
-/// change with a release.
+/// Saves the settings that differ from `before`, which held at the start or at the last save. So an
+/// edit that the user has made to the file since stays, and so does an untouched default, which can
+/// then change with a release.
 pub fn save(path: &Path, before: &Settings, settings: &Settings) -> Result<(), String> {
     let empty = || TomlFile::parse(path, "", BadLine::Refuse);
     let file = TomlFile::read(path, BadLine::Refuse)?.map_or_else(empty, Ok)?;

@@ -37,12 +37,14 @@ fn saving_keeps_an_edit_by_hand_and_its_notice_goes_by_itself() {
 }
 
 #[test]
-fn a_flag_beats_the_file() {
+fn a_flag_beats_the_file_and_is_not_saved() {
     let machine = Machine::new();
     machine.put(CONFIG, "interval = 5\ntemperature_unit = 'celsius'");
     let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
-    let mut pty = start(&machine, &nvml, &["-f", "-d", "20"]);
-    pty.shows("106°F").press("c").shows_line(&["Interval", "2s"]);
+    let mut pty = start(&machine, &nvml, &["-f", "-d", "20", "--servers"]);
+    pty.shows("106°F").press("rw").shows("Saved to").press("c").shows_line(&["Interval", "2s"]);
+    let saved = fs::read_to_string(machine.path(CONFIG)).unwrap();
+    assert_eq!(saved, "interval = 5\ntemperature_unit = 'celsius'\nreverse = true\n");
 }
 
 #[test]

@@ -123,8 +123,8 @@ pub struct EndWatch {
 impl EndWatch {
     /// Takes in a sample of jobs that end together.
     pub fn observe(&mut self, jobs: &[Job], snapshot: &Snapshot) {
-        let (time, gpus) =
-            (Moment(snapshot.time), jobs.iter().flat_map(|job| snapshot.gpus_of(job)));
+        let telling = jobs.iter().filter(|job| !job.fills_memory_by_design());
+        let (time, gpus) = (Moment(snapshot.time), telling.flat_map(|job| snapshot.gpus_of(job)));
         let fullest =
             gpus.filter_map(|gpu| Fullness::of(gpu, time)).min_by_key(|it| it.free_bytes());
         let host_memory = jobs.iter().filter_map(|job| host_memory_of(job, snapshot));

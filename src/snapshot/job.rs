@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::inference::ServerKind;
 use super::moment::Moment;
 use super::notes::Notes;
 use super::reading::Explained;
@@ -147,6 +148,12 @@ impl Job {
     /// Whether the job is more than one process on one GPU.
     pub fn has_parts(&self) -> bool {
         self.pids != [self.pid] || self.gpus.len() > 1 || self.span.is_some()
+    }
+
+    /// Whether the job is a server that takes nearly all of a GPU's memory at its start.
+    pub fn fills_memory_by_design(&self) -> bool {
+        let server = self.program.value().and_then(|program| ServerKind::of_program(program));
+        matches!(server, Some(ServerKind::Vllm | ServerKind::Sglang))
     }
 
     /// The id that Slurm has for the job, if it runs under Slurm.

@@ -9,7 +9,7 @@ use crate::input::filter::Filter;
 use crate::snapshot::ending::{EndWatch, Ending, OomKills};
 use crate::snapshot::moment::Moment;
 use crate::snapshot::sweep::{Launch, Sweeps};
-use crate::snapshot::{Snapshot, Text};
+use crate::snapshot::{Job, Snapshot, Text};
 
 #[derive(Default)]
 pub struct JobWatch {
@@ -77,7 +77,9 @@ impl JobWatch {
                     (name, EndWatch::default())
                 }
             };
-            watch.note(sums.end, sums.nearly_full, tally.host_memory_of(process));
+            let fills_memory = cast.job_of(process).is_some_and(Job::fills_memory_by_design);
+            let full = sums.nearly_full.filter(|_| !fills_memory);
+            watch.note(sums.end, full, tally.host_memory_of(process));
             let key = Key::of_job(process, cast, &host.host.name);
             self.running.insert(id.clone(), Running { key, name, watch });
         }

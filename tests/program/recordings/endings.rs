@@ -173,3 +173,17 @@ fn without_processes_no_output_has_a_command_line() {
         }
     }
 }
+
+#[test]
+fn a_full_gpu_is_no_sign_for_a_server_that_always_fills_it() {
+    for (command, is_sign) in [("python train.py", true), ("vllm serve m", false)] {
+        let line = |second| {
+            let process = json!({"pid": 10, "command": command, "compute": true});
+            let gpu = json!({"id": "a", "memory": {"used_bytes": 92, "total_bytes": 100},
+                             "processes": Vec::from_iter((second < 5).then_some(process))});
+            line_of(second, &json!([gpu]))
+        };
+        let shelf = Shelf::with("day", (0..9).map(line).collect::<String>());
+        assert_eq!(shelf.gputop("report day").text().contains("nearly full"), is_sign, "{command}");
+    }
+}

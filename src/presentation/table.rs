@@ -11,6 +11,8 @@ const GAP: &str = "  ";
 const MAX_COLUMN: usize = 120;
 /// The width that the last column should keep in a narrow terminal, if its text is that long.
 const MIN_LAST_COLUMN: usize = 20;
+/// A narrower last column is cut, as wrapping would break most of its words.
+const MIN_WRAPPED_COLUMN: usize = 12;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {
@@ -75,7 +77,20 @@ impl Table {
                 self.rows.iter_mut().filter_map(|row| row.get_mut(column)).for_each(String::clear);
             }
         }
-        Self { limit: Some((width, overflow)), ..self }
+        let can_wrap = start_of_last(&self.widths()) + MIN_WRAPPED_COLUMN <= width;
+        Self { limit: Some((width, if can_wrap { overflow } else { Overflow::Cut })), ..self }
+    }
+
+    /// Has `shorten` rewrite each last cell that is too long for a table that has been fitted. It is
+    /// given the row's index, the cell and its room.
+    pub fn shorten_last(mut self, shorten: impl Fn(usize, &str, usize) -> String) -> Self {
+        let Some((width, _)) = self.limit else { return self };
+        let room = width.saturating_sub(start_of_last(&self.widths()));
+        let cells = self.rows.iter_mut().skip(1).filter_map(|row| row.last_mut()).enumerate();
+        for (row, cell) in cells.filter(|(_, cell)| cell.width() > room) {
+            *cell = shorten(row, cell, room);
+        }
+        self
     }
 
     /// The width of each column. A column whose cells are all empty has no width, and is left out.
@@ -144,12 +159,13 @@ mod tests {
     #[test]
     fn a_narrow_table_gives_up_spare_columns_and_then_cuts_or_wraps() {
         let fitted = |width, overflow| {
-            table(&[["1", "2", "two words"]]).fit(Some(width), &["B"], overflow).to_string()
+            table(&[["1", "2", "rather long words"]]).fit(Some(width), &["B"], overflow).to_string()
         };
-        assert_eq!(fitted(15, Overflow::Cut), "A  B  C\n1  2  two words\n");
-        assert_eq!(fitted(14, Overflow::Cut), "A  C\n1  two words\n");
-        assert_eq!(fitted(9, Overflow::Cut), "A  C\n1  two w…\n");
-        assert_eq!(fitted(9, Overflow::Wrap), "A  C\n1  two\n   words\n");
+        assert_eq!(fitted(23, Overflow::Cut), "A  B  C\n1  2  rather long words\n");
+        assert_eq!(fitted(22, Overflow::Cut), "A  C\n1  rather long words\n");
+        assert_eq!(fitted(15, Overflow::Cut), "A  C\n1  rather long…\n");
+        assert_eq!(fitted(15, Overflow::Wrap), "A  C\n1  rather long\n   words\n");
+        assert_eq!(fitted(9, Overflow::Wrap), "A  C\n1  rathe…\n");
     }
 
     #[test]

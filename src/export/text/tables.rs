@@ -7,10 +7,12 @@ use crate::presentation::phrases::{fan_text, memory_text, power_text, state_text
 use crate::presentation::table::Align::{Left, Right};
 use crate::presentation::table::Overflow::{Cut, Wrap};
 use crate::presentation::table::Table;
+use crate::presentation::text::cut;
 use crate::snapshot::lists::{named_hosts, ranges};
+use crate::snapshot::sweep::{Launch, Sweeps};
 use crate::snapshot::text::join;
 use crate::snapshot::units::Units;
-use crate::snapshot::{Snapshot, Unit, Verdict};
+use crate::snapshot::{Job, Snapshot, Unit, Verdict};
 
 /// The process columns that a narrow terminal may drop, the least useful first.
 const SPARE_OF_PROCESSES: [Column; 6] = [
@@ -27,8 +29,8 @@ pub fn all(snapshot: &Snapshot, units: Units, width: Option<u16>) -> [Table; 4] 
     [
         gpus(snapshot, units).fit(width, &["ADDRESS", "FAN", "CLOCK", "POWER", "TEMP"], Cut),
         engines(snapshot, units).fit(width, &["ENGINES"], Wrap),
-        processes(snapshot, units, width).fit(width, &SPARE_OF_PROCESSES.map(Column::header), Cut),
-        jobs(snapshot, units).fit(width, &["CPU", "AGE", "BUSY", "GPU MEM"], Cut),
+        processes(snapshot, units, width),
+        jobs(snapshot, units).fit(width, &["CPU", "AGE", "BUSY", "GPU MEM"], Wrap),
     ]
 }
 
@@ -114,7 +116,18 @@ fn processes(snapshot: &Snapshot, units: Units, width: Option<u16>) -> Table {
             table.row(cells);
         }
     }
-    table
+    let processes = Vec::from_iter(snapshot.gpus.iter().flat_map(|gpu| gpu.processes.items()));
+    let launches = Vec::from_iter(processes.iter().map(|it| Launch::of_process(it)));
+    let sweeps = Sweeps::from_iter(launches.iter().flatten());
+    // The arguments that tell the runs of a sweep apart are wrapped, and never cut.
+    let shorten = |row: usize, whole: &str, room| {
+        let Some(difference) = launches[row].as_ref().and_then(|it| sweeps.difference(it)) else {
+            return cut(whole, room).to_string();
+        };
+        let shorter = format!("{} … {difference}", processes[row].program_and_arguments().0);
+        if shorter.len() < whole.len() { shorter } else { whole.into() }
+    };
+    table.fit(width, &SPARE_OF_PROCESSES.map(Column::header), Wrap).shorten_last(shorten)
 }
 
 /// Lists only the jobs that one row in the table of processes does not describe in full. A job
@@ -124,7 +137,15 @@ fn jobs(snapshot: &Snapshot, units: Units) -> Table {
     let usage = [("BUSY", Right), ("GPU MEM", Right), ("CPU", Right)];
     let mut table =
         Table::new(who.into_iter().chain(usage).chain([("STATE", Left), ("PROGRAM", Left)]));
-    for job in snapshot.jobs.iter().filter(|job| job.has_parts() && snapshot.stands_for(job)) {
+    let launch = |job: &Job| {
+        let first = snapshot.gpus_of(job).find_map(|gpu| job.processes_on(gpu).next())?;
+        Launch::of_job(Some(job), first)
+    };
+    let jobs = snapshot.jobs.iter().filter(|job| job.has_parts() && snapshot.stands_for(job));
+    let jobs = Vec::from_iter(jobs.map(|job| (job, launch(job))));
+    let sweeps = Sweeps::from_iter(jobs.iter().filter_map(|(_, launch)| launch.as_ref()));
+    for (job, launch) in jobs {
+        let difference = launch.and_then(|launch| sweeps.difference(&launch));
         let gpus = match &job.span {
             Some(span) => format!("{} on {}", span.gpu_count, named_hosts(&job.hosts)),
             None => ranges(&Vec::from_iter(snapshot.gpus_of(job).map(|gpu| gpu.index))),
@@ -139,7 +160,7 @@ fn jobs(snapshot: &Snapshot, units: Units) -> Table {
             figure(&job.memory_bytes, Unit::Bytes, units),
             figure(&job.cpu_percent, Unit::Percent, units),
             job.verdict.value().map_or(DASH, Verdict::word).into(),
-            job.label(),
+            difference.map_or_else(|| job.label(), |it| format!("{} {it}", job.label())),
         ]);
     }
     table

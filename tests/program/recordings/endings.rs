@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{Shelf, line_of};
+use crate::support::pty::Pty;
 use crate::support::{Run, parse};
 
 const GIB: u64 = 1 << 30;
@@ -185,5 +186,20 @@ fn a_full_gpu_is_no_sign_for_a_server_that_always_fills_it() {
         };
         let shelf = Shelf::with("day", (0..9).map(line).collect::<String>());
         assert_eq!(shelf.gputop("report day").text().contains("nearly full"), is_sign, "{command}");
+    }
+}
+
+#[test]
+fn a_snapshot_in_a_narrow_terminal_keeps_the_arguments_in_which_runs_differ() {
+    let process = |(pid, end)| {
+        let command = format!("python train.py --notes {} {end}", "n".repeat(80));
+        json!({"pid": pid, "user": "ann", "command": command, "compute": true})
+    };
+    let processes = [(10, "--lr=1e-3"), (11, "--lr=3e-4")].map(process);
+    let shelf = Shelf::with("day", line_of(0, &json!([{"id": "a", "processes": processes}])));
+    for width in [60, 80] {
+        let mut terminal = Pty::start(&mut shelf.gputop("replay day --once"), width, 24);
+        terminal.shows("--lr=1e-3").shows("--lr=3e-4");
+        assert!(!terminal.screen().contents().contains("--notes"));
     }
 }

@@ -2,9 +2,10 @@
 //! depend on the number of samples.
 //!
 //! `reading` takes the tallies of a long time from summaries, where the `plan` allows, and makes
-//! the rest from samples. On the way, `host_names` gives each machine one name, and `coverage`
-//! drops times that have been counted. [`Report::add`] passes each tally on to the report's `gpu`s
-//! and `accounts`. The finished report is serialized as JSON, or laid out by `text` or `html`.
+//! the rest from samples. On the way, `host_names` gives each machine one name, `coverage`
+//! drops times that have been counted, and `spans` joins the parts of a job on several hosts.
+//! [`Report::add`] passes each tally on to the report's `gpu`s and `accounts`. The finished report
+//! is serialized as JSON, or laid out by `text` or `html`.
 
 mod accounts;
 mod chart;
@@ -25,6 +26,7 @@ mod process;
 mod progress;
 mod reading;
 mod recorded;
+mod spans;
 mod statistics;
 #[cfg(test)]
 mod tests;

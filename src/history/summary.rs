@@ -31,7 +31,7 @@ use crate::sources::lines::Selection;
 
 /// The last byte must change with the meaning or the layout of anything in a summary, which
 /// includes the masking of secrets. A test pins the bytes of one summary.
-const MAGIC: &[u8] = b"gputop summary\0\x02";
+const MAGIC: &[u8] = b"gputop summary\0\x03";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -128,7 +128,7 @@ mod tests {
         for packed in summary.quarters.values().flatten().chain([&summary.casts]) {
             bytes.extend(packing::unpack(packed).unwrap());
         }
-        assert_eq!((MAGIC.last(), crc32fast::hash(&bytes)), (Some(&2), 1_102_876_187));
+        assert_eq!((MAGIC.last(), crc32fast::hash(&bytes)), (Some(&3), 1_102_876_187));
     }
 
     #[test]

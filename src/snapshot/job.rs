@@ -135,6 +135,8 @@ impl Job {
             gpus: self.gpus.clone(),
             pids: self.pids.clone(),
             slurm_job: self.slurm_job,
+            rendezvous: self.rendezvous.clone(),
+            world_size: self.world_size,
             span: self.span.as_deref().map(of_span).map(Box::new),
             ..Self::default()
         }

@@ -179,6 +179,7 @@ impl Process {
             compute: self.compute,
             workload: self.workload.clone(),
             job: self.job.clone(),
+            rank: self.rank,
             ..Self::new(self.pid)
         }
     }

@@ -13,6 +13,7 @@ mod replay;
 mod report;
 mod several;
 mod size;
+mod spans;
 mod summaries;
 
 use std::fs;

@@ -111,7 +111,7 @@ impl JobGroup {
         name.launch.take_if(|_| filter.no_processes);
         let of_job = tally.cast.job_of(process).and_then(|job| job.command.as_ref());
         Self {
-            id: key.qualified_id(),
+            id: key.0.clone(),
             user: process.user.value().cloned(),
             command: of_job.or(process.command.value()).filter(|_| !filter.no_processes).cloned(),
             arguments: None,
@@ -183,14 +183,12 @@ impl Accounts {
         };
         let mut all = wanted;
         all += nobody.unwrap_or_default();
-        self.group(Key::on_any_host(place), all)
-            .into_iter()
-            .for_each(|it| it.totals.add(wanted, nobody));
+        self.group(Key(place), all).into_iter().for_each(|it| it.totals.add(wanted, nobody));
         wanted
     }
 
     fn add_to(&mut self, name: Option<Text>, share: Share) {
-        let key = Key::on_any_host(name.unwrap_or(UNKNOWN.into()));
+        let key = Key(name.unwrap_or(UNKNOWN.into()));
         self.group(key, share).into_iter().for_each(|group| group.totals.held += share.usage);
     }
 
@@ -202,7 +200,7 @@ impl Accounts {
         host: &Text,
         filter: &Filter,
     ) {
-        let key = Key::of_job(process, &tally.cast, host);
+        let key = Key::of_job(process, tally.cast.job_of(process), host);
         let known = self.groups.get(&key).map(|group| group.first_seen);
         let Some(group) = self.group(key.clone(), share) else { return };
         group.totals.held += share.usage;
@@ -222,9 +220,9 @@ impl Accounts {
     fn group(&mut self, key: Key, share: Share) -> Option<&mut Group> {
         let (first, last) = share.seen?;
         let has_room = self.groups.len() < MAX_GROUPS || self.groups.contains_key(&key);
-        let key = if has_room { key } else { Key::on_any_host(OTHERS.into()) };
+        let key = if has_room { key } else { Key(OTHERS.into()) };
         let group = self.groups.entry(key).or_insert_with_key(|key| Group {
-            name: key.id.clone(),
+            name: key.0.clone(),
             totals: Totals::default(),
             job: None,
             first_seen: first,

@@ -80,7 +80,7 @@ impl JobWatch {
             let fills_memory = cast.job_of(process).is_some_and(Job::fills_memory_by_design);
             let full = sums.nearly_full.filter(|_| !fills_memory);
             watch.note(sums.end, full, tally.host_memory_of(process));
-            let key = Key::of_job(process, cast, &host.host.name);
+            let key = Key::of_job(process, cast.job_of(process), &host.host.name);
             self.running.insert(id.clone(), Running { key, name, watch });
         }
         let Some(time) = before else { return Vec::new() };

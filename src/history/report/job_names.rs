@@ -4,43 +4,26 @@ use crate::history::tally::Cast;
 use crate::history::tally::events::JobName;
 use crate::snapshot::job::{is_process_id, process_id};
 use crate::snapshot::sweep::{Launch, Sweeps};
-use crate::snapshot::{Process, Text, WorkloadKind};
+use crate::snapshot::{Job, Process, Text, WorkloadKind};
 
-/// What a group of the accounts is known by.
+/// What a group of the accounts is known by. An id that is meaningful on one host alone has that
+/// host before it.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key {
-    /// The host, if the id is meaningful on that host alone.
-    host: Option<Text>,
-    pub id: Text,
-}
+pub struct Key(pub Text);
 
 impl Key {
-    pub fn on_any_host(id: Text) -> Self {
-        Self { host: None, id }
-    }
-
-    pub fn of_job(process: &Process, cast: &Cast, host: &Text) -> Self {
-        let (job, host) = (cast.job_of(process), Some(host.clone()));
-        match &process.job {
-            Some(_) if let Some(span) = job.and_then(|job| job.span.as_ref()) => {
-                Self::on_any_host(span.id.clone())
-            }
+    pub fn of_job(process: &Process, job: Option<&Job>, host: &Text) -> Self {
+        Self(match &process.job {
+            Some(_) if let Some(span) = job.and_then(|job| job.span.as_ref()) => span.id.clone(),
             // Older recordings give every run at one rendezvous address the same id, so the job's
             // PID is added.
             Some(id) if id.starts_with("rendezvous-") => {
-                Self { host, id: format!("{id}-{}", job.map_or(process.pid, |job| job.pid)).into() }
+                format!("{host}/{id}-{}", job.map_or(process.pid, |job| job.pid)).into()
             }
-            Some(id) if spans_hosts(process) && !is_process_id(id) => Self::on_any_host(id.clone()),
-            Some(id) => Self { host, id: id.clone() },
-            None => Self { host, id: process_id(process.pid) },
-        }
-    }
-
-    pub fn qualified_id(&self) -> Text {
-        match &self.host {
-            Some(host) => format!("{host}/{}", self.id).into(),
-            None => self.id.clone(),
-        }
+            Some(id) if spans_hosts(process) && !is_process_id(id) => id.clone(),
+            Some(id) => format!("{host}/{id}").into(),
+            None => format!("{host}/{}", process_id(process.pid)).into(),
+        })
     }
 }
 

@@ -15,13 +15,14 @@ use super::coverage::{Coverage, keep_fullest};
 use super::host_names::HostNames;
 use super::plan::{Plan, SummedFile, daily_length, time_of};
 use super::progress::Progress;
+use super::spans::Spans;
 use super::{By, Course, Report};
 use crate::command::warn;
 use crate::history::archive::Archive;
 use crate::history::summary::{OpenSummary, Part};
 use crate::history::tally::supply_jobs;
 use crate::input::filter::{Filter, Unmatched};
-use crate::snapshot::{Snapshot, Text};
+use crate::snapshot::{Job, Snapshot, Text};
 use crate::sources::lines::Selection;
 use crate::sources::time_range::TimeRange;
 
@@ -38,13 +39,14 @@ pub struct Reading {
     progress: Progress,
 }
 
-/// Gives each machine one name, and lets each moment of a GPU through once.
+/// Gives each machine and each job one name, and lets each moment of a GPU through once.
 pub struct Sieve {
     /// Whether the wanted time has any sample, whatever the filters say.
     pub has_samples: bool,
     pub unmatched: Unmatched,
     hosts: HostNames,
     coverage: Coverage,
+    spans: Spans,
 }
 
 /// Reads the selected time of an archive that has not been read from.
@@ -94,6 +96,7 @@ impl Reading {
             unmatched: Unmatched::of(filter),
             hosts: HostNames::default(),
             coverage: Coverage::default(),
+            spans: Spans::default(),
         };
         Self { report, sieve, filter: filter.clone(), progress: Progress::new() }
     }
@@ -122,9 +125,15 @@ impl Reading {
     /// that very sample on.
     fn finds_a_span_in(&self, parts: &[Part]) -> bool {
         self.filter.job.is_some() && {
-            let mut filter = self.filter.clone();
-            parts.iter().for_each(|part| part.each_cast(|cast| filter.follow_spans([cast])));
-            filter.spans.len() > self.filter.spans.len()
+            let (mut filter, mut may_join) = (self.filter.clone(), false);
+            let is_new = |job: &Job| self.filter.names_job(job) && self.sieve.spans.is_new(job);
+            for part in parts {
+                part.each_cast(|cast| {
+                    filter.follow_spans([cast]);
+                    may_join |= cast.jobs.iter().any(is_new);
+                });
+            }
+            may_join || filter.spans.len() > self.filter.spans.len()
         }
     }
 
@@ -139,6 +148,7 @@ impl Reading {
             }
             Part::Tally(mut tally, _) => {
                 self.sieve.hosts.unify(&mut tally.host);
+                self.sieve.spans.join_in_tally(&mut tally);
                 self.report.add(tally, &self.filter);
             }
         }
@@ -201,6 +211,7 @@ impl Sieve {
         let others = archive.into_iter().flat_map(Archive::next_of_others);
         let is_left = keep_fullest(&mut snapshot, others, &mut self.hosts)
             && self.coverage.keep_new(&mut snapshot);
+        self.spans.join_in_sample(&mut snapshot);
         is_left.then_some(snapshot)
     }
 }

@@ -118,7 +118,8 @@ impl<'a> Placed<'a> {
             Ok(_) => "it does not fit, and ",
             Err(_) => "",
         };
-        let ceiling = workload.ceiling(&cards);
+        let with_cpu = fit.as_ref().ok().and_then(|fit| fit.ceiling_with_cpu);
+        let ceiling = with_cpu.map_or_else(|| workload.ceiling(&cards), Ok);
         Self {
             sheets,
             fit,

@@ -91,9 +91,9 @@ impl Workload<'_> {
         pass.ceiling_of(&shares, host_link_seconds)
     }
 
-    /// Returns the most tokens a second in this layout, where the CPU computes what is in RAM. The
-    /// cards and the CPU take turns, and only their reads of memory are counted.
-    pub fn ceiling_of_layout(&self, layout: &Layout, cards: &[&Card]) -> Option<f64> {
+    /// Returns the ceiling in this layout, where the CPU computes what is in RAM. The cards and the
+    /// CPU take turns, and only their reads of memory are counted.
+    pub fn ceiling_of_layout(&self, layout: &Layout, cards: &[&Card]) -> Option<Ceiling> {
         let ram_bandwidth = match cards {
             [only] if only.memory_kind == MemoryKind::Unified => only.bandwidth()?,
             _ => RAM_BYTES_PER_SECOND,
@@ -108,7 +108,19 @@ impl Workload<'_> {
                     bytes / place.map_or(Some(ram_bandwidth), |it| cards.get(it)?.bandwidth())?;
             }
         }
-        Some(f64::from(self.batch) / seconds)
+        let tokens_per_second = f64::from(self.batch) / seconds;
+        let streaming = cards.first()?.specs.value(Spec::StreamingPercent);
+        Some(Ceiling {
+            tokens_per_second,
+            sustained_tokens_per_second: streaming.map(|at| tokens_per_second * at / 100.0),
+            lower_bound: self.model.weights.has_unknown_routing(),
+            bound: Bound::Memory,
+            batch: self.batch,
+            memory_seconds: seconds,
+            compute_seconds: None,
+            compute_rate: None,
+            host_link_seconds: 0.0,
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::buffers::Spread;
 use super::card::Card;
+use super::ceiling::Ceiling;
 use super::kv_cache::PADDING;
 use super::layout::{Layout, Room, last_passing};
 use super::model::{Format, Workload};
@@ -34,6 +35,9 @@ pub struct Fit {
     pub offloaded_tokens_per_second: Option<f64>,
     #[serde(skip)]
     pub layout: Option<Layout>,
+    /// The ceiling of a model that is too large for all the memory, with the rest on the CPU.
+    #[serde(skip)]
+    pub ceiling_with_cpu: Option<Ceiling>,
     #[serde(skip)]
     pub present: Demand,
 }
@@ -72,8 +76,9 @@ impl Workload<'_> {
         let in_all = total([ever.needed_bytes, tables]);
         let has_ram = !is_unified || cards.iter().any(|card| card.host_bytes >= Some(in_all));
         let partial =
-            || self.partial_layout(&rooms).filter(|_| has_ram && self.model.format.is_gguf());
-        let layout = self.whole_layout(&rooms).or_else(partial);
+            |rooms| self.partial_layout(rooms).filter(|_| has_ram && self.model.format.is_gguf());
+        let layout = self.whole_layout(&rooms).or_else(|| partial(&rooms));
+        let with_cpu = (ever.short_bytes > 0).then(|| partial(&usable)).flatten();
         let ram_bytes = layout.as_ref().map(|layout| self.ram_bytes(layout));
         let offloading = layout.as_ref().filter(|_| ram_bytes > Some(0));
         let for_llama_cpp = layout.as_ref().filter(|_| self.model.format == Format::Gguf);
@@ -89,7 +94,8 @@ impl Workload<'_> {
             llama_cpp_flags: for_llama_cpp.map(|layout| self.llama_cpp_flags(layout)),
             ram_bytes,
             offloaded_tokens_per_second: offloading
-                .and_then(|it| self.ceiling_of_layout(it, cards)),
+                .and_then(|it| Some(self.ceiling_of_layout(it, cards)?.tokens_per_second)),
+            ceiling_with_cpu: with_cpu.and_then(|it| self.ceiling_of_layout(&it, cards)),
             layout,
             present,
         })

@@ -40,6 +40,19 @@ fn the_flags_keep_as_much_on_the_cards_as_there_is_room_for() {
 }
 
 #[test]
+fn the_ceiling_of_a_model_that_is_too_large_is_that_of_its_flags() {
+    let machine = Machine::new();
+    let model = layered(false).write(&machine.path("m.gguf"));
+    let all = document(with_cards(&machine, &[("24GiB", "1TB/s")]).arg("--model").arg(model));
+    let pass = &all["gpus"][0]["pass"];
+    // 11 of the 32 layers, each of 1 GiB and 16 MiB of cache, are read from RAM at 96 GB/s.
+    let seconds = (GIB + GIB / 64) as f64 * (11.0 / 96e9 + 21.0 / 1e12);
+    assert!((pass["tokens_per_second"].as_f64().unwrap() * seconds - 1.0).abs() < 0.01, "{pass}");
+    assert_eq!(pass["tokens_per_second"], pass["offloaded_tokens_per_second"]);
+    assert_eq!(pass["bound"], "memory");
+}
+
+#[test]
 #[cfg(feature = "nvidia")]
 fn the_command_line_names_only_the_gpus_that_have_room_now() {
     use crate::support::nvml::{Gpu, Nvml};

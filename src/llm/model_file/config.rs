@@ -45,8 +45,8 @@ pub struct Config(Map<String, Json>);
 impl Config {
     pub fn parse(text: &str) -> Result<Self> {
         // Python writes these words bare, although JSON has no such numbers.
-        let text =
-            ["Infinity", "NaN"].iter().fold(text.to_owned(), |text, word| text.replace(word, "0"));
+        let words = ["-Infinity", "Infinity", "NaN"];
+        let text = words.iter().fold(text.to_owned(), |text, word| text.replace(word, "null"));
         let mut all: Map<String, Json> = json(&text)?;
         for key in ["text_config", "llm_config", "language_config"] {
             if let Some(Json::Object(inner)) = all.remove(key) {

@@ -155,6 +155,8 @@ fn a_config_gives_the_cache_that_the_same_model_has_as_gguf() {
     assert_eq!(cache_mib(&LLAMA.replace("llama", "next")), (1024, true));
     assert_eq!(cache_mib(&LLAMA.replace(": 8,", ": 8.0,")), (1024, false));
     assert_eq!(cache_mib("{}"), (0, true));
+    let uncounted = read(r#"{"num_hidden_layers": NaN}"#, &[("model.layers.0.a", GB)]);
+    assert_eq!(uncounted["model"]["active_bytes"], GB);
     let gemma = json!({"text_config": {"model_type": "gemma3_text", "num_hidden_layers": 34, "sliding_window": 1024}});
     assert_eq!(cache_mib(&gemma.to_string()), (5 * 32 + 29 * 6, false));
     assert_eq!(cache_mib(&gemma.to_string().replace("gemma3_text", "gemma2")), (0, true));

@@ -19,6 +19,7 @@ use crate::command::{Context, Exit, Feed, UsageError, emit_json, warn};
 use crate::input::quantity;
 use crate::input::values::{positive, weights};
 use crate::snapshot::gpu::MemoryKind;
+use crate::snapshot::text::join;
 use crate::snapshot::{GpuKind, Snapshot};
 use crate::specs::{ListedCard, SpecFile, Subject};
 
@@ -127,11 +128,9 @@ pub fn run_specs(context: &Context, args: &SpecsArgs) -> Result<Exit> {
 
 fn listed_cards(args: &SpecsArgs) -> Result<Vec<ListedCard>, String> {
     let mut cards = Vec::new();
-    for typed in args.card.iter().filter(|it| !is_card_file(it)).map(|it| it.to_string_lossy()) {
-        let counted = typed.split_once(['x', 'X', '×']).and_then(|(count, name)| {
-            Some((count.trim().parse().ok().filter(|it| (1..=MAX_COPIES).contains(it))?, name))
-        });
-        let (count, name) = counted.unwrap_or((1, &typed));
+    let names = args.card.iter().filter(|it| !is_card_file(it)).map(|it| it.to_string_lossy());
+    for typed in join(names, ",").split(',').filter(|typed| !typed.trim().is_empty()) {
+        let (count, name) = counted(typed);
         let card = ListedCard::find(name)?;
         if count > 1 && card.memory_kind() == MemoryKind::Unified {
             return Err(format!("{} is a whole machine; name only one", card.title()));
@@ -139,6 +138,18 @@ fn listed_cards(args: &SpecsArgs) -> Result<Vec<ListedCard>, String> {
         cards.extend(std::iter::repeat_n(card, count));
     }
     Ok(cards)
+}
+
+/// Splits a number of copies off a card's name, as in `2x3090` or `3090 x2`.
+fn counted(typed: &str) -> (usize, &str) {
+    const TIMES: [char; 3] = ['x', 'X', '×'];
+    let before = typed.split_once(TIMES);
+    let after = typed.rsplit_once(TIMES).map(|(name, count)| (count, name));
+    let mut ways = before.into_iter().chain(after);
+    let found = ways.find_map(|(count, name)| {
+        Some((count.trim().parse().ok().filter(|it| (1..=MAX_COPIES).contains(it))?, name))
+    });
+    found.unwrap_or((1, typed))
 }
 
 /// Reads the models. One bad file in a folder or a store is passed over with a warning.
@@ -202,4 +213,12 @@ fn sheets_of_cards<'a>(context: &Context, snapshots: &'a [Snapshot]) -> Vec<Shee
         }
     }
     sheets
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn fuzz() {
+        crate::testing::fuzz_text(&["2 × RX 7900 XTX x2"], |typed| _ = super::counted(typed));
+    }
 }

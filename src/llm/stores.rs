@@ -43,7 +43,7 @@ pub fn find(typed: &Path) -> Result<Vec<Found>> {
     let stored = Vec::from_iter(stores().iter().flat_map(|it| folder::models_in(it)).flatten());
     let is_path = typed.is_absolute() || typed.starts_with(".") || typed.starts_with("..");
     let name = typed.to_string_lossy().trim().to_lowercase();
-    match by_name(&stored, &name) {
+    match by_name(&stored, name.trim_start_matches("https://")) {
         found if !found.is_empty() && !is_path => Ok(folder::without_repeats(found)),
         _ if is_path => bail!("{shown}: no such file or folder"),
         _ => bail!(
@@ -134,5 +134,20 @@ fn suggestions(stored: &[Found], name: &str) -> String {
     match join(near.iter().take(MAX_SUGGESTIONS).map(|(_, label)| label), ", ") {
         labels if labels.is_empty() => "; gputop downloads nothing".into(),
         labels => format!(". The nearest are: {labels}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        let seeds =
+            ["hf.co/org/É-GGUF:Q4_K_M", "models--a--b/snapshots/1/É-00002-of-00003.gguf.part"];
+        crate::testing::fuzz_text(&seeds, |text| {
+            let (stored, name) = ([folder::model_of_file(Path::new(text))], text.to_lowercase());
+            drop((by_name(&stored, &name), suggestions(&stored, &name)));
+        });
     }
 }

@@ -125,11 +125,16 @@ impl Answer<'_> {
         Some(format!("The longest context that fits{cards} is {} tokens{remark}.", context(tokens)))
     }
 
-    /// Says what stays in RAM, for a model that does not fit whole.
+    /// Says what stays in RAM, or what to try, for a model that does not fit whole.
     fn offload(&self, placed: &Placed<'_>, fit: &Fit, units: Units) -> Option<String> {
         let model = self.workload.model;
-        if placed.fits() || !model.format.is_gguf() {
+        if placed.fits() {
             return None;
+        }
+        if !model.format.is_gguf() {
+            return Some(
+                "Try a GGUF file of it, which can be smaller and can stay partly in RAM.".into(),
+            );
         }
         let Some(layout) = &fit.layout else {
             return Some(

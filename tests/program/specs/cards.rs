@@ -125,6 +125,8 @@ fn a_card_is_found_by_its_name_as_people_type_it() {
         ("7900xt", &["AMD Radeon RX 7900 XT 20GB"]),
         ("strix halo", &["AMD Ryzen AI Max+ 395 (Strix Halo) 128GB"]),
         ("2 x L4", &["NVIDIA L4 24GB"; 2]),
+        ("7900xtx x2", &["AMD Radeon RX 7900 XTX 24GB"; 2]),
+        ("L4, 3090,", &["NVIDIA L4 24GB", "NVIDIA GeForce RTX 3090 24GB"]),
     ] {
         let (_, json, errors) = named(typed);
         assert_eq!(errors, "");

@@ -41,6 +41,7 @@ fn a_model_that_fits_only_across_two_cards_is_not_said_to_spill() {
     assert_eq!(text.lines().nth(1), Some("  Fits, with 6.9 GiB to spare."), "{text}");
     let text = command().args(["--weights", "50GiB"]).text();
     assert!(text.contains("48.0 GiB usable\n  Does not fit whole: 4.0 GiB short."), "{text}");
+    assert!(text.lines().last().unwrap().starts_with("  Try a GGUF file of it"), "{text}");
 }
 
 #[test]

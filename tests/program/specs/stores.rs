@@ -81,6 +81,7 @@ fn a_model_is_found_by_the_name_that_its_store_knows_it_by() {
         ("org/Sub:f16", &[12]),
         ("org/New-GGUF", &[10]),
         ("org/Base", &[11]),
+        ("https://huggingface.co/org/Base", &[11]),
         ("disk/", &[4, 5]),
         (".ollama/models", &[2, 1, 3]),
         (HUB, &[10, 13, 12, 11, 8]),

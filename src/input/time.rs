@@ -129,7 +129,11 @@ fn civil_meanings(text: &str, today: Date) -> Vec<DateTime> {
 
 fn days_named(word: &str, today: Date) -> Vec<Date> {
     let in_year = |step| Date::strptime("%Y-%m-%d", format!("{}-{word}", today.year() + step)).ok();
+    let weekday = ["%A", "%a"].iter().find_map(|it| strtime::parse(it, word).ok()?.weekday());
     match word {
+        _ if let Some(weekday) = weekday => {
+            today.checked_sub(today.weekday().since(weekday).days()).into_iter().collect()
+        }
         "today" => vec![today],
         "yesterday" => today.yesterday().into_iter().collect(),
         _ if word.matches('-').count() == 1 => (-1..=1).filter_map(in_year).collect(),
@@ -168,6 +172,7 @@ mod tests {
             "3:00",
             "today at 03:00:00",
             "01-30 3am",
+            "Friday 3am",
             "2026-1-30 3:00",
             "2026-01-30T03:00",
             "1:00 UTC",
@@ -179,6 +184,7 @@ mod tests {
         }
         assert_eq!(at("Yesterday").unwrap(), "2026-01-28T22:00:00Z");
         assert_eq!(at("yesterday 12:30pm").unwrap(), "2026-01-29T10:30:00Z");
+        assert_eq!(at("sat").unwrap(), "2026-01-23T22:00:00Z");
         assert_eq!(at("23:30").unwrap(), "2026-01-29T21:30:00Z");
         assert_eq!(at("2026-01-29").unwrap(), "2026-01-28T22:00:00Z");
         assert_eq!(at("2025-10-26 03:30:00 EEST").unwrap(), "2025-10-26T00:30:00Z");

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use clap::{ArgGroup, Args, ValueHint};
 use jiff::Timestamp;
 
@@ -58,6 +58,9 @@ pub fn run(context: &Context, args: &RecordArgs) -> Result<Exit> {
             let name = DailyName::of(&machine(context, &first));
             let files = DailyFiles { folder: folder.clone(), name, keep: args.keep };
             Recorder::start_daily(files, Timestamp::now())?
+        }
+        None if place.is_dir() => {
+            bail!("{} is a folder; give it to --dir, for a file a day", place.display())
         }
         None => Recorder::start(place)?,
     };

@@ -261,3 +261,9 @@ fn recording_into_a_pipe_ends_when_its_reader_does() {
     fs::File::open(shelf.path("pipe")).unwrap().read_exact(&mut [0]).unwrap();
     assert_ne!(recorder.status(), -1);
 }
+
+#[test]
+fn a_folder_in_place_of_the_file_points_to_its_flag() {
+    let (status, _, errors) = Shelf::new().gputop("record --demo --once .").outcome();
+    assert!(status == 1 && errors.contains("give it to --dir"), "{errors}");
+}

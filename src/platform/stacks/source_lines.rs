@@ -17,6 +17,8 @@ const TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_FILE: u64 = 4 << 20;
 /// The most bytes that are kept of a line.
 const MAX_LINE: usize = 200;
+/// The most bytes of a line that are masked. The time for that grows with the square of the length.
+const MAX_MASKED: usize = 2048;
 const MAX_REMEMBERED: usize = 4096;
 /// A process's start is known only to within a second, and it reads its files after that.
 const START_MARGIN_SECONDS: i64 = 2;
@@ -81,7 +83,8 @@ fn read(root: &Root, wanted: &Wanted) -> Option<Text> {
     let file = is_plain.then(|| options.open(path).ok())??;
     file.metadata().ok().filter(|metadata| may_show(metadata, wanted))?;
     let mut lines = BufReader::new(file.take(MAX_FILE)).split(b'\n');
-    let bytes = lines.nth(wanted.line.checked_sub(1)? as usize)?.ok()?;
+    let mut bytes = lines.nth(wanted.line.checked_sub(1)? as usize)?.ok()?;
+    bytes.truncate(MAX_MASKED);
     let mut text = source_line(&String::from_utf8_lossy(&bytes));
     text.truncate(MAX_LINE);
     Some(text).filter(|text| !text.is_empty())
@@ -122,5 +125,7 @@ mod tests {
             assert_eq!(line(file, number, started), None, "{file}:{number}");
         }
         assert_eq!(line("/private.py", 1, now), None);
+        folder.put("proc/7/root/table.py", format!("words = [{}]", "'a', ".repeat(200_000)));
+        assert!(line("/table.py", 1, now).unwrap().starts_with("words = ['a', 'a', "));
     }
 }

@@ -14,3 +14,26 @@ pub mod jobs;
 pub mod judge;
 pub mod pauses;
 pub mod stacks;
+
+#[cfg(test)]
+mod tests {
+    use super::judge::Judge;
+    use crate::snapshot::{Reading, Text};
+    use crate::testing::{demo_snapshot, fuzz_text};
+
+    /// A verdict's advice rests on the flags and the model's name in a command line.
+    #[test]
+    fn fuzz() {
+        let mut sound = demo_snapshot(0);
+        sound.gpus.truncate(1);
+        let seeds = ["python t.py --bf16 --model é-AWQ", "vllm serve m -tp 2 --dtype=half"];
+        fuzz_text(&seeds, |text| {
+            let (mut snapshot, command) = (sound.clone(), Text::new(text));
+            snapshot.jobs.iter_mut().for_each(|job| job.command = Some(command.clone()));
+            for process in snapshot.gpus[0].processes.items_mut() {
+                process.command = Reading::Value(command.clone());
+            }
+            Judge::default().judge(&mut snapshot);
+        });
+    }
+}

@@ -109,7 +109,7 @@ impl OpenSummary {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use std::path::Path;
 
     use super::*;
@@ -118,6 +118,30 @@ mod tests {
         let path =
             Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/recording-1.jsonl.gz");
         Summary::default().catch_up(&File::open(path).unwrap(), Selection::default()).unwrap()
+    }
+
+    /// Calls `read` while the summary at `path` has a damaged piece under a sound checksum.
+    pub fn fuzz_pieces(path: &Path, read: impl Fn()) {
+        let whole = std::fs::read(path).unwrap();
+        let sound = || Summary::from_bytes(&whole).unwrap();
+        let try_with = |summary: Summary| {
+            std::fs::write(path, summary.to_bytes().unwrap()).unwrap();
+            read();
+        };
+        crate::testing::fuzz(&[&postcard::to_stdvec(&sound().head).unwrap()], |bytes| {
+            postcard::from_bytes(bytes)
+                .into_iter()
+                .for_each(|head| try_with(Summary { head, ..sound() }));
+        });
+        crate::testing::fuzz(&[&packing::unpack(&sound().casts).unwrap()], |bytes| {
+            try_with(Summary { casts: packing::pack(bytes).unwrap(), ..sound() });
+        });
+        let (number, pieces) = sound().quarters.pop_last().unwrap();
+        crate::testing::fuzz(&[&packing::unpack(&pieces[0]).unwrap()], |bytes| {
+            let mut summary = sound();
+            summary.quarters.insert(number, vec![packing::pack(bytes).unwrap()]);
+            try_with(summary);
+        });
     }
 
     /// If this fails, change [`MAGIC`], so that the summaries on users' disks are built again.

@@ -200,3 +200,20 @@ impl Seen {
         (self.ended, trouble, Reverse(self.job.gpus.len()), self.job.pid)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz() {
+        crate::testing::fuzz_snapshots(|mut hosts| {
+            hosts[1].host.name = "other".into();
+            let jobs = hosts.iter_mut().flat_map(|host| &mut host.jobs);
+            jobs.for_each(|job| job.span = Some(Box::default()));
+            let mut answer = Answer::new(Filter::default());
+            answer.see(hosts.into());
+            serde_json::to_vec(&answer.into_document()).unwrap();
+        });
+    }
+}

@@ -203,3 +203,18 @@ fn a_circle_of_parents_ends() {
     let snapshot = machine(&[(10, 11, "mpirun a"), (11, 10, "sh"), (100, 10, "a")], |_| ());
     assert_eq!(jobs(&snapshot), [(10, vec![100])]);
 }
+
+#[test]
+fn fuzz() {
+    let seeds = [
+        "python -m torch.distributed.run --nproc 2 t.py\npython -u é.py --local-rank=1",
+        "raylet --node=1\nray::RayTrainWorker.run",
+        "vllm serve m\nVLLM::Worker_TP0",
+    ];
+    crate::testing::fuzz_text(&seeds, |text| {
+        let (parent, child) = text.split_once('\n').unwrap_or((text, text));
+        machine(&[(10, 2, "a"), (190, 10, "b:"), (191, 10, "b:")], |process| {
+            process.command = Value(Text::new(if process.compute { child } else { parent }));
+        });
+    });
+}

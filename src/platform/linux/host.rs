@@ -83,4 +83,11 @@ mod tests {
             (Some(50.0), Some(90.0))
         );
     }
+
+    #[test]
+    fn fuzz() {
+        let files = [("proc/vmstat", "pgfault 9\noom_kill 3\n"), ("proc/stat", "cpu  1 0 1 8")];
+        let read = |dir: &Dir| HostMeter::new(&Root::at(dir.path())).read().oom_kills;
+        assert_eq!(crate::testing::fuzz_files(&files, read), Some(3));
+    }
 }

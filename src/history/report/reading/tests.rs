@@ -5,12 +5,15 @@ use std::io::Write;
 use std::path::Path;
 
 use jiff::SignedDuration;
+use jiff::tz::TimeZone;
 use proptest::prelude::*;
-use proptest::test_runner::TestRng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::history::daily_name::DailyName;
+use crate::history::report::text;
+use crate::history::summary::tests::fuzz_pieces;
 use crate::input::filter::JobFilter;
 use crate::testing::seeded;
 
@@ -204,4 +207,25 @@ proptest! {
         let count = |folder| fs::read_dir(folder).unwrap().count();
         prop_assert_eq!(count(&daily), 2 * count(&other));
     }
+}
+
+#[test]
+fn fuzz() {
+    let mut dice = Dice(TestRng::deterministic_rng(RngAlgorithm::XorShift));
+    let mut node =
+        Node { name: "n1", pids: [Some(1), None, Some(2), Some(5)], is_lost: false, oom_kills: 0 };
+    let times = [0, 5, 6].map(|count| Timestamp::from_second(START + count * INTERVAL).unwrap());
+    let lines = times.map(|time| format!("{}\n", node.sample(time, &mut dice)));
+    let (folder, name) = (tempfile::tempdir().unwrap(), DailyName::of("n1").at(times[0]));
+    fs::write(folder.path().join(&name), lines.concat()).unwrap();
+    let report = || {
+        let mut archive = Archive::open(&[folder.path().into()]).unwrap();
+        let Ok(reading) = read(&mut archive, &Filter::default(), By::Job, Course::Hidden) else {
+            return;
+        };
+        let (report, units, zone) = (&reading.report, Default::default(), TimeZone::UTC);
+        drop(text::Summary { report, units, zone, only_groups: false }.to_string());
+    };
+    report();
+    fuzz_pieces(&folder.path().join(format!(".{name}.summary")), report);
 }

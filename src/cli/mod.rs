@@ -90,10 +90,10 @@ enum Command {
     Serve(ServeArgs),
     /// Print a shell's completion script
     Completions {
-        #[command(flatten)]
-        unused: UnusedFlags,
         /// The shell that will read it
         shell: Shell,
+        #[command(flatten)]
+        unused: UnusedFlags,
     },
     /// Print the man page; read it with `gputop man | man -l -`
     Man(UnusedFlags),

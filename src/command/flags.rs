@@ -199,6 +199,9 @@ pub struct Monitoring {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Appearance")]
 pub struct Common {
+    /// Append a debug log to this file: discovery, failed and slow driver calls, and panics
+    #[arg(long, value_name = "FILE", help_heading = "Source")]
+    pub log: Option<PathBuf>,
     /// Use this config file [default: $XDG_CONFIG_HOME/gputop/config.toml]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -220,9 +223,6 @@ pub struct Common {
     /// Never send a signal to a process
     #[arg(long, hide = true)]
     pub read_only: bool,
-    /// Append a debug log to this file: discovery, failed and slow driver calls, and panics
-    #[arg(long, value_name = "FILE", help_heading = "Source")]
-    pub log: Option<PathBuf>,
 }
 
 impl Flags {

@@ -52,7 +52,7 @@ pub struct RunArgs {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Also append every sample to a recording; gzipped if the name ends in .gz
-    #[arg(long, value_name = "FILE", value_parser = recording(), value_hint = ValueHint::AnyPath)]
+    #[arg(long, value_name = "FILE", value_parser = recording(), value_hint = ValueHint::AnyPath, help_heading = "Output")]
     pub record: Option<PathBuf>,
     /// Never read the command's Python stacks
     #[arg(long)]

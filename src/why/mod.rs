@@ -45,7 +45,7 @@ pub struct WhyArgs {
     #[arg(long = "for", value_name = "TIME", default_value = "10s", allow_negative_numbers = true, value_parser = watching_time)]
     duration: Duration,
     /// Show whole stacks, and every group, wait and thread
-    #[arg(long, help_heading = "Output")]
+    #[arg(long)]
     full: bool,
     /// Print JSON
     #[arg(long, help_heading = "Output")]

@@ -33,10 +33,10 @@ pub struct ReportArgs {
     #[arg(long, conflicts_with = "by")]
     pub compare: bool,
     /// Print JSON
-    #[arg(long, conflicts_with = "csv")]
+    #[arg(long, conflicts_with = "csv", help_heading = "Output")]
     pub json: bool,
     /// With --by, print CSV
-    #[arg(long)]
+    #[arg(long, help_heading = "Output")]
     pub csv: bool,
     /// Write one page with charts, which needs no other file; - is stdout
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["json", "csv"])]

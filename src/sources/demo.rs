@@ -40,6 +40,7 @@ pub struct Demo {
     unpublished_past: Option<Vec<Snapshot>>,
     /// The time of the first sample, from which the programs' ages count.
     origin: Option<Timestamp>,
+    latest: Option<Timestamp>,
 }
 
 impl Demo {
@@ -50,7 +51,15 @@ impl Demo {
             Scene::Server => server,
             Scene::Gaming => gaming,
         };
-        Ok(Self { models, places, machine, judge, unpublished_past: None, origin: None })
+        Ok(Self {
+            models,
+            places,
+            machine,
+            judge,
+            unpublished_past: None,
+            origin: None,
+            latest: None,
+        })
     }
 
     pub fn at(&mut self, time: Timestamp, demand: Demand) -> Snapshot {
@@ -64,6 +73,7 @@ impl Demo {
             memory_total_bytes: Reading::Value(ram_total * GIB),
             ..Host::default()
         };
+        self.latest = Some(time);
         let origin = *self.origin.get_or_insert(time);
         let gpu = |(index, scenario): (u32, &GpuScenario)| {
             Some(scenario.simulate(self.models.get(&scenario.model)?, index, seconds, demand))
@@ -103,11 +113,25 @@ impl Demo {
             .filter_map(|ago| now.checked_sub(SignedDuration::from_secs(ago)).ok());
         times.map(|time| self.at(time, demand)).collect()
     }
+
+    /// Simulates the seconds that were missed if a sample is late, as on an overloaded machine. The
+    /// judge would otherwise take them for a gap, and forget every verdict.
+    fn catch_up(&mut self, now: Timestamp, demand: Demand) {
+        let late = |latest: &Timestamp| {
+            now.duration_since(*latest).as_secs_f64() > demand.interval.as_secs_f64() + 1.0
+        };
+        let Some(latest) = self.latest.filter(late) else { return };
+        let missed = now.duration_since(latest).as_secs().min(PAST_SECONDS);
+        for ago in (1..missed).rev() {
+            self.at(now - SignedDuration::from_secs(ago), demand);
+        }
+    }
 }
 
 impl Sampler for Demo {
     fn sample(&mut self, demand: Demand, _: Timeouts) -> Snapshot {
         let now = Timestamp::now();
+        self.catch_up(now, demand);
         self.unpublished_past = Some(if self.unpublished_past.is_none() {
             self.lead_up(now, demand.servers)
         } else {
@@ -123,7 +147,20 @@ impl Sampler for Demo {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::snapshot::VerdictKind;
     use crate::testing::{demo_run, gaming_run};
+
+    #[test]
+    fn a_late_sample_keeps_the_verdicts() {
+        let mut demo = Demo::new(Scene::Server, Judge::default()).unwrap();
+        let demand = Demand::gauges(std::time::Duration::from_secs(1));
+        let [start, late] = [0, 8].map(|it| Timestamp::from_second(1_800_000_000 + it).unwrap());
+        demo.lead_up(start, false);
+        demo.catch_up(late, demand);
+        let snapshot = demo.at(late, demand);
+        assert_eq!(snapshot.gpus[5].verdict.value().unwrap().kind, VerdictKind::Holding);
+    }
 
     #[test]
     fn the_game_is_limited_by_the_gpu_the_cpu_a_cap_and_heat_in_turn() {
@@ -136,7 +173,7 @@ mod tests {
 
     #[test]
     fn each_gpu_keeps_its_verdict_and_none_leaks() {
-        let kinds = |snapshot: &super::Snapshot| -> Vec<_> {
+        let kinds = |snapshot: &Snapshot| -> Vec<_> {
             snapshot.gpus.iter().map(|gpu| gpu.verdict.value().unwrap().kind).collect()
         };
         let run = demo_run(0..3000);

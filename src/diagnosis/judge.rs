@@ -22,6 +22,8 @@ mod rules;
 mod sample;
 #[cfg(test)]
 mod scenarios;
+#[cfg(test)]
+mod showcase;
 mod spill;
 mod window;
 

@@ -1,12 +1,13 @@
-//! Writes `docs/metrics.md` from the table of metrics, and checks that it is current.
+//! Writes the table of metrics in `docs/json.md`, and checks that it is current.
 
 use std::{env, fs};
 
 use super::prometheus::name_and_factor;
 use crate::snapshot::gpu::metrics::{METRICS, Metric};
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
+const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/json.md");
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test --lib metrics_page";
+const END: &str = "<!-- End of the generated table. -->";
 
 fn row(metric: &Metric) -> String {
     let Metric { key, name, label, unit, help, .. } = metric;
@@ -14,31 +15,28 @@ fn row(metric: &Metric) -> String {
     format!("| `{key}` | `{name}` | {label} | {unit} | `{series}` | {help} |\n")
 }
 
-fn page() -> String {
+/// Returns the page with a new table between its two marks.
+fn with_current_table(page: &str) -> String {
+    let start = format!("<!-- Generated from src/snapshot/gpu/metrics.rs by `{REGENERATE}`. -->");
+    let (before, rest) = page.split_once(&start).unwrap();
+    let (_, after) = rest.split_once(END).unwrap();
     let rows: String = METRICS.iter().map(row).collect();
     format!(
-        "# Metrics
-
-<!-- Generated from src/snapshot/gpu/metrics.rs by `{REGENERATE}`. -->
-
-These are the numbers that gputop reads of each GPU. The key is the dotted path in JSON and the
-column in CSV, the name is what `charts` takes in the config file, and the label is shown on screen.
-
-JSON and CSV are in the unit given. Prometheus has base units: a ratio from 0 to 1 for percent, and
-hertz for MHz. A value that a GPU does not give is `null` with a reason in JSON, an empty cell in
-CSV, and no series in Prometheus. [Hardware counters](counters.md) have a page of their own.
+        "{before}{start}
 
 | Key and CSV column | Name | Label | Unit | Prometheus | Meaning |
 |---|---|---|---|---|---|
-{rows}"
+{rows}
+{END}{after}"
     )
 }
 
 #[test]
-fn the_page_is_current() {
+fn the_table_is_current() {
+    let page = || fs::read_to_string(PATH).unwrap();
+    let current = with_current_table(&page());
     if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(PATH, page()).unwrap();
+        fs::write(PATH, &current).unwrap();
     }
-    let current = fs::read_to_string(PATH).is_ok_and(|text| text == page());
-    assert!(current, "docs/metrics.md is out of date; run `{REGENERATE}`");
+    assert!(page() == current, "docs/json.md is out of date; run `{REGENERATE}`");
 }

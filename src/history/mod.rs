@@ -9,7 +9,7 @@
 //! If the name ends in `.gz`, the file is a chain of whole gzip members, each with a few seconds of
 //! lines and each added with one write. So the file is valid at every moment, a crash loses at most
 //! the last 5 s, and a reader can start at any member or skip a damaged one. `record --dir` writes
-//! such a file for each machine and day of UTC, named as `daily_name` says. `docs/recordings.md`
+//! such a file for each machine and day of UTC, named as `daily_name` says. `docs/reference.md`
 //! describes all this for users.
 //!
 //! # Data flow

@@ -1,4 +1,4 @@
-//! Imports run one way, as `docs/architecture.md` has it.
+//! Imports run one way, as `CONTRIBUTING.md` has it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

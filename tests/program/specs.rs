@@ -94,17 +94,6 @@ fn a_sleeping_card_says_so_instead_of_asking_for_a_card_file() {
 }
 
 #[test]
-fn the_manuals_examples_are_what_gputop_prints() {
-    let manual = include_str!("../../docs/specs.md");
-    let examples: Vec<_> = manual.split("```\n$ gputop ").skip(1).collect();
-    assert!(!examples.is_empty());
-    for example in examples {
-        let (args, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
-        assert_eq!(gputop().args(args.split(' ')).text(), shown);
-    }
-}
-
-#[test]
 fn the_demo_is_labelled_and_like_cards_share_a_table() {
     assert_eq!(parse(&gputop().args(["specs", "--demo", "--json"]).text())["demo"], json!(true));
     let text = gputop().args(["specs", "--demo"]).text();

@@ -8,7 +8,7 @@ use crate::support::nvml::{Gpu, Nvml};
 use crate::support::pty::Pty;
 use crate::support::{Machine, Run, gputop, parse};
 
-const PAGE: &str = include_str!("../../docs/status-lines.md");
+const PAGE: &str = include_str!("../../docs/scripts.md");
 
 fn server(machine: &Machine) -> Nvml<'_> {
     machine.process(42, "/opt/conda/bin/python3 train.py --epochs 3");
@@ -62,7 +62,7 @@ fn an_unknown_field_is_refused_with_the_list_and_the_manual_has_them_all() {
     assert_eq!(status, 2);
     let fields = message.split_once("The fields: ").unwrap().1.lines().next().unwrap();
     assert!(fields.contains("busy") && fields.contains("users"), "{message}");
-    let manual = [PAGE, include_str!("../../docs/metrics.md")].concat();
+    let manual = [PAGE, include_str!("../../docs/json.md")].concat();
     fields.split(", ").for_each(|name| assert!(manual.contains(&format!("`{name}`")), "{name}"));
 }
 

@@ -1,4 +1,4 @@
-//! The names and meanings of each server's metrics. `docs/models.md` gives their sources.
+//! The names and meanings of each server's metrics. `docs/reference.md` gives their sources.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The step that runs gputop on each node of a job. `docs/slurm.md` has the reasons for its flags.
+//! The step that runs gputop on each node of a job. `docs/reference.md` explains its flags.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};

@@ -61,7 +61,7 @@ fn the_sustained_rate_is_at_the_share_that_streaming_sustains() {
 /// The manual's table, which names the sources, is the test's data.
 #[test]
 fn no_published_llama_cpp_result_exceeds_its_ceiling() {
-    let manual = include_str!("../../../docs/specs.md");
+    let manual = include_str!("../../../docs/models.md");
     let table = manual.lines().skip_while(|line| !line.starts_with("| Card | Memory")).skip(2);
     let rows: Vec<&str> = table.take_while(|line| line.starts_with('|')).collect();
     assert!(rows.len() >= 5);

@@ -1,4 +1,4 @@
-//! The flags for llama.cpp, and the manual's examples of them.
+//! The flags for llama.cpp.
 
 use serde_json::Value;
 
@@ -70,53 +70,6 @@ fn the_command_line_names_only_the_gpus_that_have_room_now() {
     };
     assert_eq!(Vec::from_iter(named.map(owners)), [[0], [2]]);
     assert_eq!(command, format!("llama-server -m {} -c 4096 -ngl 99 -ts 16,17", model.display()));
-}
-
-/// A file with the shape of Qwen3 30B A3B, whose matrices are all of one type.
-fn qwen((kind, block_bytes): (u32, u64)) -> Gguf {
-    let settings = [
-        ("block_count", 48),
-        ("context_length", 40_960),
-        ("embedding_length", 2048),
-        ("attention.head_count", 32),
-        ("attention.head_count_kv", 4),
-        ("attention.key_length", 128),
-        ("attention.value_length", 128),
-        ("expert_count", 128),
-        ("expert_used_count", 8),
-        ("expert_feed_forward_length", 768),
-    ];
-    let attention = [("attn_q", 4096), ("attn_k", 512), ("attn_v", 512), ("attn_output", 4096)];
-    let experts = ["ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"].map(|name| (name, 128 * 768));
-    let of_layer = |layer| {
-        attention
-            .into_iter()
-            .chain(experts)
-            .map(move |(name, rows)| (format!("blk.{layer}.{name}"), rows))
-    };
-    let tables = ["token_embd", "output"].map(|name| (name.to_owned(), 151_936));
-    (0..48).flat_map(of_layer).chain(tables).fold(
-        Gguf::new("qwen3moe", &settings),
-        |file, (name, rows)| {
-            file.tensor_of(&format!("{name}.weight"), kind, rows * 2048, rows * 64 * block_bytes)
-        },
-    )
-}
-
-#[test]
-fn the_manuals_examples_are_what_gputop_prints() {
-    let machine = Machine::new();
-    for (name, kind) in [("Q4_0", (2, 18)), ("Q5_0", (6, 22)), ("Q8_0", (8, 34))] {
-        qwen(kind).write(&machine.path(&format!("Qwen3-30B-A3B-{name}.gguf")));
-    }
-    let manual = include_str!("../../../docs/models.md");
-    let examples = Vec::from_iter(manual.split("```\n$ gputop ").skip(1));
-    assert!(examples.len() >= 3);
-    for example in examples {
-        let (args, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
-        let printed = machine.gputop().current_dir(machine.root()).args(args.split(' ')).text();
-        assert!(printed == shown, "$ gputop {args}\n{printed}");
-    }
 }
 
 #[test]

@@ -42,6 +42,43 @@ impl Gguf {
         Self::new("llama", &settings).tensor("blk.0.attn_q.weight", bytes)
     }
 
+    /// A file with the shape of Qwen3 30B A3B, whose matrices are all of one type.
+    pub fn qwen((kind, block_bytes): (u32, u64)) -> Self {
+        let settings = [
+            ("block_count", 48),
+            ("context_length", 40_960),
+            ("embedding_length", 2048),
+            ("attention.head_count", 32),
+            ("attention.head_count_kv", 4),
+            ("attention.key_length", 128),
+            ("attention.value_length", 128),
+            ("expert_count", 128),
+            ("expert_used_count", 8),
+            ("expert_feed_forward_length", 768),
+        ];
+        let attention = [("attn_q", 4096), ("attn_k", 512), ("attn_v", 512), ("attn_output", 4096)];
+        let experts =
+            ["ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"].map(|name| (name, 128 * 768));
+        let of_layer = |layer| {
+            attention
+                .into_iter()
+                .chain(experts)
+                .map(move |(name, rows)| (format!("blk.{layer}.{name}"), rows))
+        };
+        let tables = ["token_embd", "output"].map(|name| (name.to_owned(), 151_936));
+        (0..48).flat_map(of_layer).chain(tables).fold(
+            Self::new("qwen3moe", &settings),
+            |file, (name, rows)| {
+                file.tensor_of(
+                    &format!("{name}.weight"),
+                    kind,
+                    rows * 2048,
+                    rows * 64 * block_bytes,
+                )
+            },
+        )
+    }
+
     pub fn raw(mut self, key: &str, kind: u32, value: &[u8]) -> Self {
         self.settings.push([&string(key), &kind.to_le_bytes()[..], value].concat());
         self

@@ -64,13 +64,13 @@ class Cuda:
         self.backend = "nccl" if count >= int(os.environ["WORLD_SIZE"]) else "gloo"
         self.device = f"cuda:{RANK % count}"
         torch.cuda.set_device(self.device)
-        self.matrix = torch.randn(8192, 8192, device=self.device, dtype=torch.bfloat16)
+        # Every card has FP16, and a slow one still ends a product well within a step.
+        self.matrix = torch.randn(8192, 8192, device=self.device, dtype=torch.float16)
 
     def compute(self):
         end = time.monotonic() + STEP_SECONDS
         while time.monotonic() < end:
-            for _ in range(10):
-                self.matrix @ self.matrix
+            self.matrix @ self.matrix
             torch.cuda.synchronize()
 
     def in_collective(self):

@@ -9,7 +9,6 @@ mod counters;
 mod doctor;
 mod drm;
 mod fleet;
-mod hardware;
 mod health;
 mod input;
 mod intel;

@@ -2,7 +2,7 @@
 #![cfg(all(feature = "nvidia", feature = "stacks"))]
 
 mod command;
-pub mod loads;
+mod loads;
 mod python;
 mod pytorch;
 mod trainer;

@@ -1,5 +1,4 @@
-//! What `gputop why` must say of the loads of `tests/python/train.py`, on the stand-in and on real
-//! cards alike.
+//! What `gputop why` must say of the loads of `tests/python/train.py`.
 
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Decides each GPU's verdict from its specs and recent samples, and then each job's.
 //!
 //! For each GPU, the judge keeps a `record` with a `sample` of every snapshot in the last minute,
-//! and drops it when `owners` says that the GPU's jobs have left. The `rules` look at the samples
+//! and drops it when `owners` says that its jobs have changed. The `rules` look at the samples
 //! through a `window`, and the first rule that matches gives the verdict, with the `advice` that
 //! fits the GPU's `purpose`. `group` compares the GPUs of each job and revises their verdicts, and
 //! `growth` adds when memory will run out. Then `job` combines the verdicts of each job's GPUs.

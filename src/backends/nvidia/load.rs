@@ -20,6 +20,8 @@ use crate::snapshot::{Attempt, Gpu, GpuKind, Reading, Reason, Why};
 const SAMPLES_KEPT: Duration = Duration::from_secs(12);
 /// How far the first reading looks back.
 const PAST: Duration = Duration::from_secs(14);
+/// A full reading looks at least this far back, to tell whether the GPU's load is even.
+const LEAST_REACH: Duration = Duration::from_secs(4);
 const NO_SAMPLES: Why = Why::new(Reason::Unsupported, "the driver gave no shorter samples");
 const TOO_LONG: Why =
     Why::new(Reason::Unsupported, "the driver's samples cover an interval of at most 12 s");
@@ -99,7 +101,7 @@ impl LoadReader {
             self.unsettled.push(Unsettled { started, interval, busy_percent, memory_busy_percent });
             return;
         }
-        let oldest = self.unsettled.first().map_or(interval, |it| it.ages(started).end);
+        let oldest = self.unsettled.first().map_or(LEAST_REACH, |it| it.ages(started).end);
         let reach = interval.max(if last.is_none() { PAST } else { oldest });
         let samples = [Sampling::GpuUtilization, Sampling::MemoryUtilization]
             .map(|kind| Samples::read(handle, kind, reach));

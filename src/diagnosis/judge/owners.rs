@@ -1,8 +1,9 @@
-//! Notices when the jobs that a GPU's verdict is about have left the GPU, so that the verdict ends
-//! with them.
+//! Notices when a job comes to an unused GPU, and when the jobs that a GPU's verdict is about have
+//! left it, so that the verdict begins and ends with them.
 
 use std::collections::HashMap;
 
+use super::IDLE_PERCENT;
 use super::sample::SHORT_WINDOW;
 use crate::snapshot::{Gpu, Process, Text};
 
@@ -26,8 +27,8 @@ pub struct Owners {
 }
 
 impl Owners {
-    /// Takes in a sample, and returns whether the earlier samples describe work that has ended.
-    pub fn have_just_left(&mut self, gpu: &Gpu, now: f64) -> bool {
+    /// Takes in a sample, and returns whether the earlier samples are from before the present work.
+    pub fn have_changed(&mut self, gpu: &Gpu, now: f64) -> bool {
         let Some(processes) = gpu.processes.value() else { return false };
         let before = std::mem::replace(&mut self.last_seen, now);
         let mut present = HashMap::<Owner, f64>::with_capacity(processes.len());
@@ -42,12 +43,14 @@ impl Owners {
         if load(&gone) > load(&stayed) || (has_job(&gone) && !has_job(&stayed)) {
             self.left_at = Some(now);
         }
+        let was_unused = !has_job(&stayed) && load(&stayed) < IDLE_PERCENT;
+        let has_arrived = was_unused && present.keys().any(|it| matches!(it, Owner::Job(_)));
         let fading = ((before - now) / SHORT_WINDOW).exp();
         for (owner, earlier) in stayed {
             *present.entry(owner).or_default() += earlier * fading;
         }
         self.loads = present;
-        self.left_at.is_some_and(|left_at| before < left_at + DRIVER_LAG_SECONDS)
+        has_arrived || self.left_at.is_some_and(|left_at| before < left_at + DRIVER_LAG_SECONDS)
     }
 }
 
@@ -115,6 +118,13 @@ mod tests {
     fn a_job_does_not_inherit_the_idle_time_of_the_one_before_it() {
         let seen = verdicts(71, |t| vec![(if t < 70 { 1 } else { 2 }, 0.0, true)]);
         assert_eq!(seen[69..], [VerdictKind::Holding, VerdictKind::Idle]);
+    }
+
+    #[test]
+    fn a_job_is_not_judged_by_the_idle_seconds_before_it_came() {
+        let seen = verdicts(23, |t| Vec::from_iter((t >= 20).then_some((1, 40.0, true))));
+        assert_eq!(seen[19], VerdictKind::Idle);
+        assert_eq!(seen[20..], [VerdictKind::Underused; 3]);
     }
 
     #[test]

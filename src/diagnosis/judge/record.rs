@@ -1,5 +1,7 @@
 //! What the judge remembers of one GPU from one snapshot to the next.
 
+use jiff::Timestamp;
+
 use super::group::Lag;
 use super::growth::Growth;
 use super::job::GpuSummary;
@@ -20,6 +22,8 @@ const MAX_SAMPLES: usize = 1200;
 pub struct Record {
     /// The samples of the long window, the newest last.
     samples: Vec<Sample>,
+    /// When the newest of the driver's steps in `samples` ended.
+    last_step_end: Option<Timestamp>,
     owners: Owners,
     subject: Subject,
     /// Since when the GPU has had a compute job and no work.
@@ -36,14 +40,14 @@ pub struct Record {
 
 impl Record {
     /// Forgets what says nothing of the present: samples from before a gap or a change of the
-    /// clock, and those of jobs that have left.
+    /// clock, and those from before the GPU's present jobs.
     pub fn forget_if_outdated(&mut self, gpu: &Gpu, now: f64, longest_step: f64) {
         let follows = |last: &Sample| (0.0..=longest_step).contains(&(now - last.time));
         let running = matches!(gpu.state, GpuState::Active | GpuState::Stale);
         if !running || !self.samples.last().is_some_and(follows) {
             *self = Self::default();
         }
-        if self.owners.have_just_left(gpu, now) {
+        if self.owners.have_changed(gpu, now) {
             *self = Self { owners: std::mem::take(&mut self.owners), ..Self::default() };
         }
     }
@@ -56,9 +60,10 @@ impl Record {
             self.peak_bandwidth =
                 Some(Specs::of(gpu, spec_files).value(Spec::MemoryBytesPerSecond));
         }
-        let Some(sample) = Sample::of(gpu, subject, now, self.peak_bandwidth.flatten()) else {
+        let Some(mut sample) = Sample::of(gpu, subject, now, self.peak_bandwidth.flatten()) else {
             return;
         };
+        self.drop_known_steps(&mut sample, gpu);
         if self.samples.is_empty() {
             self.recall_past(gpu, now);
         }
@@ -76,6 +81,14 @@ impl Record {
         while self.samples.len() > MAX_SAMPLES || self.samples.first().is_some_and(outdated) {
             self.samples.remove(0);
         }
+    }
+
+    /// A reading that comes early covers a whole interval, and so repeats some of the driver's steps.
+    /// A change in the load would then count as a swing each time.
+    fn drop_known_steps(&mut self, sample: &mut Sample, gpu: &Gpu) {
+        let known = gpu.busy_step_ends.partition_point(|&end| Some(end) <= self.last_step_end);
+        sample.steps.drain(..known.min(sample.steps.len()));
+        self.last_step_end = gpu.busy_step_ends.last().copied().or(self.last_step_end);
     }
 
     /// Takes over the seconds that the driver remembers, back to the start of the process that the

@@ -92,3 +92,16 @@ fn provisional_readings_give_way_to_what_the_driver_kept_of_their_seconds() {
     let light = settled_to(45.0, 10.0);
     assert!(light.kind == Underused && light.evidence.starts_with("45% busy"), "{light:?}");
 }
+
+#[test]
+fn steps_that_early_readings_repeat_count_once() {
+    let kind_with = |step_ends: fn(i64) -> [i64; 2]| {
+        let verdict = after(4, |gpu, t| {
+            (gpu.busy_percent, gpu.busy_steps) = (Value(49.5), vec![99.0, 0.0]);
+            gpu.busy_step_ends = step_ends(t).map(|it| Timestamp::from_second(it).unwrap()).into();
+        });
+        verdict.kind
+    };
+    assert_eq!(kind_with(|t| [t * 2, t * 2 + 1]), Starved);
+    assert_eq!(kind_with(|_| [0, 1]), Busy);
+}

@@ -68,6 +68,13 @@ impl Feed {
         })
     }
 
+    /// Reads the source that the flags name, for a caller that must not wait for a slow driver.
+    pub fn without_delay(context: &Context, demand: Demand) -> Result<Self> {
+        Self::new(context, demand, None, |demand, _, waker| {
+            context.open(&context.options, demand, FirstSnapshot::Brief, waker)
+        })
+    }
+
     /// Reads these vendors' GPUs, sleeping ones too, with every process, whatever the filters.
     pub fn of_vendors(context: &Context, vendors: &[Vendor], demand: Demand) -> Result<Self> {
         let options =

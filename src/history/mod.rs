@@ -40,7 +40,7 @@ mod tee;
 
 pub use self::folder::HistoryFolder;
 pub use self::record::RecordArgs;
-pub use self::recorder::{PRIVATE_MODE, Recorder};
+pub use self::recorder::{PRIVATE_MODE, Recorder, is_a_recording};
 pub use self::replay::ReplayArgs;
 pub use self::report::command::{ReportArgs, run_report};
 pub use self::report::output::{Form, render_report};

@@ -21,6 +21,7 @@ use signal_hook::consts::SIGXFSZ;
 use self::daily::Clock;
 pub use self::daily::DailyFiles;
 use self::file::RecordingFile;
+pub use self::file::is_a_recording;
 use self::summariser::Summariser;
 use crate::snapshot::{Snapshot, wire};
 

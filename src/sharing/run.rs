@@ -31,7 +31,7 @@ use crate::command::feed::Wakeup;
 use crate::command::flags::{Cards, Flags, Interval, LocalFlags, Monitoring, ProcessFilter};
 use crate::command::{Context, Exit, Feed, UsageError, warn};
 use crate::export::{Event, LAST_WAIT, Notifier};
-use crate::history::{Form, PRIVATE_MODE, Recorder, render_report};
+use crate::history::{Form, PRIVATE_MODE, Recorder, is_a_recording, render_report};
 use crate::input::values::recording;
 use crate::platform::secrets::command_line;
 use crate::snapshot::text::join;
@@ -127,8 +127,9 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     crash_handler::install();
     let mut feed = match chooser {
         Some(feed) => feed.after_choosing(context, demand(interval.min(pick::SAMPLE_INTERVAL))),
-        None => Feed::open(context, demand(interval), None)?.awaiting_processes(),
+        None => Feed::without_delay(context, demand(interval))?.awaiting_processes(),
     };
+    let opened = Instant::now();
     let first = feed.next().unwrap_or_default();
     let no_gpus = context.require_gpus(&first).err();
     let events = feed.sender.clone();
@@ -150,7 +151,13 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
     observer.hides_arguments = args.processes.no_processes;
     let interval_seconds = interval.as_secs_f64();
     let at_interval = |snapshot| Snapshot { interval_seconds, ..snapshot };
-    first.into_iter().chain(feed.by_ref().flatten()).for_each(|it| observer.add(at_interval(it)));
+    for mut snapshot in first.into_iter().chain(feed.by_ref().flatten()) {
+        // A driver may take until the timeout to start, before that is news for the report.
+        if opened.elapsed() < context.flags.machine.timeout {
+            snapshot.gpus.retain(|gpu| !gpu.awaits_its_driver());
+        }
+        observer.add(at_interval(snapshot));
+    }
     let time = start.elapsed();
     // Take a last sample to cover the time since the one before. For a short command, that is its
     // whole run.
@@ -236,6 +243,14 @@ fn reserve(
 /// has started.
 fn open(path: &Path) -> Result<File> {
     ensure!(path != "-", UsageError("-o takes a file; for stdout, give /dev/stdout".into()));
+    let has_content = path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    ensure!(
+        !(has_content && is_a_recording(path)),
+        UsageError(format!(
+            "{} is a recording, which -o would replace; --record adds to it",
+            path.display()
+        ))
+    );
     let file = File::options().append(true).create(true).mode(PRIVATE_MODE).open(path);
     file.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -189,9 +189,13 @@ impl Gpu {
 
     /// Whether the GPU's driver is not answering, or has not finished starting.
     pub fn is_unresponsive(&self) -> bool {
-        let timed_out =
-            self.busy_percent.missing().is_some_and(|why| why.reason == Reason::TimedOut);
-        self.state == GpuState::Stale || (self.state == GpuState::Unavailable && timed_out)
+        self.state == GpuState::Stale || self.awaits_its_driver()
+    }
+
+    /// Whether the GPU's driver has not finished starting.
+    pub fn awaits_its_driver(&self) -> bool {
+        self.state == GpuState::Unavailable
+            && self.busy_percent.missing().is_some_and(|why| why.reason == Reason::TimedOut)
     }
 
     /// Whether the GPU may have processes that cannot be listed for now.

@@ -18,6 +18,9 @@ const START_UP_POLL: Duration = Duration::from_millis(50);
 /// by this much.
 const MIN_USUAL_WAIT: Duration = Duration::from_millis(500);
 const MAX_USUAL_WAIT: Duration = Duration::from_secs(2);
+/// How long a brief first snapshot waits for drivers to start. Listing NVIDIA's GPUs takes a second
+/// if one of them hangs.
+const BRIEF_START: Duration = Duration::from_millis(1250);
 
 pub trait Sampler: Send + 'static {
     /// Takes a sample, waiting for slow drivers only as long as `timeouts` allows.
@@ -58,6 +61,9 @@ pub enum FirstSnapshot {
     Complete(Duration),
     /// Like `Complete`, for a consumer that takes no second snapshot.
     Only(Duration),
+    /// Like `Complete`, for a consumer that has other work to start. A slow driver is not waited
+    /// for, and shows up in a later snapshot.
+    Brief,
 }
 
 pub struct Periodic {
@@ -126,6 +132,9 @@ impl<S: Sampler> SampleLoop<S> {
                 let brief = Duration::from_millis(250);
                 Timeouts { start: brief, answer: brief, servers: Duration::ZERO }
             }
+            FirstSnapshot::Brief => {
+                Timeouts { start: BRIEF_START, answer: MIN_USUAL_WAIT, servers: Duration::ZERO }
+            }
             FirstSnapshot::Complete(timeout) | FirstSnapshot::Only(timeout) => {
                 Timeouts { start: timeout, answer: timeout.max(MAX_USUAL_WAIT), servers: timeout }
             }
@@ -140,6 +149,9 @@ impl<S: Sampler> SampleLoop<S> {
         timeouts.servers = timeouts.servers.saturating_sub(started.elapsed());
         thread::sleep(RATE_WINDOW);
         self.demand = self.inbox.try_iter().last().unwrap_or(self.demand);
+        if let FirstSnapshot::Brief = first_snapshot {
+            timeouts.start = START_UP_POLL;
+        }
         let mut tick = Instant::now();
         loop {
             let snapshot = self.sampler.sample(self.demand, timeouts);

@@ -70,8 +70,9 @@ fn without_processes_the_report_still_has_only_the_gpus_that_were_used() {
     let pid = job.line_with("pid")[4..].parse().unwrap();
     machine.process(pid, "python");
     nvml.edit_gpu(1, |gpu| *gpu = Gpu::h100(1).running(pid, GIB, 60));
-    let readings = || nvml.count("GetProcessUtilization");
-    eventually("a few samples", || (readings() > 10).then_some(()));
+    let readings = || nvml.count("GetUtilizationRates 0000:02");
+    let before = readings();
+    eventually("a few samples", || (readings() > before + 10).then_some(()));
     drop(hold);
     let (status, report) = (job.status(), job.stderr());
     assert!(status == 0 && report.contains("GPU 1: "), "{report}");
@@ -87,6 +88,59 @@ fn a_command_runs_where_there_is_no_gpu_or_the_driver_hangs() {
     let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
     nvml.edit(|driver| driver.hang("nvmlInit_v2"));
     assert_eq!(nvml.gputop().args(words).outcome().0, 3);
+}
+
+#[test]
+fn a_command_does_not_wait_for_a_gpu_that_hangs_and_the_others_are_reported() {
+    side_by_side(["*", "nvmlDeviceGetPowerUsage"], |call| {
+        let machine = Machine::new();
+        let nvml = Nvml::new(&machine, [Gpu::h100(0), Gpu::h100(1)]);
+        nvml.edit_gpu(0, |gpu| gpu.hang(call));
+        // The command ends once the other GPU has been read twice.
+        let script = "until [ $(grep -c 'PowerUsage.*02:00' nvml.log) -ge 2 ]; do sleep 0.1; done";
+        let mut run = nvml.gputop();
+        run.current_dir(machine.root()).args(["run", "--timeout=1h", "--json", "sh", "-c", script]);
+        let (status, _, report) = run.outcome();
+        assert_eq!((status, &parse(&report)["gpus"][1]["power_watts"]["peak"]), (0, &json!(72.0)));
+    });
+}
+
+#[test]
+fn a_driver_that_is_slow_to_start_is_no_event_and_no_outage() {
+    let machine = Machine::new();
+    let nvml = Nvml::new(&machine, [Gpu::h100(0)]);
+    nvml.edit(|driver| driver.hang("nvmlInit_v2"));
+    let script = "echo ready; until [ $(grep -c PowerUsage nvml.log) -ge 3 ]; do sleep 0.1; done";
+    let mut command = nvml.gputop();
+    command.current_dir(machine.root()).args(["run", "--timeout=1h", "--interval=100ms"]);
+    command.args(["--on-event", "cat >> events", "-o", "report", "sh", "-c", script]);
+    let mut run = Background::start(&mut command);
+    run.line_with("ready");
+    nvml.edit(|driver| driver.faults.clear());
+    assert_eq!(run.status(), 0);
+    let [events, report] =
+        ["events", "report"].map(|name| std::fs::read_to_string(machine.path(name)).unwrap());
+    assert!(!events.contains("unresponsive"), "{events}");
+    assert!(report.contains("72 W") && !report.contains("finished starting"), "{report}");
+}
+
+#[test]
+fn a_report_never_replaces_a_recording() {
+    for name in ["day.jsonl", "day.gz"] {
+        let machine = Machine::new();
+        let run = |flag| {
+            let mut command = gputop();
+            command.args(["run", "--demo", "--json", flag]).arg(machine.path(name)).arg("true");
+            command.outcome()
+        };
+        assert_eq!([run("-o").0, run("-o").0], [0, 0]);
+        machine.remove(name);
+        assert_eq!(run("--record").0, 0);
+        let recording = std::fs::read(machine.path(name)).unwrap();
+        let (status, _, message) = run("-o");
+        assert!(status == 2 && message.contains("is a recording"), "{message}");
+        assert_eq!(std::fs::read(machine.path(name)).unwrap(), recording);
+    }
 }
 
 #[test]

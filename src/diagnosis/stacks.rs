@@ -134,7 +134,7 @@ impl Profile {
 
 /// Returns each of a job's GPU processes once, in the order of their ranks.
 pub fn members_of<'a>(job: &Job, snapshot: &'a Snapshot) -> Vec<&'a Process> {
-    let mut members: Vec<&Process> = snapshot.processes().filter(|it| job.has(it)).collect();
+    let mut members: Vec<&Process> = snapshot.processes_of(job).collect();
     members.sort_by_key(|process| (process.rank, process.pid));
     members.dedup_by_key(|process| process.pid);
     members

@@ -115,8 +115,7 @@ impl Filter {
         let has_pid = |&pid: &u32| {
             job.includes(pid) || snapshot.tree.subtrees(&job.roots).iter().any(|it| it.1.pid == pid)
         };
-        let is_of =
-            |user: &String| snapshot.processes().any(|it| job.has(it) && is_run_by(it, user));
+        let is_of = |user: &String| snapshot.processes_of(job).any(|it| is_run_by(it, user));
         self.follows(job)
             || (self.names_job(job)
                 && any_or_all(&self.pids, has_pid)

@@ -155,7 +155,7 @@ impl EndWatch {
 /// processes.
 pub fn host_memory_of(job: &Job, snapshot: &Snapshot) -> Option<u64> {
     job.host_memory_bytes.or_else(|| {
-        let own = snapshot.gpus_of(job).flat_map(|gpu| job.processes_on(gpu));
+        let own = snapshot.processes_of(job);
         let mut own = Vec::from_iter(own);
         own.sort_by_key(|process| process.pid);
         own.dedup_by_key(|process| process.pid);

@@ -158,6 +158,11 @@ impl Snapshot {
         self.gpus.iter().filter(|gpu| job.gpus.contains(&gpu.id))
     }
 
+    /// Returns the job's processes, each once for every GPU that it is on.
+    pub fn processes_of(&self, job: &Job) -> impl Iterator<Item = &Process> {
+        self.gpus_of(job).flat_map(|gpu| job.processes_on(gpu))
+    }
+
     pub fn job_of(&self, process: &Process) -> Option<&Job> {
         self.jobs.iter().find(|job| job.has(process))
     }

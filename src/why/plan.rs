@@ -107,7 +107,12 @@ mod tests {
         let on_gpu = parents.iter().filter(|(pid, _)| ranks.contains(pid)).map(process).collect();
         let snapshot = Snapshot {
             gpus: vec![Gpu { processes: Reading::Value(on_gpu), ..Gpu::default() }],
-            jobs: vec![Job { id: "job".into(), pids: ranks.into(), ..Job::default() }],
+            jobs: vec![Job {
+                id: "job".into(),
+                gpus: vec!["".into()],
+                pids: ranks.into(),
+                ..Job::default()
+            }],
             tree: parents.iter().map(process).collect(),
             ..Snapshot::new(jiff::Timestamp::UNIX_EPOCH, Host::default())
         };

@@ -58,17 +58,20 @@ impl JobJudge {
         let mut earlier = std::mem::replace(&mut self.records, HashMap::with_capacity(jobs.len()));
         for job in jobs {
             let mut record = earlier.remove(&job.id).unwrap_or_default();
-            record.observe(job, gpus, now);
-            record.extend_idle_time(job, gpus, past);
+            let mut own = Vec::from_iter(gpus.iter_mut().filter(|gpu| job.gpus.contains(&gpu.id)));
+            record.observe(job, &own, now);
+            record.extend_idle_time(job, &own, past);
             record.waits.observe(job, tree, now);
-            for gpu in gpus.iter_mut().filter(|gpu| record.is_at_work(job, gpu, now)) {
+            let spilling = spill::of_job(job, own.iter().map(|gpu| &**gpu));
+            own.retain(|gpu| record.is_at_work(job, gpu, now));
+            for gpu in &mut own {
                 let summary = summary_of(gpu);
                 record.waits.explain(gpu, summary);
             }
-            job.verdict = record.decide(job, gpus, now, summary_of);
+            job.verdict = record.decide(job, &own, now, summary_of);
             let kind = job.verdict.value().map(|verdict| verdict.kind);
             let is_graver = matches!(kind, Some(VerdictKind::Fault | VerdictKind::Thermal));
-            if let Some(spilling) = spill::of_job(job, gpus).filter(|_| !is_graver) {
+            if let Some(spilling) = spilling.filter(|_| !is_graver) {
                 job.verdict = Reading::Value(spilling);
             }
             point_at_trouble(job, gpus, summary_of);
@@ -102,47 +105,43 @@ fn point_at_trouble(job: &Job, gpus: &mut [Gpu], summary_of: &dyn Fn(&Gpu) -> Gp
 }
 
 impl Record {
-    fn observe(&mut self, job: &Job, gpus: &[Gpu], now: f64) {
+    fn observe(&mut self, job: &Job, own: &[&mut Gpu], now: f64) {
         self.first_seen.get_or_insert(now);
-        let is_quiet = |gpu: &&Gpu| {
-            job.gpus.contains(&gpu.id)
-                && matches!(job.busy_on(gpu), Reading::Value(load) if load < QUIET_PERCENT)
-        };
+        let is_quiet =
+            |gpu: &&Gpu| matches!(job.busy_on(gpu), Reading::Value(load) if load < QUIET_PERCENT);
         let new = Quiet::starting_at(now, self.has_worked, Some(&job.started));
         let since = |gpu: &Gpu| (gpu.id.clone(), *self.quiet_since.get(&gpu.id).unwrap_or(&new));
-        self.quiet_since = gpus.iter().filter(is_quiet).map(since).collect();
+        self.quiet_since = own.iter().map(|gpu| &**gpu).filter(is_quiet).map(since).collect();
     }
 
-    fn extend_idle_time(&mut self, job: &Job, gpus: &[Gpu], past: RecordedIdleness<'_>) {
+    fn extend_idle_time(&mut self, job: &Job, own: &[&mut Gpu], past: RecordedIdleness<'_>) {
         self.has_worked |= job.busy_percent.get().is_some_and(|load| load >= QUIET_PERCENT);
         if self.has_worked {
             return;
         }
-        for gpu in gpus.iter().filter(|gpu| job.gpus.contains(&gpu.id)) {
+        for gpu in own {
             let each = job.processes_on(gpu).map(|process| past.idleness.of_process(gpu, process));
             let latest = each.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max());
             past.extend(self.quiet_since.get_mut(&gpu.id), latest);
         }
     }
 
-    /// Whether the GPU's verdict is about this job, and not only about others that share it.
+    /// Whether the verdict of one of the job's GPUs is about this job, and not only about others that share it.
     fn is_at_work(&self, job: &Job, gpu: &Gpu, now: f64) -> bool {
         let is_shared = || gpu.processes.items().iter().any(|process| !job.has(process));
         let is_lasting = |&Quiet { since, .. }: &Quiet| {
             now - since >= SHORT_WINDOW || Some(since) == self.first_seen
         };
-        job.gpus.contains(&gpu.id)
-            && !(self.quiet_since.get(&gpu.id).is_some_and(is_lasting) && is_shared())
+        !(self.quiet_since.get(&gpu.id).is_some_and(is_lasting) && is_shared())
     }
 
     fn decide(
         &self,
         job: &Job,
-        gpus: &[Gpu],
+        at_work: &[&mut Gpu],
         now: f64,
         summary_of: &dyn Fn(&Gpu) -> GpuSummary,
     ) -> Reading<Verdict> {
-        let at_work: Vec<&Gpu> = gpus.iter().filter(|gpu| self.is_at_work(job, gpu, now)).collect();
         let members: Vec<Member<'_>> =
             at_work.iter().filter_map(|gpu| Member::of(job, None, gpu, summary_of(gpu))).collect();
         match (ranks::rule(&members, job.is_sweep), at_work.first()) {

@@ -139,8 +139,7 @@ fn own_traffic(process: &Process, snapshot: &Snapshot) -> Option<f64> {
 
 /// Returns the purpose of a job's largest process.
 pub fn purpose_of(job: &Job, snapshot: &Snapshot) -> Purpose {
-    let members = snapshot.processes().filter(|process| job.has(process));
-    let largest = members.max_by_key(|process| process.memory_bytes.get());
+    let largest = snapshot.processes_of(job).max_by_key(|process| process.memory_bytes.get());
     // The launcher of a job on another host is known only by its program.
     let unseen = Process { command: job.program.clone(), ..Process::new(job.pid) };
     let launcher = snapshot.tree.get(job.pid).unwrap_or(&unseen);

@@ -27,8 +27,8 @@ pub fn of_gpu(gpu: &Gpu) -> Option<Verdict> {
     })
 }
 
-pub fn of_job(job: &Job, gpus: &[Gpu]) -> Option<Verdict> {
-    let mut processes = gpus.iter().flat_map(|gpu| job.processes_on(gpu).map(move |it| (gpu, it)));
+pub fn of_job<'a>(job: &Job, gpus: impl Iterator<Item = &'a Gpu>) -> Option<Verdict> {
+    let mut processes = gpus.flat_map(|gpu| job.processes_on(gpu).map(move |it| (gpu, it)));
     processes.find_map(|(gpu, process)| {
         let inference = process.inference.as_deref()?;
         // A model that is wholly on the CPU was put there on purpose, and is no spill.

@@ -54,7 +54,7 @@ fn should_work(job: &Job, snapshot: &Snapshot) -> bool {
         return false;
     }
     let program = job.program.value().map_or("", |program| program);
-    let has_ranks = snapshot.processes().any(|it| job.has(it) && it.rank.is_some());
+    let has_ranks = snapshot.processes_of(job).any(|it| it.rank.is_some());
     match &job.stacks {
         Some(stacks) if stacks.value().is_some() => true,
         _ if program == JUPYTER_KERNEL || program.contains("serve") => false,

@@ -24,7 +24,7 @@ impl Launches {
         for job in &snapshot.jobs {
             if let Some((_, seen)) = self.known.get_mut(&job.id) {
                 *seen = self.sample;
-            } else if let Some(process) = snapshot.processes().find(|process| job.has(process)) {
+            } else if let Some(process) = snapshot.processes_of(job).next() {
                 let launch = Launch::of_job(Some(job), process);
                 self.known.extend(launch.map(|launch| (job.id.clone(), (launch, self.sample))));
             }

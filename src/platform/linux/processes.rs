@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use rustix::io::Errno;
 use rustix::param::{clock_ticks_per_second, page_size};
@@ -29,6 +29,8 @@ use crate::snapshot::{Fix, ProcessState, Reading, Reason, Why, Workload, Workloa
 /// How often a process's identity is read again. Programs rewrite their command line and change
 /// user as they run.
 const REREAD_IDENTITY: Duration = Duration::from_secs(30);
+/// How long after its start a process may still be setting itself up.
+const YOUTH: SignedDuration = SignedDuration::from_secs(60);
 /// How long to wait for a command line, which needs the process's memory lock, or for a user's
 /// name, which may come from a server.
 const LOOK_UP_TIMEOUT: Duration = Duration::from_millis(200);
@@ -233,8 +235,12 @@ impl Processes {
         let dir = self.proc.join(pid.to_string());
         let name = stat.name.clone();
         let launch = self.launches.read(pid, &dir, reported.is_some());
-        // A new process is read again soon, since many rename themselves as they start.
-        let settled = before.is_some() && launch.is_some();
+        let since_boot = stat.start_ticks.saturating_mul(1000) / clock_ticks_per_second();
+        let after = |boot: Timestamp| boot.checked_add(Duration::from_millis(since_boot)).ok();
+        let started = self.boot_time.and_then(after);
+        // A young process is read again soon, since many rename themselves as they start.
+        let is_old = started.is_some_and(|time| Timestamp::now().duration_since(time) > YOUTH);
+        let settled = (before.is_some() || is_old) && launch.is_some();
         let earlier = before.as_ref().map(|known| &known.identity);
         let had_title = earlier.is_some_and(|earlier| earlier.lineage.has_title);
         let has_title = launch.as_ref().map_or(had_title, |launch| launch.has_title);
@@ -253,11 +259,9 @@ impl Processes {
             }
             (_, Some(reported)) => match_pid(&dir, reported.device_files),
         };
-        let since_boot = stat.start_ticks.saturating_mul(1000) / clock_ticks_per_second();
-        let started = |boot: Timestamp| boot.checked_add(Duration::from_millis(since_boot)).ok();
         let identity = Identity {
             start_ticks: Some(stat.start_ticks),
-            started: self.boot_time.and_then(started).map(Moment).ok_or(NO_BOOT_TIME),
+            started: started.map(Moment).ok_or(NO_BOOT_TIME),
             parent_pid: Ok(0),
             lineage: Lineage {
                 is_init: pid == 1 || status.inner_pid == Some(1),

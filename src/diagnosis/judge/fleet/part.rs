@@ -58,7 +58,7 @@ impl Part {
             record.remember_verdict(gpu, time);
             (for_comparing(gpu), record)
         };
-        let members = || snapshot.processes().filter(|process| job.has(process));
+        let members = || snapshot.processes_of(job);
         Self {
             host: snapshot.host.name.clone(),
             job: Job { stacks: None, waits: None, threads: Vec::new(), ..job.clone() },

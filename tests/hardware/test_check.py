@@ -67,7 +67,7 @@ def a_sound_card_is_right_and_its_recordings_replay(machine: Machine) -> None:
 
 def jobs_are_run_and_one_runs_out_of_memory(machine: Machine) -> None:
     machine.add_nvidia(h100())
-    outcome = machine.check("jobs: run", "replaces")
+    outcome = machine.check("jobs: run", "replaces", "live view: bursts")
     expect(outcome, {}, {})
     assert "nearly full" in outcome.rows()["jobs: run out of memory"][1]
 

@@ -10,12 +10,10 @@ import time
 
 from . import MIB, Json, Skipped, require
 from .children import Child
-from .runner import SETTLING_SECONDS
 from .trial import START_LOAD, Trial
 
 # The load `matrix_product` holds at least its three matrices.
 LEAST_BYTES = 96 * MIB
-# Under `run`, the time before the job counts in its verdict for the first 10 s.
 RUN_SECONDS = 10
 OUT_OF_MEMORY_SECONDS = 9
 REPLACED_WITHIN_SECONDS = 10.0
@@ -53,26 +51,29 @@ def replacement(trial: Trial) -> str:
 
     trial.wait_for("three samples", lambda: len(stream.documents()) >= 3, stream)
     os.kill(stream.pid, signal.SIGSTOP)
-    trial.require_pids_in_view()
-    require(pids() == [first.pid], f"the first load is PID {first.pid}, and gputop lists {pids()}")
-    used = latest()["memory"]["used_bytes"]
+    # The PIDs may be those of another namespace, in which gputop cannot see a process end.
+    before, used = pids(), latest()["memory"]["used_bytes"]
+    if not before:
+        trial.require_pids_in_view()
+    require(len(before) == 1, f"there is one load, and gputop lists {before}")
+
+    def is_swapped() -> bool:
+        return len(now := pids()) == 1 and now != before
+
     first.end()
-    second = trial.start_load("matrix_product").child
+    trial.start_load("matrix_product")
     os.kill(stream.pid, signal.SIGCONT)
     resumed = time.monotonic()
     end = resumed + REPLACED_WITHIN_SECONDS
-    trial.wait_for("the swap", lambda: pids() == [second.pid] or time.monotonic() > end, stream)
+    trial.wait_for("the swap", lambda: is_swapped() or time.monotonic() > end, stream)
     seconds, change = time.monotonic() - resumed, latest()["memory"]["used_bytes"] - used
-    require(pids() == [second.pid], f"after {seconds:.0f} s it lists {pids()}, not {second.pid}")
+    require(is_swapped(), f"after {seconds:.0f} s it lists {pids()}, where it listed {before}")
     return f"it shows after {seconds:.1f} s; the memory in use differs by {change / MIB:g} MiB"
 
 
 def run(trial: Trial, load: str, seconds: int) -> tuple[Child, Json]:
     """Runs a load under `gputop run`, which reserves the card, and returns the report."""
     trial.require_loads()
-    # The first samples look a second back, where the last load would still show.
-    clear = time.monotonic() + SETTLING_SECONDS
-    trial.wait_for("the card to rest", lambda: time.monotonic() >= clear)
     flags = ["--json", "--output", "report.json", "--record", "run.jsonl"]
     child = trial.on_card("run", *flags, "--", sys.executable, str(START_LOAD), load, str(seconds))
     trial.readiness(child)

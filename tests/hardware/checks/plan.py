@@ -19,11 +19,15 @@ def verdict(load: str) -> Check:
 def under(load: str, *beside: Check) -> Stage:
     """Returns a stage with a load's verdict, and beside it checks that do not disturb that."""
     seconds = verdicts.EXPECTED[load].seconds + LOAD_OVERHEAD_SECONDS
-    return Stage(seconds, [[verdict(load)], beside], load)
+    return Stage(seconds, [[verdict(load)], *([check] for check in beside)], load)
 
 
 def against_gpm(load: str) -> Check:
     return Check(f"samples and GPM: {load}", driver.samples_against_gpm)
+
+
+def on_screen(load: str) -> Check:
+    return Check(f"live view: {load}", screen.same_verdict, 30)
 
 
 def alone(usual_seconds: float, check: Check) -> Stage:
@@ -63,8 +67,8 @@ STAGES = [
         "leak",
         [verdicts.LEAK_FILLS_IN_SECONDS],
     ),
-    under("training", against_gpm("training")),
-    under("bursts", against_gpm("bursts")),
+    under("training", against_gpm("training"), on_screen("training")),
+    under("bursts", against_gpm("bursts"), on_screen("bursts")),
     under("tiny_kernels", against_gpm("tiny_kernels")),
     under("spin", Check("why: a stuck kernel", why.stuck_kernel)),
     alone(10, Check("jobs: one replaces another", jobs.replacement, 45)),

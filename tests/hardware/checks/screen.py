@@ -19,6 +19,9 @@ CELSIUS_TOLERANCE = 5
 # A page has at least this many words that the main screen lacks.
 LEAST_NEW_WORDS = 3
 
+# The live view has made provisional readings by the first of these times, and settled them.
+VERDICT_SECONDS = (7.0, 17.0)
+
 WARM_UP_SECONDS = 5.0
 MEASURED_SECONDS = 30.0
 # On an H200, gputop's worst case was 1.05% of a core in NVML, and the rest takes 0.3%.
@@ -77,6 +80,22 @@ def pages(trial: Trial) -> str:
         is_new = len(words(screens[name]) - words(main)) >= LEAST_NEW_WORDS
         require(is_new, f"{key} did not open the page {name}")
     return f"it shows the card{' and the load' if load else ''}, and {', '.join(keys.values())}"
+
+
+def same_verdict(trial: Trial) -> str:
+    """The live view asks the driver less than a stream does, and must come to the same verdict."""
+    stream = trial.on_card("--format", "{verdict}")
+    earliest, latest = (time.monotonic() + seconds for seconds in VERDICT_SECONDS)
+    with Terminal(trial, "-P") as terminal:
+        screen = look(trial, terminal, earliest - time.monotonic())
+        while True:
+            word = trial.wait_for("a verdict", lambda: stream.text().splitlines(), stream)[-1]
+            is_shown = bool(word) and re.search(rf"^\W*{re.escape(word)} ", screen, re.M)
+            if is_shown or time.monotonic() > latest:
+                break
+            screen = look(trial, terminal, 0.5)
+    require(is_shown, f"a stream says {word!r}, and the screen: {screen.splitlines()[2:3]}")
+    return f"the screen says {word}, as a stream does"
 
 
 def cpu_seconds(pid: int) -> float:

@@ -162,7 +162,7 @@ impl App<'_> {
         Demand {
             detail,
             link_rates: stored || charted || state.screen == Screen::Gpu(Pane::Details),
-            provisional: !shows_counters && stacks.is_none(),
+            provisional: !shows_counters && stacks.is_none() && state.screen != Screen::Process,
             relatives: state.screen == Screen::Process,
             stacks,
             servers: state.settings.servers,

@@ -177,7 +177,8 @@ pub fn run(context: &Context, args: &RunArgs) -> Result<Exit> {
         }
     }
     let held_any = report.total.as_ref().is_some_and(|total| !total.gpus_held.is_empty());
-    match no_gpus {
+    // A driver that was slow to start may have listed its GPUs after the first sample.
+    match no_gpus.filter(|_| report.gpus.is_empty()) {
         _ if args.json || held_any => {}
         Some(problem) => warn(problem),
         None => warn("no process of the command was seen on a GPU, so all GPUs are reported"),

@@ -203,6 +203,15 @@ impl Gpu {
         self.processes.value().is_none() && !self.state.is_dormant() && self.state != GpuState::Lost
     }
 
+    /// Returns the settled loads of the provisional reading that was taken `seconds_ago`.
+    pub fn settled_loads(&self, seconds_ago: f64) -> Option<&PastLoads> {
+        // A snapshot's time is taken a moment before its GPUs are read.
+        const TOLERANCE_SECONDS: f64 = 0.3;
+        let distance = |loads: &PastLoads| (loads.seconds_ago - seconds_ago).abs();
+        let near = self.settled.iter().filter(|loads| distance(loads) < TOLERANCE_SECONDS);
+        near.min_by(|a, b| distance(a).total_cmp(&distance(b)))
+    }
+
     pub fn counter(&self, name: &str) -> Option<f64> {
         self.counters.value()?.get(name)?.get()
     }

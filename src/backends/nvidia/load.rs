@@ -1,6 +1,7 @@
 //! Reads the load of the GPU and of its memory over the whole interval, from the driver's samples.
 //! NVML's gauges cover as little as a sixth of a second, so they miss most bursts. A provisional
-//! reading gives the gauges, and the next full reading settles it with the samples of its interval.
+//! reading makes do with the gauge of the memory, and with that of the GPU while its load is even.
+//! The next full reading settles it with the samples of its interval.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};

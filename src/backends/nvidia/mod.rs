@@ -6,7 +6,8 @@
 //! In each sample, `collector` calls a reader for each subject: `health`, `gpm` counters, `load`,
 //! `throttle`, `processes`, `mig`, `memory`, `detail` and the PCIe `link`. `lists` and `records`
 //! fetch and decode NVML's process lists, `pool` reads its memory figures, and `board` fills gaps
-//! on a system on a chip. `cupti` is separate, and serves only `gputop counters --cupti`.
+//! on a system on a chip. `pace` says which readings may leave out the costly calls. `cupti` is
+//! separate, and serves only `gputop counters --cupti`.
 
 mod board;
 mod collector;

@@ -10,8 +10,8 @@ use crate::backends::SampleContext;
 
 /// The longest time between two full readings, unless the interval itself is longer.
 const LONGEST_GAP: Duration = Duration::from_secs(4);
-/// For this long after a process has come or gone, every reading is full, so that the counters of
-/// one job do not stand in for those of the next.
+/// For this long after a process has come or gone, and at least once, readings are full, so that the
+/// counters of one job do not stand in for those of the next.
 const AFTER_A_CHANGE: Duration = Duration::from_millis(1500);
 
 /// When the readings of one GPU were last full, and when its processes last changed.
@@ -29,7 +29,9 @@ impl Pace {
             self.changed_at = Some(now);
         }
         let allows = context.demand.provisional
-            && self.changed_at.is_some_and(|time| now - time >= AFTER_A_CHANGE)
+            && self
+                .changed_at
+                .is_some_and(|time| now - time >= AFTER_A_CHANGE.max(interval * 3 / 2))
             && self.full_at.is_some_and(|time| now - time + interval / 2 < LONGEST_GAP);
         if !allows {
             self.full_at = Some(now);
@@ -60,7 +62,7 @@ mod tests {
     fn readings_are_full_every_four_seconds_and_twice_after_a_change() {
         assert_eq!(full_readings(1, true, 0), [0, 1, 5, 9, 13, 17]);
         assert_eq!(full_readings(1, true, 7), [0, 1, 5, 7, 8, 12, 16]);
-        assert_eq!(full_readings(2, true, 0), [0, 4, 8, 12, 16]);
+        assert_eq!(full_readings(2, true, 0), [0, 2, 6, 10, 14, 18]);
         assert_eq!(full_readings(3, true, 0), [0, 3, 6, 9, 12, 15, 18]);
         assert_eq!(full_readings(1, false, 0).len(), 20);
     }

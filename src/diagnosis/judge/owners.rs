@@ -43,9 +43,10 @@ impl Owners {
         if load(&gone) > load(&stayed) || (has_job(&gone) && !has_job(&stayed)) {
             self.left_at = Some(now);
         }
-        let was_unused = !has_job(&stayed) && load(&stayed) < IDLE_PERCENT;
-        let has_arrived = was_unused && present.keys().any(|it| matches!(it, Owner::Job(_)));
         let fading = ((before - now) / SHORT_WINDOW).exp();
+        let mean_load = load(&stayed) * (1.0 - fading);
+        let was_unused = !has_job(&stayed) && mean_load < IDLE_PERCENT;
+        let has_arrived = was_unused && present.keys().any(|it| matches!(it, Owner::Job(_)));
         for (owner, earlier) in stayed {
             *present.entry(owner).or_default() += earlier * fading;
         }
@@ -122,7 +123,9 @@ mod tests {
 
     #[test]
     fn a_job_is_not_judged_by_the_idle_seconds_before_it_came() {
-        let seen = verdicts(23, |t| Vec::from_iter((t >= 20).then_some((1, 40.0, true))));
+        let seen = verdicts(23, |t| {
+            (t >= 20).then_some((1, 40.0, true)).into_iter().chain([(2, 1.0, false)]).collect()
+        });
         assert_eq!(seen[19], VerdictKind::Idle);
         assert_eq!(seen[20..], [VerdictKind::Underused; 3]);
     }

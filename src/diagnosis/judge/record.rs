@@ -67,9 +67,8 @@ impl Record {
         if self.samples.is_empty() {
             self.recall_past(gpu, now);
         }
-        let provisional = self.samples.iter_mut().rev().take_while(|it| it.is_provisional);
-        for (earlier, loads) in provisional.zip(gpu.settled.iter().rev()) {
-            earlier.settle(loads, gpu, &sample);
+        for earlier in self.samples.iter_mut().rev().take_while(|it| it.is_provisional) {
+            earlier.settle(gpu, &sample);
         }
         self.has_worked |= sample.work >= IDLE_PERCENT;
         let quiet = sample.work_at_most < IDLE_PERCENT && gpu.has_compute_job();

@@ -60,6 +60,8 @@ pub struct Sample {
     pub busy: f64,
     /// The load of the busiest engine, video included.
     pub work: f64,
+    /// The load of the busiest engine apart from the cores.
+    side_work: f64,
     /// An upper bound on the work, which is above `work` if that counts only some processes.
     pub work_at_most: f64,
     /// `work` in the driver's own, shorter steps where it has them, else as one step.
@@ -90,9 +92,10 @@ impl Sample {
         if only_seems_busy(gpu, subject) {
             return Some(Self { time, busy, steps: vec![0.0], ..Self::default() });
         }
+        let side_work = gpu.side_work_percent();
         let steps = match gpu.busy_steps.as_slice() {
             [] => vec![work],
-            steps => with_side_work(steps, gpu),
+            steps => with_side_work(steps, side_work),
         };
         let game = subject.process(gpu).filter(|_| subject.purpose == Purpose::Game);
         let moved =
@@ -104,6 +107,7 @@ impl Sample {
             is_provisional: gpu.is_provisional,
             busy,
             work,
+            side_work,
             work_at_most: gpu.work_at_most_percent(),
             steps,
             clock_mhz: gpu.clock_mhz.get().map(|mhz| mhz as f64),
@@ -125,39 +129,32 @@ impl Sample {
     /// Makes a sample of a second that the driver remembers. The driver keeps no past of the video
     /// engines, so they are taken to have worked as they do `now`.
     pub fn of_past(second: &PastLoads, gpu: &Gpu, now: f64) -> Self {
-        let mean = |loads: &[f64]| loads.iter().sum::<f64>() / loads.len() as f64;
-        let steps = with_side_work(&second.busy_steps, gpu);
-        Self {
-            time: now - second.seconds_ago,
-            is_recalled: true,
-            busy: mean(&second.busy_steps),
-            work: mean(&steps),
-            work_at_most: mean(&steps),
-            steps,
-            memory_load: second.memory_busy_percent,
-            ..Self::default()
+        let (time, side_work) = (now - second.seconds_ago, gpu.side_work_percent());
+        let mut sample = Self { time, is_recalled: true, side_work, ..Self::default() };
+        sample.set_loads(second);
+        sample
+    }
+
+    /// Gives a provisional sample the loads of its whole interval, if `gpu` has them, and the
+    /// counters of `full`, which is the sample of `gpu`.
+    pub fn settle(&mut self, gpu: &Gpu, full: &Self) {
+        let Some(loads) = gpu.settled_loads(full.time - self.time) else { return };
+        self.is_provisional = false;
+        self.set_loads(loads);
+        (self.dram, self.sm, self.pipes) = (full.dram, full.sm, full.pipes);
+        self.nvlink_bytes_per_second = full.nvlink_bytes_per_second;
+        if gpu.counter("pcie_rx").is_some() {
+            self.pcie = full.pcie;
         }
     }
 
-    /// Gives a provisional sample the `loads` of its whole interval, and the counters of `full`,
-    /// which is the sample of `gpu`.
-    pub fn settle(&mut self, loads: &PastLoads, gpu: &Gpu, full: &Self) {
-        let Self { busy, work, work_at_most, steps, memory_load, .. } =
-            Self::of_past(loads, gpu, full.time);
-        *self = Self {
-            is_provisional: false,
-            busy,
-            work,
-            work_at_most,
-            steps,
-            memory_load,
-            dram: full.dram,
-            sm: full.sm,
-            pipes: full.pipes,
-            pcie: gpu.counter("pcie_rx").map_or(self.pcie, |_| full.pcie),
-            nvlink_bytes_per_second: full.nvlink_bytes_per_second,
-            ..std::mem::take(self)
-        };
+    fn set_loads(&mut self, loads: &PastLoads) {
+        let mean = |loads: &[f64]| loads.iter().sum::<f64>() / loads.len() as f64;
+        self.busy = mean(&loads.busy_steps);
+        self.steps = with_side_work(&loads.busy_steps, self.side_work);
+        self.work = mean(&self.steps);
+        self.work_at_most = self.work;
+        self.memory_load = loads.memory_busy_percent;
     }
 
     pub fn pipe(&self, pipe: Pipe) -> Option<f64> {
@@ -165,8 +162,7 @@ impl Sample {
     }
 }
 
-fn with_side_work(steps: &[f64], gpu: &Gpu) -> Vec<f64> {
-    let side_work = gpu.side_work_percent();
+fn with_side_work(steps: &[f64], side_work: f64) -> Vec<f64> {
     steps.iter().map(|step| step.max(side_work)).collect()
 }
 

@@ -32,7 +32,7 @@ pub struct GpuHandle {
     watches_holders: bool,
     /// When the current sample began. An answer with another start belongs to an earlier sample.
     started: Option<Instant>,
-    /// How long the last answer took.
+    /// How long the last full reading took, or a provisional one since, if that took longer.
     took: Duration,
     timeout: Duration,
     log: FailureLog,
@@ -128,7 +128,8 @@ impl GpuHandle {
         self.has_answered |= answer.is_some();
         match answer {
             Some(Ok(response)) => {
-                self.took = response.took;
+                let least = if response.gpu.is_provisional { self.took } else { Duration::ZERO };
+                self.took = response.took.max(least);
                 self.watches_holders = response.watches_holders;
                 self.latest = match self.started == Some(response.started) {
                     true => *response.gpu,

@@ -95,9 +95,10 @@ impl GpuSeries {
         }
         let Some(unsettled) = self.unsettled.take() else { return Some(step) };
         let Unsettled { loads_before, steps } = *unsettled;
-        if let Some(unseen) = gpu.settled.len().checked_sub(steps.len()) {
+        let loads_of = |earlier: &Step| gpu.settled_loads((step.to - earlier.to) as f64 / 1e3);
+        if let Some(settled) = steps.iter().map(loads_of).collect::<Option<Vec<_>>>() {
             self.loads().zip(loads_before).for_each(|(series, before)| *series = before);
-            for (&step, loads) in steps.iter().zip(&gpu.settled[unseen..]) {
+            for (&step, loads) in steps.iter().zip(settled) {
                 self.record_loads(step, loads);
             }
         }

@@ -156,8 +156,12 @@ mod tests {
         };
         let mut series = HostSeries::default();
         (0..4).for_each(|second| feed(&mut series, second, gpu(second > 1, 90.0)));
-        let steps = [vec![100.0, 0.0, 0.0, 100.0], vec![100.0; 4]];
-        let settled = steps.map(|busy_steps| PastLoads { busy_steps, ..PastLoads::default() });
+        let steps = [(2.0, vec![100.0, 0.0, 0.0, 100.0]), (1.0, vec![100.0; 4])];
+        let settled = steps.map(|(seconds_ago, busy_steps)| PastLoads {
+            seconds_ago,
+            busy_steps,
+            ..PastLoads::default()
+        });
         feed(&mut series, 4, Gpu { settled: settled.into(), ..gpu(false, 60.0) });
 
         let long = Window { seconds: 120, ..series.window(1) };

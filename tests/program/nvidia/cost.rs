@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::{GIB, MIB, column};
-use crate::support::nvml::{Gpu, Nvml, Process, Sample};
+use crate::support::nvml::{Fault, Gpu, Nvml, Process, Sample};
 use crate::support::pty::Pty;
 use crate::support::{Machine, Run, eventually, side_by_side};
 
@@ -169,6 +169,21 @@ fn the_live_view_finds_gaps_that_the_gauge_never_shows() {
     view.until("the start to be over", |_| samples(&nvml) >= 10);
     nvml.edit_gpu(0, |gpu| gpu.load_steps[0] = vec![99, 0, 0]);
     view.shows("starved");
+}
+
+#[test]
+fn a_driver_whose_samples_are_slow_does_not_turn_stale_after_its_quick_readings() {
+    let machine = Machine::new();
+    let mut gpu = Gpu { load_steps: [vec![99], vec![40]], ..Gpu::h100(0).running(100, GIB, 99) };
+    gpu.faults.insert("nvmlDeviceGetSamples".into(), Fault::Slow(1000));
+    let nvml = Nvml::new(&machine, [gpu]);
+    let mut view = Pty::start(nvml.gputop().arg("--timeout=60"), 120, 40);
+    view.until("the start to be over", |_| samples(&nvml) >= 5).shows("99%");
+    let wanted = nvml.count("GetSamples") + 3;
+    view.until("more full readings", |view| {
+        assert!(!view.screen().contents().contains("stale"));
+        nvml.count("GetSamples") >= wanted
+    });
 }
 
 #[test]

@@ -74,6 +74,23 @@ fn the_past_does_not_dilute_what_only_the_present_tells() {
     assert_eq!(transcoding.evidence, "encode engine at 30%");
 }
 
+fn last_three_seconds(load: f64) -> Vec<PastLoads> {
+    let second =
+        |seconds_ago| PastLoads { seconds_ago, busy_steps: vec![load; 5], ..PastLoads::default() };
+    [3.0, 2.0, 1.0].map(second).into()
+}
+
+#[test]
+fn settling_keeps_the_video_load_of_the_provisional_readings() {
+    let verdict = after(13, |gpu, t| {
+        (gpu.is_provisional, gpu.busy_percent) = (t % 4 != 0, Value(0.0));
+        let decoding = if gpu.is_provisional { 40.0 } else { 0.0 };
+        gpu.engines = Value(vec![Engine::new("decode", EngineClass::Video, Ok(decoding))]);
+        gpu.settled = if gpu.is_provisional { Vec::new() } else { last_three_seconds(0.0) };
+    });
+    assert_ne!(verdict.kind, Idle);
+}
+
 #[test]
 fn provisional_readings_give_way_to_what_the_driver_kept_of_their_seconds() {
     // The gauge and the old counters suggest a matrix product.
@@ -82,8 +99,7 @@ fn provisional_readings_give_way_to_what_the_driver_kept_of_their_seconds() {
             gpu.is_provisional = t % 4 != 0;
             counters(gpu, 10.0, 90.0);
             if !gpu.is_provisional {
-                let loads = PastLoads { busy_steps: vec![load; 5], ..PastLoads::default() };
-                (gpu.busy_percent, gpu.settled) = (Value(load), vec![loads; 3]);
+                (gpu.busy_percent, gpu.settled) = (Value(load), last_three_seconds(load));
                 counters(gpu, dram, 1.0);
             }
         })

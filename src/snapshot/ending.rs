@@ -155,8 +155,7 @@ impl EndWatch {
 /// processes.
 pub fn host_memory_of(job: &Job, snapshot: &Snapshot) -> Option<u64> {
     job.host_memory_bytes.or_else(|| {
-        let own = snapshot.processes_of(job);
-        let mut own = Vec::from_iter(own);
+        let mut own = Vec::from_iter(snapshot.processes_of(job));
         own.sort_by_key(|process| process.pid);
         own.dedup_by_key(|process| process.pid);
         Reading::total(own.iter().map(|it| &it.host_memory_bytes), u64::saturating_add).get()

@@ -35,7 +35,11 @@ fn it_follows_the_gpu_and_says_why_a_value_is_missing() {
     pty.shows_line(&["Busy", "37%"]).shows_line(&["42", "3.0 GiB", "python train.py"]);
     nvml.edit_gpu(0, |gpu| gpu.busy = 81);
     pty.shows_line(&["Busy", "81%"]);
-    pty.press("d").shows("Sensors").press(END).shows("Not offered here: ");
+    pty.press("d").shows("Sensors");
+    // The page grows when the first sample with the vendor's details arrives.
+    pty.until("the last line", |pty| {
+        pty.press(END).screen().contents().contains("Not offered here: ")
+    });
     assert!(!pty.screen().contents().contains("no fan"));
     pty.press("\r").press(END).shows("no fan");
 }

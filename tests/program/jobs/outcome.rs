@@ -27,7 +27,10 @@ fn ending(gibibytes: u64, is_oom_killed: bool, end: &str) -> [serde_json::Value;
     let mut job = Background::start(command.current_dir(machine.root()).stdin(input));
     let pid = job.line_with("pid")[4..].parse().unwrap();
     machine.process(pid, "python train.py");
-    nvml.edit(|driver| driver.gpus[0] = Gpu::h100(0).running(pid, gibibytes * GIB, 99));
+    let mut working = Gpu::h100(0).running(pid, gibibytes * GIB, 99);
+    // A GPU that is busy with no traffic to its memory (GPM's metric 10) would be stalled.
+    working.gpm.insert(10, 30.0);
+    nvml.edit(|driver| driver.gpus[0] = working);
     let read = |name| fs::read_to_string(machine.path(name)).unwrap();
     eventually("the job", || (read("samples").matches("\"jobs\":[{").count() > 2).then_some(()));
     machine.put("proc/vmstat", format!("oom_kill {}", 4 + u8::from(is_oom_killed)));

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use self::ids::{JobIds, Unnamed};
 use self::run::{Run, Tie, id_of};
-pub use self::run::{is_loopback, slurm_job_id};
+pub use self::run::{is_loopback, port_of, slurm_job_id};
 use crate::snapshot::reading::tenths;
 use crate::snapshot::tree::launcher::serves_several_models;
 use crate::snapshot::tree::worker::is_worker;

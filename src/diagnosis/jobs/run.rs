@@ -141,6 +141,10 @@ pub fn id_of(process: &Process) -> Text {
     process_id(format!("{}-{}", process.pid, process.start_ticks.unwrap_or_default()))
 }
 
+pub fn port_of(address: &str) -> &str {
+    address.rsplit(':').next().unwrap_or_default()
+}
+
 pub fn is_loopback(address: &str) -> bool {
     ["localhost:", "127.", "::1:", "0.0.0.0:"].iter().any(|start| address.starts_with(start))
 }

@@ -126,7 +126,8 @@ impl Record {
         }
     }
 
-    /// Whether the verdict of one of the job's GPUs is about this job, and not only about others that share it.
+    /// Whether the verdict of one of the job's GPUs is about this job, and not only about others
+    /// that share it.
     fn is_at_work(&self, job: &Job, gpu: &Gpu, now: f64) -> bool {
         let is_shared = || gpu.processes.items().iter().any(|process| !job.has(process));
         let is_lasting = |&Quiet { since, .. }: &Quiet| {

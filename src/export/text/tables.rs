@@ -137,10 +137,7 @@ fn jobs(snapshot: &Snapshot, units: Units) -> Table {
     let usage = [("BUSY", Right), ("GPU MEM", Right), ("CPU", Right)];
     let mut table =
         Table::new(who.into_iter().chain(usage).chain([("STATE", Left), ("PROGRAM", Left)]));
-    let launch = |job: &Job| {
-        let first = snapshot.gpus_of(job).find_map(|gpu| job.processes_on(gpu).next())?;
-        Launch::of_job(Some(job), first)
-    };
+    let launch = |job: &Job| Launch::of_job(Some(job), snapshot.processes_of(job).next()?);
     let jobs = snapshot.jobs.iter().filter(|job| job.has_parts() && snapshot.stands_for(job));
     let jobs = Vec::from_iter(jobs.map(|job| (job, launch(job))));
     let sweeps = Sweeps::from_iter(jobs.iter().filter_map(|(_, launch)| launch.as_ref()));

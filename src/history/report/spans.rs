@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::slice;
 
 use super::job_names::Key;
-use crate::diagnosis::jobs::is_loopback;
+use crate::diagnosis::jobs::{is_loopback, port_of};
 use crate::history::tally::{GpuTally, HostTally};
 use crate::snapshot::moment::Moment;
 use crate::snapshot::span::Span;
@@ -109,7 +109,7 @@ impl Run {
         let meet = match (is_loopback(&self.address), is_loopback(&part.address)) {
             (false, false) => self.address == part.address,
             (true, true) => false,
-            _ => self.address.rsplit(':').next() == part.address.rsplit(':').next(),
+            _ => port_of(&self.address) == port_of(&part.address),
         };
         meet && (&self.user, self.world_size) == (&part.user, part.world_size)
             && part.first.seconds_since(self.last) <= step

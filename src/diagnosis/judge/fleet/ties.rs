@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::part::Part;
-use crate::diagnosis::jobs::{is_loopback, slurm_job_id};
+use crate::diagnosis::jobs::{is_loopback, port_of, slurm_job_id};
 use crate::snapshot::{Job, Text};
 
 /// What the parts of one job have in common, besides their user.
@@ -86,8 +86,4 @@ pub fn jobs<'a>(parts: impl Iterator<Item = &'a mut Part>) -> Vec<Vec<&'a mut Pa
     jobs.iter_mut().for_each(|parts| parts.sort_by(|a, b| a.host.cmp(&b.host)));
     jobs.extend(alone);
     jobs
-}
-
-fn port_of(address: &str) -> &str {
-    address.rsplit(':').next().unwrap_or_default()
 }
